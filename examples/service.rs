@@ -1,0 +1,3 @@
+//! A service to trace.
+
+fn main() {}
