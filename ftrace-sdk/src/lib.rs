@@ -1,1 +1,18 @@
-//! ftrace-sdk
+//! Linux's ftrace for a Rust process.
+
+#![allow(dead_code, unused_imports)]
+
+mod clock;
+mod error;
+mod event;
+mod options;
+mod record;
+mod registry;
+mod site;
+mod sys;
+mod thread;
+mod tracer;
+mod value;
+
+#[doc(hidden)]
+pub mod __private;

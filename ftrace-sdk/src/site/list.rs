@@ -1,0 +1,61 @@
+//! The list of all sites. Those that share a name are one *function* to filters and listings.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, PoisonError};
+
+use super::{Site, SiteId, name};
+use crate::registry::Registry;
+
+/// The sites that `#[traced]` made, gathered by the linker.
+#[allow(unsafe_code)]
+#[linkme::distributed_slice]
+pub static SITES: [Site];
+
+static LIST: Registry<Listed> = Registry::new();
+static FUNCTIONS: Mutex<BTreeMap<&'static str, SiteId>> = Mutex::new(BTreeMap::new());
+
+/// A site that has its id and its name.
+pub struct Listed {
+    pub id: SiteId,
+    /// The first site of this name, which stands for them all.
+    pub function: SiteId,
+    pub name: &'static str,
+    pub site: &'static Site,
+}
+
+pub fn get(id: SiteId) -> Option<&'static Listed> {
+    LIST.get(id.0 as usize)
+}
+
+pub fn count() -> usize {
+    LIST.len()
+}
+
+/// Every site, by id.
+pub fn all() -> impl Iterator<Item = &'static Listed> + Clone {
+    LIST.iter()
+}
+
+/// One site for each name, in the order of `available_filter_functions`.
+pub fn functions() -> impl Iterator<Item = &'static Listed> + Clone {
+    all().filter(|listed| listed.id == listed.function)
+}
+
+/// Lists the sites that were linked into the program. Runs once.
+pub fn add_linked() {
+    add(&SITES.iter().collect::<Vec<_>>());
+}
+
+/// Lists `sites` in the order of their names. Any that the list has no room for stay off.
+pub fn add(sites: &[&'static Site]) {
+    let mut named: Vec<_> = name::of_all(sites).into_iter().zip(sites).collect();
+    named.sort_by(|a, b| a.0.cmp(&b.0));
+    let mut functions = FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    for (name, &site) in named {
+        let name: &'static str = name.leak();
+        LIST.push(|id| {
+            let id = SiteId(id);
+            Listed { id, function: *functions.entry(name).or_insert(id), name, site }
+        });
+    }
+}

@@ -1,0 +1,93 @@
+//! Sites: the places where a call can be traced.
+
+mod list;
+pub mod name;
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+pub use list::{Listed, SITES, add, add_linked, all, count, functions, get};
+
+/// A site's place in the list: 20 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SiteId(pub u32);
+
+/// One traced function or scope.
+pub struct Site {
+    /// Zero while off, else the [`Path`] in the low bits and the id above [`ID_SHIFT`].
+    state: AtomicU32,
+    pub(crate) info: Info,
+}
+
+/// Where a [`Site`]'s id lies in its state, and in a record's first word.
+pub const ID_SHIFT: u32 = 12;
+
+/// What is known of a site before it runs.
+pub struct Info {
+    /// Where the name comes from.
+    pub name: Name,
+    /// The defining module's path, for `:mod:`.
+    pub module: &'static str,
+    /// The source file, or nothing.
+    pub file: &'static str,
+    /// The line in `file`.
+    pub line: u32,
+    /// The function's address, or zero.
+    pub address: usize,
+    /// The names of the arguments that it captures.
+    pub args: &'static [&'static str],
+    /// Whether it captures its result.
+    pub has_retval: bool,
+    /// Whether its calls are made of polls.
+    pub is_async: bool,
+}
+
+/// Where a site's name comes from.
+pub enum Name {
+    /// The whole name, as the user gave it.
+    Given(&'static str),
+    /// The type name of an item nested in the function.
+    Nested(fn() -> &'static str),
+    /// A demangled symbol.
+    Symbol(&'static str),
+}
+
+/// The way that a call takes through the hook. Common set-ups have short ways of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Path {
+    Off = 0,
+    /// Only the top instance wants it, for a graph, on no conditions.
+    Graph = 1,
+    /// Only the top instance wants it, for the function tracer, on no conditions.
+    Function = 2,
+    /// Nothing wants it, but the calls inside may name it as their parent.
+    Parent = 3,
+    /// The plan says what to do.
+    Planned = 4,
+}
+
+impl Site {
+    /// A site that is off.
+    #[must_use]
+    pub const fn new(info: Info) -> Self {
+        Self { state: AtomicU32::new(0), info }
+    }
+
+    /// Whether calls go to the hook.
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        self.state() != 0
+    }
+
+    #[inline(always)]
+    pub(crate) fn state(&self) -> u32 {
+        self.state.load(Relaxed)
+    }
+
+    pub(crate) fn switch(&self, id: SiteId, path: Path) {
+        let state = if path == Path::Off { 0 } else { id.0 << ID_SHIFT | path as u32 };
+        // A store that changes nothing would still take the cache line from every CPU.
+        if self.state() != state {
+            self.state.store(state, Relaxed);
+        }
+    }
+}

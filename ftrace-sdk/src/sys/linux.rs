@@ -1,0 +1,146 @@
+//! Linux. Whatever a hook may call here is safe in a signal handler and leaves `errno` alone.
+
+use std::ffi::c_void;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::{Comm, SystemClock};
+
+/// Runs `call` and puts `errno` back, for the traced code may be about to read it.
+pub fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
+    // SAFETY: the function has no preconditions.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: the pointer is to this thread's own `errno`.
+    let saved = unsafe { errno.read() };
+    let result = call();
+    // SAFETY: as above.
+    unsafe { errno.write(saved) };
+    result
+}
+
+pub fn thread_id() -> u32 {
+    // SAFETY: `gettid` takes no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u32 }
+}
+
+pub fn thread_name() -> Comm {
+    let mut name: Comm = [0; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    keeping_errno(|| unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) });
+    name
+}
+
+/// The present name of one of this process's threads. Not for hooks: it allocates.
+pub fn name_of_thread(tid: u32) -> Option<Comm> {
+    let line = std::fs::read(format!("/proc/self/task/{tid}/comm")).ok()?;
+    Some(super::comm(line.strip_suffix(b"\n")?))
+}
+
+/// Page-aligned zeroed memory that is never freed, and is committed only when touched.
+pub fn zeroed_pages(bytes: usize) -> Option<NonNull<u8>> {
+    let (access, kind) =
+        (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: a fresh anonymous mapping aliases nothing.
+    let pages =
+        keeping_errno(|| unsafe { libc::mmap(ptr::null_mut(), bytes, access, kind, -1, 0) });
+    NonNull::new(pages.cast()).filter(|_| pages != libc::MAP_FAILED)
+}
+
+pub fn has_clock(_: SystemClock) -> bool {
+    true
+}
+
+pub fn nanos(clock: SystemClock) -> u64 {
+    let id = match clock {
+        SystemClock::Monotonic => libc::CLOCK_MONOTONIC,
+        SystemClock::MonotonicRaw => libc::CLOCK_MONOTONIC_RAW,
+        SystemClock::Boot => libc::CLOCK_BOOTTIME,
+        SystemClock::Tai => libc::CLOCK_TAI,
+    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid to write.
+    unsafe { libc::clock_gettime(id, &raw mut time) };
+    (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
+}
+
+/// Whether the processor's counter runs steadily and in step on all CPUs.
+pub fn counter_is_steady() -> bool {
+    // The kernel checks the time-stamp counter, and keeps time by it only while it passes.
+    const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
+    cfg!(target_arch = "aarch64")
+        || cfg!(target_arch = "x86_64") && std::fs::read(SOURCE).is_ok_and(|name| name == b"tsc\n")
+}
+
+/// The processor's counter, read without waiting for earlier instructions.
+#[inline(always)]
+pub fn counter() -> u64 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has the instruction.
+    return unsafe { std::arch::x86_64::_rdtsc() };
+    #[cfg(target_arch = "aarch64")]
+    {
+        let ticks: u64;
+        // SAFETY: Linux lets user space read the virtual counter.
+        unsafe {
+            std::arch::asm!("mrs {}, cntvct_el0", out(reg) ticks, options(nostack, preserves_flags))
+        };
+        ticks
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    nanos(SystemClock::Monotonic)
+}
+
+fn membarrier(command: libc::c_int) -> bool {
+    // SAFETY: the call touches no memory of ours.
+    unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
+}
+
+/// Asks for the use of [`fence_all_threads`].
+pub fn can_fence_all_threads() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence_all_threads()
+}
+
+/// Has every running thread of the process pass a full fence. False if the kernel refused.
+pub fn fence_all_threads() -> bool {
+    membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
+}
+
+/// Calls a function as each thread that asked for it ends, after Rust's thread-local destructors.
+pub struct ExitHook {
+    /// The pthread key plus one, or zero.
+    key: AtomicU64,
+    run: fn(),
+}
+
+impl ExitHook {
+    pub const fn new(run: fn()) -> Self {
+        Self { key: AtomicU64::new(0), run }
+    }
+
+    /// Takes the key. Done early, because glibc allocates for any but the first 32 keys.
+    pub fn prepare(&self) {
+        unsafe extern "C" fn ended(hook: *mut c_void) {
+            // SAFETY: `arm` stores only a `&'static ExitHook` under the key.
+            (unsafe { &*hook.cast::<ExitHook>() }.run)();
+        }
+        let mut key: libc::pthread_key_t = 0;
+        // SAFETY: `key` is valid to write.
+        if unsafe { libc::pthread_key_create(&raw mut key, Some(ended)) } == 0 {
+            self.key.store(u64::from(key) + 1, Ordering::Release);
+        }
+    }
+
+    pub fn arm(&'static self) {
+        if let Some(key) = self.key.load(Ordering::Acquire).checked_sub(1) {
+            // SAFETY: the key was made by `prepare` and is never deleted.
+            keeping_errno(|| unsafe {
+                libc::pthread_setspecific(key as _, ptr::from_ref(self).cast())
+            });
+        }
+    }
+}
+
+pub fn around_fork(before: extern "C" fn(), in_parent: extern "C" fn(), in_child: extern "C" fn()) {
+    // SAFETY: the three are safe functions that take no arguments.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}

@@ -1,0 +1,92 @@
+//! Any other system, through the standard library alone.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::ptr::NonNull;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
+
+use super::{Comm, SystemClock};
+
+pub fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
+    call()
+}
+
+/// Threads are numbered in the order of their first records.
+pub fn thread_id() -> u32 {
+    static NEXT: AtomicU32 = AtomicU32::new(1);
+    thread_local!(static ID: Cell<u32> = const { Cell::new(0) });
+    if ID.get() == 0 {
+        ID.set(NEXT.fetch_add(1, Ordering::Relaxed));
+    }
+    ID.get()
+}
+
+pub fn thread_name() -> Comm {
+    super::comm(std::thread::current().name().unwrap_or("").as_bytes())
+}
+
+pub fn name_of_thread(_: u32) -> Option<Comm> {
+    None
+}
+
+/// Zeroed memory that is never freed. It bypasses the global allocator, which may be traced.
+pub fn zeroed_pages(bytes: usize) -> Option<NonNull<u8>> {
+    let layout = Layout::from_size_align(bytes.max(1), 4096).ok()?;
+    // SAFETY: the size is not zero.
+    NonNull::new(unsafe { System.alloc_zeroed(layout) })
+}
+
+pub fn has_clock(clock: SystemClock) -> bool {
+    matches!(clock, SystemClock::Monotonic)
+}
+
+pub fn nanos(_: SystemClock) -> u64 {
+    static START: OnceLock<Instant> = OnceLock::new();
+    START.get_or_init(Instant::now).elapsed().as_nanos() as u64
+}
+
+pub fn counter_is_steady() -> bool {
+    false
+}
+
+pub fn counter() -> u64 {
+    nanos(SystemClock::Monotonic)
+}
+
+pub fn can_fence_all_threads() -> bool {
+    false
+}
+
+pub fn fence_all_threads() -> bool {
+    false
+}
+
+/// Calls a function as each thread that asked for it ends.
+pub struct ExitHook(fn());
+
+struct RunOnDrop(Cell<Option<fn()>>);
+
+impl Drop for RunOnDrop {
+    fn drop(&mut self) {
+        if let Some(run) = self.0.get() {
+            run();
+        }
+    }
+}
+
+impl ExitHook {
+    pub const fn new(run: fn()) -> Self {
+        Self(run)
+    }
+
+    pub fn prepare(&self) {}
+
+    pub fn arm(&'static self) {
+        thread_local!(static AT_EXIT: RunOnDrop = const { RunOnDrop(Cell::new(None)) });
+        let _ = AT_EXIT.try_with(|slot| slot.0.set(Some(self.0)));
+    }
+}
+
+pub fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}

@@ -1,0 +1,124 @@
+//! Each thread's own state: its open calls, above all.
+//!
+//! Only its thread changes a state, but that includes signal handlers, and readers look in from
+//! outside. So every field is an atomic, used with plain loads and stores.
+
+pub mod names;
+mod pool;
+
+use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+
+pub use pool::{after_fork, all, current, existing, init};
+
+/// Calls nested deeper than this are not traced. They are counted as dropped.
+pub const MAX_DEPTH: usize = 4096;
+/// An instance is a bit in a `u32`.
+pub const MAX_INSTANCES: usize = 32;
+/// Words for the arguments that open calls keep until they end.
+const KEPT_WORDS: usize = 16384;
+
+#[repr(C)]
+pub struct Thread {
+    /// Zero while the state is free.
+    tid: AtomicU32,
+    /// A [`Level`].
+    level: AtomicU32,
+    /// [`MAX_DEPTH`], or zero while function hooks are to pass this thread by. One test does for both.
+    pub limit: AtomicU32,
+    /// Whether `limit` is zero for good, so that the calls passed by are no loss.
+    pub muted: AtomicU32,
+    /// See `published`.
+    pub pin: AtomicU64,
+    /// The next id of an async call, from a block that this thread has taken.
+    pub next_call: AtomicU64,
+    /// Instances for which the thread is inside a function of `set_graph_function`.
+    pub inside: AtomicU32,
+    /// Instances for which the thread is inside a function of `set_graph_notrace`.
+    pub hidden: AtomicU32,
+    /// How many of `kept` are in use.
+    pub kept_len: AtomicU32,
+    /// Calls that were nested too deep to trace.
+    pub overrun: AtomicU32,
+    /// The graph's depth in each instance but the top one, whose depth is in `level`.
+    pub depths: [AtomicU16; MAX_INSTANCES],
+    name: names::Slot,
+    next: AtomicPtr<Thread>,
+    pub frames: [Frame; MAX_DEPTH],
+    pub kept: [AtomicU32; KEPT_WORDS],
+}
+
+/// An open call or poll. The short paths fill in only what they need.
+pub struct Frame {
+    /// The site's state at the entry: its id and the path taken.
+    pub state: AtomicU32,
+    /// Instances whose graph has this call.
+    pub graphs: AtomicU32,
+    /// Ticks at the entry.
+    pub start: AtomicU64,
+    /// Ticks spent in profiled calls inside this one.
+    pub children: AtomicU64,
+    /// The thread's `inside`, `hidden` and `kept_len` before this call.
+    pub outer: [AtomicU32; 3],
+    /// What else the exit has to do, in bits of the hook's choosing.
+    pub duties: AtomicU32,
+}
+
+/// How many frames are open (the low half), and how many of them are in the top instance's graph.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Level(pub u32);
+
+impl Level {
+    #[inline(always)]
+    pub fn height(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+
+    #[inline(always)]
+    pub fn top_depth(self) -> u16 {
+        (self.0 >> 16) as u16
+    }
+
+    #[inline(always)]
+    pub fn deeper(self, in_top_graph: bool) -> Self {
+        Self(self.0.wrapping_add(1 + (u32::from(in_top_graph) << 16)))
+    }
+}
+
+impl Thread {
+    #[inline(always)]
+    pub fn tid(&self) -> u32 {
+        self.tid.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn level(&self) -> Level {
+        Level(self.level.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn set_level(&self, level: Level) {
+        self.level.store(level.0, Relaxed);
+    }
+
+    /// The open calls, outermost first. Another thread's may change while they are read.
+    pub fn open_frames(&self) -> &[Frame] {
+        self.frames.get(..self.level().height()).unwrap_or_default()
+    }
+
+    /// Has function hooks pass this thread by from now on.
+    pub fn mute(&self) {
+        self.muted.store(1, Relaxed);
+        self.limit.store(0, Relaxed);
+    }
+
+    fn start_afresh(&self) {
+        for word in
+            [&self.level, &self.muted, &self.inside, &self.hidden, &self.kept_len, &self.overrun]
+        {
+            word.store(0, Relaxed);
+        }
+        self.depths.iter().for_each(|depth| depth.store(0, Relaxed));
+        self.pin.store(0, Relaxed);
+        self.limit.store(MAX_DEPTH as u32, Relaxed);
+    }
+}
