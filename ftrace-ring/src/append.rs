@@ -1,0 +1,165 @@
+//! One attempt to add a record to a ring, by either writer.
+
+use crate::page::{AHEAD, Cursor, LONG, Mark, Prefix, header};
+use crate::ring::Ring;
+use crate::sync::{Acquire, AtomicU64, Relaxed, SeqCst};
+use crate::{pin, rseq};
+
+/// How the words are copied and the cursor is moved. One life of a ring sees only one of them.
+#[derive(Clone, Copy)]
+pub(crate) enum Method {
+    Rseq { area: rseq::Area, cpu: u32 },
+    Portable,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Debug)]
+pub(crate) enum Outcome {
+    Written,
+    /// The live word, the cursor or the CPU changed.
+    Stale,
+    /// The kernel interrupted the restartable sequence.
+    Aborted,
+    /// The page is pinned or, from [`Attempt::append`], there is no page to be had.
+    Blocked,
+}
+
+/// What a writer saw before it read the clock. It appends only if none of it has changed.
+#[derive(Clone, Copy)]
+pub(crate) struct Attempt<'a> {
+    pub(crate) live: &'a AtomicU64,
+    pub(crate) seen: u64,
+    pub(crate) ring: &'a Ring,
+    pub(crate) cursor: Cursor,
+    pub(crate) method: Method,
+    pub(crate) dropped: &'a AtomicU64,
+}
+
+impl Ring {
+    /// Whether a record at `time` can go without marks. Load the cursor first.
+    #[inline(always)]
+    pub(crate) fn needs_no_mark(&self, time: u64) -> bool {
+        time.wrapping_sub(self.marked.load(Relaxed)) < self.window.load(Relaxed)
+    }
+
+    /// Counts a dropped record, and has the next append say so.
+    pub(crate) fn count_drop(&self, dropped: &AtomicU64) {
+        dropped.fetch_add(1, SeqCst);
+        self.window.store(0, SeqCst);
+    }
+}
+
+impl Attempt<'_> {
+    /// `payload` is at most `MAX_RECORD` bytes.
+    #[inline(always)]
+    pub(crate) fn append(&self, time: u64, payload: &[u32]) -> Outcome {
+        if payload.len() < LONG as usize
+            && self.cursor.fits(1 + payload.len())
+            && self.ring.needs_no_mark(time)
+        {
+            let header = header(time, payload.len() as u32);
+            let outcome = self.commit(self.cursor, &[header], payload);
+            if outcome != Outcome::Blocked {
+                return outcome;
+            }
+        }
+        self.append_with_marks(time, payload)
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_current(&self) -> bool {
+        self.ring.cursor() == self.cursor && self.live.load(Acquire) == self.seen
+    }
+
+    #[inline(always)]
+    fn commit(&self, at: Cursor, prefix: &[u32], payload: &[u32]) -> Outcome {
+        match self.method {
+            Method::Rseq { area, cpu } => area.commit(cpu, self, at, prefix, payload),
+            Method::Portable => pin::commit(self, at, prefix, payload),
+        }
+    }
+
+    #[inline(never)]
+    fn append_with_marks(self, time: u64, payload: &[u32]) -> Outcome {
+        let ring = self.ring;
+        let owes_drops = ring.window.load(SeqCst) == 0;
+        let dropped = self.dropped.load(SeqCst);
+        let mut marks_time = !ring.needs_no_mark(time);
+        let mut prefix = Prefix::default();
+        if owes_drops {
+            prefix.mark(Mark::Dropped, dropped);
+        }
+        if marks_time {
+            prefix.mark(Mark::Time, time);
+        }
+        prefix.record(time, payload);
+
+        let sealed = owes_drops && ring.sealed.load(Relaxed) == self.cursor.0;
+        let mut outcome = Outcome::Blocked;
+        if !sealed && self.cursor.fits(prefix.words().len() + payload.len()) {
+            outcome = self.commit(self.cursor, prefix.words(), payload);
+        }
+        if outcome == Outcome::Blocked {
+            outcome = self.turn_page(time, dropped, payload);
+            marks_time = true;
+        }
+        if outcome == Outcome::Written {
+            if marks_time {
+                ring.marked.store(time, Relaxed);
+            }
+            if owes_drops {
+                ring.window.store(AHEAD, SeqCst);
+                if self.dropped.load(SeqCst) != dropped {
+                    ring.window.store(0, SeqCst);
+                }
+            }
+        }
+        outcome
+    }
+
+    /// Opens a later page and puts the record in it, in one append.
+    fn turn_page(&self, time: u64, dropped: u64, payload: &[u32]) -> Outcome {
+        let ring = self.ring;
+        let head = ring.head_at(self.cursor);
+        if !self.is_current() {
+            return Outcome::Stale;
+        }
+        match head.used {
+            Some(used) => ring.slots[self.cursor.page()].raise_end(head.sequence, used),
+            None => ring.touched.store(true, Relaxed),
+        }
+        let mut prefix = Prefix::default();
+        prefix.mark(Mark::Number, head.number);
+        prefix.mark(Mark::Dropped, dropped);
+        prefix.mark(Mark::Time, time);
+        prefix.record(time, payload);
+
+        let oldest_kept = match self.seen & KEEP_OLDEST {
+            0 => head.sequence,
+            _ => head.sequence.min(ring.tail.load(Acquire)),
+        };
+        for sequence in head.sequence + 1..oldest_kept + head.pages as u64 {
+            let page = head.page_of(sequence);
+            let slot = &ring.slots[page];
+            if slot.claim.fetch_max(sequence, SeqCst) > sequence {
+                return Outcome::Stale;
+            }
+            // A restartable sequence takes no pin, but must respect one from a resize or from a
+            // portable writer of an earlier life.
+            if matches!(self.method, Method::Rseq { .. }) && slot.pin.load(SeqCst) {
+                continue;
+            }
+            match self.commit(self.cursor.turned_to(page), prefix.words(), payload) {
+                Outcome::Blocked => {}
+                outcome => return outcome,
+            }
+        }
+        if !self.is_current() {
+            return Outcome::Stale;
+        }
+        ring.sealed.store(self.cursor.0, Relaxed);
+        Outcome::Blocked
+    }
+}
+
+/// The bit of the live word that turns overwriting off.
+pub(crate) const KEEP_OLDEST: u64 = 1 << 2;

@@ -1,0 +1,165 @@
+//! The reader that takes records out, and so makes room.
+
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+
+use crate::decode::{Decoder, Entry, Progress};
+use crate::merge::Queue;
+use crate::page::PAGE_WORDS;
+use crate::read::View;
+use crate::records::Run;
+use crate::{Buffer, Error, Records, Side, pool};
+
+/// The sole right to consume one side of some CPUs' rings.
+///
+/// It holds no memory of the buffer's, and lasts through clearing, resizing and snapshots.
+#[derive(Debug)]
+pub struct Consumer<'a> {
+    buffer: &'a Buffer,
+    side: Side,
+    cpu: Option<usize>,
+}
+
+impl Buffer {
+    /// A consumer of one CPU or of all; [`Error::Busy`] if one of them already has one.
+    pub fn consumer(&self, side: Side, cpu: Option<usize>) -> Result<Consumer<'_>, Error> {
+        let readers = pool::lock();
+        self.select(cpu)?;
+        self.make_table(&readers);
+        if self.consumed(side, cpu).any(|taken| taken.load(Relaxed)) {
+            return Err(Error::Busy);
+        }
+        self.consumed(side, cpu)
+            .for_each(|taken| taken.store(true, Relaxed));
+        Ok(Consumer {
+            buffer: self,
+            side,
+            cpu,
+        })
+    }
+
+    fn consumed(&self, side: Side, cpu: Option<usize>) -> impl Iterator<Item = &AtomicBool> {
+        let rows = &self.table()[self.select(cpu).unwrap_or_default()];
+        rows.iter().map(move |row| &row.consumed[side as usize])
+    }
+}
+
+impl Consumer<'_> {
+    /// Takes the oldest records, none later than `until`. It stops once it has `max_bytes`, so it
+    /// may go over by less than one record.
+    pub fn take(&mut self, until: u64, max_bytes: usize) -> Records {
+        let _readers = pool::lock();
+        let mut sources: Vec<_> = self
+            .views()
+            .map(|(cpu, view)| Source::new(cpu, view))
+            .collect();
+        let key = |(index, source): (usize, &Source)| Some((source.next?.time, index));
+        let keys: Vec<_> = sources.iter().enumerate().filter_map(key).collect();
+        let len = keys.len();
+        let mut queue = Queue::new(keys, len);
+
+        let mut records = Records::default();
+        while records.bytes() < max_bytes
+            && let Some(source) = queue.first().map(|index| &mut sources[index])
+            && let Some(entry) = source.next.filter(|entry| entry.time <= until)
+        {
+            records.count(entry);
+            source.accept(entry);
+            queue.update_first(source.next);
+        }
+        for source in sources {
+            source.finish(&mut records);
+        }
+        records
+    }
+
+    /// How much of the rings the unread records fill. Zero if there is nothing to take.
+    pub fn unread_bytes(&self) -> usize {
+        let _readers = pool::lock();
+        self.views().map(|(_, view)| view.unread().bytes).sum()
+    }
+
+    fn views(&self) -> impl Iterator<Item = (usize, View<'static>)> {
+        let set = self.side.set(self.buffer.live.load(Acquire));
+        let lanes = self.buffer.lanes(set, self.cpu);
+        lanes.filter_map(|(cpu, lane)| Some((cpu, lane.view().filter(|view| view.pending() > 0)?)))
+    }
+}
+
+impl Drop for Consumer<'_> {
+    fn drop(&mut self) {
+        for taken in self.buffer.consumed(self.side, self.cpu) {
+            taken.store(false, Relaxed);
+        }
+    }
+}
+
+/// One ring during a take. Its pages are copied only as the merge reaches them.
+struct Source {
+    view: View<'static>,
+    uncopied: Range<u64>,
+    run: Run,
+    decoder: Decoder,
+    next: Option<Entry>,
+    /// The progress and the length of `run` up to the last record accepted.
+    taken: (Progress, usize),
+}
+
+impl Source {
+    fn new(cpu: usize, view: View<'static>) -> Self {
+        let start = Decoder::new(view.progress);
+        let mut source = Self {
+            view,
+            uncopied: view.sequences(),
+            run: Run {
+                cpu,
+                words: Vec::new(),
+                start,
+            },
+            decoder: start,
+            next: None,
+            taken: (view.progress, 0),
+        };
+        source.next = source.decode();
+        source
+    }
+
+    #[inline]
+    fn accept(&mut self, entry: Entry) {
+        self.taken = (self.decoder.progress, entry.end);
+        self.next = self.decode();
+    }
+
+    #[inline]
+    fn decode(&mut self) -> Option<Entry> {
+        loop {
+            if let Some(entry) = self.decoder.next(&self.run.words) {
+                return Some(entry);
+            }
+            self.copy_page()?;
+        }
+    }
+
+    /// `None` at the head, or without memory: the rest stays in the ring.
+    fn copy_page(&mut self) -> Option<()> {
+        let words = &mut self.run.words;
+        words.try_reserve(PAGE_WORDS).ok()?;
+        let (sequence, len) = (self.uncopied.next()?, words.len());
+        words.resize(len + PAGE_WORDS, 0);
+        let used = self.view.read_page(sequence, &mut words[len..]);
+        words.truncate(len + used.unwrap_or(0));
+        Some(())
+    }
+
+    fn finish(mut self, records: &mut Records) {
+        let (progress, len) = self.taken;
+        let ring = self.view.ring;
+        ring.set_bookmark(self.view.floor, progress);
+        // Only the last page copied can still hold unread records.
+        ring.tail
+            .fetch_max(self.uncopied.start.saturating_sub(1), AcqRel);
+        self.run.words.truncate(len);
+        records.add(self.run, progress.overrun - self.view.progress.overrun);
+    }
+}

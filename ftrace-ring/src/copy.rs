@@ -1,0 +1,90 @@
+//! The reader that leaves the records where they are.
+
+use std::sync::atomic::Ordering::Acquire;
+
+use crate::buffer::GENERATION;
+use crate::decode::Decoder;
+use crate::lane::Lane;
+use crate::page::PAGE_WORDS;
+use crate::read::View;
+use crate::records::Run;
+use crate::{Buffer, Error, Records, Side, pool};
+
+/// How often a copy starts over because writers or a snapshot got in its way. After that it
+/// settles for what it has, and counts what it missed.
+const RETRIES: usize = 4;
+
+impl Buffer {
+    /// The unread records of one CPU or of all. Writers go on, and nothing is consumed.
+    pub fn copy(&self, side: Side, cpu: Option<usize>) -> Result<Records, Error> {
+        self.select(cpu)?;
+        let _readers = pool::lock();
+        let mut retries = 0..RETRIES;
+        loop {
+            let live = self.live.load(Acquire);
+            // Decoding waits until all are copied, so that the rings end at nearly the same time.
+            let mut copies = Vec::new();
+            for (cpu, lane) in self.lanes(side.set(live), cpu) {
+                copies.extend(copy_lane(lane)?.map(|copy| (cpu, copy)));
+            }
+            let swapped = self.live.load(Acquire) / GENERATION != live / GENERATION;
+            if swapped && retries.next().is_some() {
+                continue;
+            }
+            let mut records = Records::default();
+            for (cpu, (view, words)) in copies {
+                let start = Decoder::new(view.progress);
+                let (mut decoder, mut missing) = (start, view.pending());
+                while let Some(entry) = decoder.next(&words) {
+                    records.count(entry);
+                    missing -= 1;
+                }
+                records.add(Run { cpu, words, start }, view.progress.overrun + missing);
+            }
+            return Ok(records);
+        }
+    }
+}
+
+fn copy_lane(lane: &Lane) -> Result<Option<(View<'static>, Vec<u32>)>, Error> {
+    let Some(first) = lane.view() else {
+        return Ok(None);
+    };
+    // The memory is touched before the race with the writers begins, with room for their progress.
+    let pages = match first.page_count() {
+        0 => return Ok(Some((first, Vec::new()))),
+        pages => first.head.pages.min(pages + pages / 4 + 2),
+    };
+    let mut words = Vec::new();
+    grow(&mut words, pages)?;
+    let view = loop {
+        let Some((view, len)) = read_lane(lane, &mut words) else {
+            return Ok(None);
+        };
+        if view.page_count() * PAGE_WORDS <= words.len() {
+            words.truncate(len);
+            break view;
+        }
+        grow(&mut words, view.head.pages)?;
+    };
+    Ok(Some((view, words)))
+}
+
+fn grow(words: &mut Vec<u32>, pages: usize) -> Result<(), Error> {
+    words.try_reserve_exact(pages * PAGE_WORDS - words.len())?;
+    // Not zeros, which the allocator could supply without touching the memory.
+    words.resize(pages * PAGE_WORDS, u32::MAX);
+    Ok(())
+}
+
+/// Copies a lane's newest unread pages to `out`, and returns how many words they are.
+pub(crate) fn read_lane(lane: &Lane, out: &mut [u32]) -> Option<(View<'static>, usize)> {
+    let mut retries = 0..RETRIES;
+    loop {
+        let view = lane.view()?;
+        let (len, missed) = view.read_pages(out);
+        if missed <= view.page_count() / 16 || retries.next().is_none() {
+            return Some((view, len));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Turns copied pages back into records.
+
+use crate::page::{BEHIND, LONG, MARK, MARK_WORDS, Mark, TYPE_BITS, join};
+
+/// How far a reader has come in a ring.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Progress {
+    /// The number of the first record that is neither read nor known to be overwritten.
+    pub(crate) next: u64,
+    /// The records before `next` that were overwritten unread.
+    pub(crate) overrun: u64,
+    /// The lane's count of dropped records, as far as it has been reported.
+    pub(crate) dropped: u64,
+    /// The time of the last record read.
+    pub(crate) time: u64,
+}
+
+/// A record, as a place in the words that it was decoded from.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Entry {
+    pub(crate) time: u64,
+    pub(crate) lost: u64,
+    pub(crate) start: usize,
+    pub(crate) payload: usize,
+    pub(crate) end: usize,
+}
+
+impl Entry {
+    pub(crate) fn bytes(&self) -> usize {
+        (self.end - self.start) * 4
+    }
+}
+
+/// A position in pages joined end to end. It borrows nothing: each step is given the words.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Decoder {
+    pub(crate) progress: Progress,
+    at: usize,
+    number: u64,
+    dropped: u64,
+    earliest: u64,
+}
+
+impl Decoder {
+    pub(crate) fn new(progress: Progress) -> Self {
+        Self {
+            progress,
+            ..Self::default()
+        }
+    }
+
+    /// The next unread record. After `None`, more pages may be added to `words`.
+    #[inline]
+    pub(crate) fn next(&mut self, words: &[u32]) -> Option<Entry> {
+        loop {
+            let start = self.at;
+            let header = *words.get(start)?;
+            let (payload, len) = match header % (1 << TYPE_BITS) {
+                MARK => {
+                    self.mark(header, join(*words.get(start + 1)?, *words.get(start + 2)?));
+                    continue;
+                }
+                LONG => (start + 2, *words.get(start + 1)?),
+                short => (start + 1, short),
+            };
+            let end = payload.checked_add(len as usize)?;
+            if end > words.len() {
+                return None;
+            }
+            self.at = end;
+            let number = self.number;
+            self.number = number.wrapping_add(1);
+            let Some(overwritten) = number.checked_sub(self.progress.next) else {
+                continue;
+            };
+            let dropped = self.dropped.saturating_sub(self.progress.dropped);
+            self.progress = Progress {
+                next: self.number,
+                overrun: self.progress.overrun + overwritten,
+                dropped: self.progress.dropped + dropped,
+                time: self.progress.time.max(self.time(header)),
+            };
+            return Some(Entry {
+                time: self.progress.time,
+                lost: overwritten + dropped,
+                start,
+                payload,
+                end,
+            });
+        }
+    }
+
+    #[inline]
+    fn mark(&mut self, header: u32, value: u64) {
+        if header == Mark::Number.header() {
+            self.number = value;
+        } else if header == Mark::Dropped.header() {
+            self.dropped = value;
+        } else {
+            self.earliest = value.wrapping_sub(BEHIND);
+        }
+        self.at += MARK_WORDS;
+    }
+
+    /// The first time from `earliest` on that ends in the header's 27 bits.
+    #[inline]
+    fn time(&self, header: u32) -> u64 {
+        let since = header.wrapping_sub((self.earliest as u32) << TYPE_BITS) >> TYPE_BITS;
+        self.earliest.wrapping_add(u64::from(since))
+    }
+}

@@ -1,0 +1,76 @@
+//! A buffer's table: for each CPU and each set, the places where its rings go.
+
+use std::ptr;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+
+use crate::read::View;
+use crate::ring::Ring;
+
+/// The place of one ring. It outlasts the rings that resizing puts in it.
+#[derive(Default)]
+pub(crate) struct Lane {
+    ring: AtomicPtr<Ring>,
+    /// Only grows, for marks in the ring quote it.
+    pub(crate) dropped: AtomicU64,
+    /// What `dropped` was when the lane was last cleared.
+    dropped_floor: AtomicU64,
+}
+
+impl Lane {
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    pub(crate) fn ring(&self) -> Option<&'static Ring> {
+        // SAFETY: `set_ring` stores only null or a `&'static Ring`.
+        unsafe { self.ring.load(Acquire).as_ref() }
+    }
+
+    pub(crate) fn set_ring(&self, ring: Option<&'static Ring>) {
+        let ring = ring.map_or(ptr::null(), ptr::from_ref);
+        self.ring.store(ring.cast_mut(), Release);
+    }
+
+    pub(crate) fn view(&self) -> Option<View<'static>> {
+        let ring = self.ring()?;
+        let mut view = View::new(ring, || ring.head());
+        view.progress.dropped = view.progress.dropped.max(self.dropped_floor.load(Acquire));
+        Some(view)
+    }
+
+    pub(crate) fn dropped_since_clear(&self) -> u64 {
+        let floor = self.dropped_floor.load(Acquire);
+        self.dropped.load(Acquire) - floor
+    }
+
+    /// Clears what the lane holds, if `still_wanted` says so after that has been measured.
+    /// Takes no lock, and clears nothing newer however late it finishes.
+    pub(crate) fn clear_if(&self, still_wanted: impl Fn() -> bool) {
+        let dropped = self.dropped.load(Acquire);
+        let measured = self.ring().map(|ring| (ring, ring.head()));
+        if still_wanted() {
+            self.dropped_floor.fetch_max(dropped, AcqRel);
+            if let Some((ring, head)) = measured {
+                ring.clear_to(head);
+            }
+        }
+    }
+}
+
+/// One CPU's row of the table.
+#[derive(Default)]
+#[repr(align(128))]
+pub(crate) struct Cpu {
+    pub(crate) disabled: AtomicBool,
+    /// By set, for the portable writer. Beside restartable sequences these are almost never used.
+    pub(crate) portable: [Lane; 2],
+    /// By set, for restartable sequences.
+    pub(crate) rseq: [Lane; 2],
+    /// By side, whether a consumer has this CPU.
+    pub(crate) consumed: [AtomicBool; 2],
+}
+
+impl Cpu {
+    pub(crate) fn lanes(&self, set: usize) -> [&Lane; 2] {
+        [&self.rseq[set], &self.portable[set]]
+    }
+}

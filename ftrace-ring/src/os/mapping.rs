@@ -1,0 +1,75 @@
+//! Typed memory straight from the system, which costs nothing until it is touched.
+
+use std::ptr::NonNull;
+use std::slice;
+use std::sync::atomic::AtomicU32;
+
+use super::system;
+use crate::page::{PAGE_BYTES, PAGE_WORDS};
+use crate::ring::Slot;
+
+/// A multiple of every system's page size, so that discarding words never reaches the slots.
+const GRANULE: usize = 64 << 10;
+
+/// The words and slots of a ring of `pages` pages. They are never unmapped.
+pub(crate) fn map_ring(pages: usize) -> Option<(&'static [AtomicU32], &'static [Slot])> {
+    let word_bytes = pages
+        .checked_mul(PAGE_BYTES)?
+        .checked_next_multiple_of(GRANULE)?;
+    let bytes = word_bytes.checked_add(pages * size_of::<Slot>())?;
+    isize::try_from(bytes).ok()?;
+    let start = system::map(bytes)?.as_ptr();
+    // SAFETY: the two parts are aligned, apart and inside a mapping that lasts for ever, and
+    // zeros are valid atomics.
+    unsafe {
+        Some((
+            slice::from_raw_parts(start.cast(), pages * PAGE_WORDS),
+            slice::from_raw_parts(start.add(word_bytes).cast(), pages),
+        ))
+    }
+}
+
+/// Gives the memory behind the words from [`map_ring`] back. They stay usable, with any value.
+pub(crate) fn discard(words: &'static [AtomicU32]) {
+    // SAFETY: the range is mapped and holds only atomics, which may change at any time.
+    unsafe { system::discard(words.as_ptr().cast_mut().cast(), size_of_val(words)) }
+}
+
+/// A slice for a reader that may not call the allocator.
+pub(crate) struct Scratch<T: Copy> {
+    start: NonNull<T>,
+    len: usize,
+}
+
+impl<T: Copy> Scratch<T> {
+    pub(crate) fn new(len: usize, value: T) -> Option<Self> {
+        const { assert!(align_of::<T>() <= PAGE_BYTES) };
+        let bytes = len.checked_mul(size_of::<T>())?;
+        isize::try_from(bytes).ok()?;
+        let start = system::map(bytes.max(1))?.cast::<T>();
+        for index in 0..len {
+            // SAFETY: the mapping is aligned and has room for `len` values.
+            unsafe { start.add(index).write(value) };
+        }
+        Some(Self { start, len })
+    }
+}
+
+impl<T: Copy> AsMut<[T]> for Scratch<T> {
+    fn as_mut(&mut self) -> &mut [T] {
+        // SAFETY: `new` initialised `len` values, and `self` owns them.
+        unsafe { slice::from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl<T: Copy> Drop for Scratch<T> {
+    fn drop(&mut self) {
+        // SAFETY: this is the whole mapping, and nothing borrows it any more.
+        unsafe {
+            system::unmap(
+                self.start.as_ptr().cast(),
+                (self.len * size_of::<T>()).max(1),
+            )
+        }
+    }
+}

@@ -1,0 +1,23 @@
+//! What the ring asks of the operating system: memory, CPU ids and word of a fork.
+
+#![allow(unsafe_code)]
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+mod linux;
+mod mapping;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(any(target_os = "linux", target_os = "android"))]
+pub(crate) use linux::{available_memory, current_cpu, possible_cpus};
+pub(crate) use mapping::{Scratch, discard, map_ring};
+#[cfg(unix)]
+use unix as system;
+#[cfg(windows)]
+use windows as system;
+
+pub(crate) use system::around_fork;
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+pub(crate) use system::{available_memory, current_cpu, possible_cpus};

@@ -1,0 +1,79 @@
+//! Memory and forks on every Unix, and CPU ids on those that are not Linux.
+
+use std::ptr::{NonNull, null_mut};
+
+/// Zeroed memory, aligned to a page.
+pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let start = unsafe { libc::mmap(null_mut(), bytes, access, flags, -1, 0) };
+    if start == libc::MAP_FAILED {
+        return None;
+    }
+    // One huge page would commit the rings of idle CPUs along with a busy one's.
+    #[cfg(target_os = "linux")]
+    // SAFETY: the advice changes no contents.
+    unsafe {
+        libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE);
+    }
+    NonNull::new(start.cast())
+}
+
+/// # Safety
+/// The range is a whole mapping from [`map`] that is no longer used.
+pub(super) unsafe fn unmap(start: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(start.cast(), bytes) };
+}
+
+/// # Safety
+/// The range is mapped, and its contents are not needed up to the end of its last system page.
+pub(super) unsafe fn discard(start: *mut u8, bytes: usize) {
+    #[cfg(not(target_vendor = "apple"))]
+    let advice = libc::MADV_DONTNEED;
+    #[cfg(target_vendor = "apple")]
+    let advice = libc::MADV_FREE;
+    // SAFETY: the caller's promise.
+    unsafe { libc::madvise(start.cast(), bytes, advice) };
+}
+
+pub(crate) fn around_fork(
+    before: extern "C" fn(),
+    parent: extern "C" fn(),
+    child: extern "C" fn(),
+) {
+    // SAFETY: the handlers are safe functions.
+    unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
+}
+
+pub(super) fn sysconf(name: libc::c_int) -> Option<usize> {
+    // SAFETY: the call takes no pointer.
+    usize::try_from(unsafe { libc::sysconf(name) }).ok()
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+pub(crate) fn possible_cpus() -> usize {
+    sysconf(libc::_SC_NPROCESSORS_CONF).unwrap_or(1)
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "android")))]
+pub(crate) fn available_memory() -> Option<u64> {
+    Some(sysconf(libc::_SC_PHYS_PAGES)? as u64 * sysconf(libc::_SC_PAGESIZE)? as u64)
+}
+
+#[cfg(target_os = "macos")]
+pub(crate) fn current_cpu() -> usize {
+    let mut cpu = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::pthread_cpu_number_np(&mut cpu) };
+    cpu
+}
+
+/// With no way to ask, threads are spread over the rings by their identity.
+#[cfg(not(any(target_os = "linux", target_os = "android", target_os = "macos")))]
+pub(crate) fn current_cpu() -> usize {
+    // SAFETY: the call takes no argument.
+    let thread = unsafe { libc::pthread_self() } as u64;
+    (thread.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 48) as usize
+}

@@ -1,0 +1,65 @@
+//! The portable writer. A page's pin keeps other writers out of it, and nobody waits for one.
+
+use crate::append::{Attempt, Outcome};
+use crate::page::Cursor;
+use crate::ring::Slot;
+use crate::sync::{Relaxed, Release, SeqCst, fence};
+
+/// A holder that is running is done in this many spins. Any other is left behind.
+const SPINS: usize = if cfg!(loom) { 0 } else { 32 };
+
+impl Slot {
+    #[inline(always)]
+    pub(crate) fn try_pin(&self) -> bool {
+        self.pin
+            .compare_exchange(false, true, SeqCst, Relaxed)
+            .is_ok()
+    }
+
+    #[inline(always)]
+    pub(crate) fn unpin(&self) {
+        self.pin.store(false, Release);
+    }
+
+    #[cold]
+    fn spin_to_pin(&self) -> bool {
+        (0..SPINS).any(|_| {
+            std::hint::spin_loop();
+            !self.pin.load(Relaxed) && self.try_pin()
+        })
+    }
+}
+
+/// Copies `prefix` and `payload` to `at`, and moves the cursor past them.
+#[inline(always)]
+pub(crate) fn commit(attempt: &Attempt, at: Cursor, prefix: &[u32], payload: &[u32]) -> Outcome {
+    let ring = attempt.ring;
+    let len = prefix.len() + payload.len();
+    let slot = &ring.slots[at.page()];
+    let (first, second) = ring.words[at.word()..at.word() + len].split_at(prefix.len());
+    if !slot.try_pin() && !slot.spin_to_pin() {
+        return Outcome::Blocked;
+    }
+    let mut outcome = Outcome::Stale;
+    if attempt.is_current() {
+        // A reader that sees one of these words must also see the page's new claim.
+        fence(Release);
+        for (to, word) in first.iter().zip(prefix) {
+            to.store(*word, Relaxed);
+        }
+        for (to, word) in second.iter().zip(payload) {
+            to.store(*word, Relaxed);
+        }
+        // This fails if another writer has left the page behind, or the ring was closed.
+        let (from, to) = (attempt.cursor.0, at.after(len).0);
+        if ring
+            .cursor
+            .compare_exchange(from, to, Release, Relaxed)
+            .is_ok()
+        {
+            outcome = Outcome::Written;
+        }
+    }
+    slot.unpin();
+    outcome
+}

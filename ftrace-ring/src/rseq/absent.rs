@@ -1,0 +1,32 @@
+//! Stands in on targets without restartable sequences: there is never an [`Area`].
+
+use crate::append::{Attempt, Outcome};
+use crate::page::Cursor;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Area {}
+
+impl Area {
+    pub(crate) fn register() {}
+
+    #[inline(always)]
+    pub(crate) fn get() -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn cpu(self) -> u32 {
+        match self {}
+    }
+
+    pub(crate) fn commit(self, _: u32, _: &Attempt, _: Cursor, _: &[u32], _: &[u32]) -> Outcome {
+        match self {}
+    }
+
+    pub(crate) fn commit_small(self, _: u32, _: &Attempt, _: [u32; 4], _: usize) -> bool {
+        match self {}
+    }
+}
+
+pub(crate) fn barrier() -> bool {
+    true
+}

@@ -1,0 +1,24 @@
+//! The writer that uses restartable sequences, where there are any.
+
+#[cfg(not(all(
+    target_os = "linux",
+    target_arch = "x86_64",
+    target_env = "gnu",
+    target_pointer_width = "64",
+    not(loom),
+    not(miri)
+)))]
+#[path = "absent.rs"]
+mod system;
+#[cfg(all(
+    target_os = "linux",
+    target_arch = "x86_64",
+    target_env = "gnu",
+    target_pointer_width = "64",
+    not(loom),
+    not(miri)
+))]
+#[path = "x86_64.rs"]
+mod system;
+
+pub(crate) use system::{Area, barrier};

@@ -1,0 +1,160 @@
+//! Finds this thread's ring, reads the clock and appends, until that works.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
+
+use crate::append::{Attempt, Method, Outcome};
+use crate::buffer::{OFF, SET};
+use crate::page::{MAX_RECORD, header};
+use crate::rseq::Area;
+use crate::{Buffer, Refused, cpus, current_cpu};
+
+/// After this many aborts a write goes the portable way: under a debugger's single steps, a
+/// restartable sequence never ends.
+const MAX_ABORTS: u32 = 8;
+
+/// Writes records to a [`Buffer`], with no lock, allocation or system call.
+///
+/// The clock gives ticks of any unit, and should not run backwards. It and `fill` are called
+/// again if the write has to start over.
+#[derive(Clone, Copy, Debug)]
+pub struct Writer<'a> {
+    buffer: &'a Buffer,
+    /// The bits of the live word that this writer takes from `instead`.
+    ignored: u8,
+    instead: u8,
+}
+
+impl<'a> Writer<'a> {
+    #[inline(always)]
+    pub(crate) fn new(buffer: &'a Buffer, ignored: u64, instead: u64) -> Self {
+        Self {
+            buffer,
+            ignored: ignored as u8,
+            instead: instead as u8,
+        }
+    }
+
+    /// Writes the words that `fill` makes from the record's time, and returns that time.
+    #[inline]
+    pub fn write_fixed<const N: usize>(
+        self,
+        clock: impl Fn() -> u64,
+        fill: impl Fn(u64) -> [u32; N],
+    ) -> Result<u64, Refused> {
+        match self.try_write_fixed(&clock, &fill) {
+            Some(time) => Ok(time),
+            None => self.write_on(place, clock, fill),
+        }
+    }
+
+    /// One attempt by restartable sequence, with no function call in it. After `None`, nothing is
+    /// written or counted, and the caller goes on to [`write_fixed`](Self::write_fixed).
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn try_write_fixed<const N: usize>(
+        self,
+        clock: impl Fn() -> u64,
+        fill: impl Fn(u64) -> [u32; N],
+    ) -> Option<u64> {
+        if N > 3 {
+            return None;
+        }
+        let area = Area::get()?;
+        let cpu = area.cpu();
+        let attempt = self.begin(cpu as usize, Method::Rseq { area, cpu })?;
+        let time = clock();
+        if !attempt.ring.needs_no_mark(time) {
+            return None;
+        }
+        let payload = fill(time);
+        let word = |index: usize| payload.get(index).copied().unwrap_or(0);
+        let words = [header(time, N as u32), word(0), word(1), word(2)];
+        area.commit_small(cpu, &attempt, words, 1 + N)
+            .then_some(time)
+    }
+
+    /// Writes `words`, and returns the record's time. More than [`MAX_RECORD`] bytes are dropped.
+    #[inline]
+    pub fn write(self, clock: impl Fn() -> u64, words: &[u32]) -> Result<u64, Refused> {
+        self.write_on(place, clock, |_| words)
+    }
+
+    #[inline(never)]
+    pub(crate) fn write_on<P: AsRef<[u32]>>(
+        self,
+        place: impl Fn(u32) -> (usize, Method),
+        clock: impl Fn() -> u64,
+        fill: impl Fn(u64) -> P,
+    ) -> Result<u64, Refused> {
+        let mut aborts = 0;
+        loop {
+            let (cpu, method) = place(aborts);
+            let attempt = self.begin(cpu, method).ok_or(Refused::Off)?;
+            let time = clock();
+            let payload = fill(time);
+            let outcome = match payload.as_ref() {
+                words if size_of_val(words) <= MAX_RECORD => attempt.append(time, words),
+                _ => Outcome::Blocked,
+            };
+            match outcome {
+                Outcome::Written => return Ok(time),
+                Outcome::Stale => {}
+                Outcome::Aborted => aborts += 1,
+                Outcome::Blocked => {
+                    attempt.ring.count_drop(attempt.dropped);
+                    return Err(Refused::Dropped);
+                }
+            }
+        }
+    }
+
+    /// `None` if the buffer is not recording on `cpu`.
+    #[inline(always)]
+    fn begin(self, cpu: usize, method: Method) -> Option<Attempt<'a>> {
+        let live = &self.buffer.live;
+        let seen = live.load(Acquire);
+        let state = seen & !u64::from(self.ignored) | u64::from(self.instead);
+        if state & OFF != 0 {
+            return None;
+        }
+        let row = self.buffer.table().get(cpu)?;
+        if row.disabled.load(Relaxed) {
+            return None;
+        }
+        let lane = match method {
+            Method::Rseq { .. } => &row.rseq[(state & SET) as usize],
+            Method::Portable => &row.portable[(state & SET) as usize],
+        };
+        let ring = lane.ring()?;
+        Some(Attempt {
+            live,
+            seen,
+            ring,
+            cursor: ring.cursor(),
+            method,
+            dropped: &lane.dropped,
+        })
+    }
+}
+
+/// This thread's CPU, and how to write there after so many aborts.
+#[inline(always)]
+fn place(aborts: u32) -> (usize, Method) {
+    if let Some(area) = Area::get().filter(|_| aborts < MAX_ABORTS) {
+        let cpu = area.cpu();
+        if (cpu as usize) < cpus() {
+            return (cpu as usize, Method::Rseq { area, cpu });
+        }
+    }
+    (current_cpu(), Method::Portable)
+}
+
+impl Buffer {
+    /// Counts a record that the caller had to drop, unless the buffer is not recording. Lock-free.
+    pub fn count_dropped(&self) {
+        let (cpu, method) = place(0);
+        if let Some(attempt) = self.writer().begin(cpu, method) {
+            attempt.ring.count_drop(attempt.dropped);
+        }
+    }
+}
