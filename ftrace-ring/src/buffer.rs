@@ -47,10 +47,7 @@ pub struct Buffer {
 impl Buffer {
     /// A buffer that is on and overwrites, and has no memory until it is [resized](Self::resize).
     pub const fn new() -> Self {
-        Self {
-            live: AtomicU64::new(0),
-            table: OnceLock::new(),
-        }
+        Self { live: AtomicU64::new(0), table: OnceLock::new() }
     }
 
     /// The way to write. It costs nothing to make.
@@ -92,11 +89,7 @@ impl Buffer {
                 lane.clear_if(|| self.live.load(Acquire) == live);
             }
             let swapped = (live ^ SET).wrapping_add(GENERATION);
-            if self
-                .live
-                .compare_exchange(live, swapped, SeqCst, Relaxed)
-                .is_ok()
-            {
+            if self.live.compare_exchange(live, swapped, SeqCst, Relaxed).is_ok() {
                 return Some(Writer::new(self, OFF | SET, live & (OFF | SET)));
             }
         }
@@ -146,8 +139,7 @@ impl Buffer {
 
     /// Under the lock, so that a fork never finds the table half made.
     pub(crate) fn make_table(&self, _: &Pool) -> &[Cpu] {
-        self.table
-            .get_or_init(|| (0..cpus()).map(|_| Cpu::default()).collect())
+        self.table.get_or_init(|| (0..cpus()).map(|_| Cpu::default()).collect())
     }
 
     /// The ids of one CPU or of all.
@@ -175,9 +167,7 @@ impl Buffer {
     #[cfg(test)]
     pub(crate) fn with_cpus(cpus: usize) -> Self {
         let buffer = Self::new();
-        buffer
-            .table
-            .get_or_init(|| (0..cpus).map(|_| Cpu::default()).collect());
+        buffer.table.get_or_init(|| (0..cpus).map(|_| Cpu::default()).collect());
         buffer
     }
 }

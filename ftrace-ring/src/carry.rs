@@ -22,11 +22,8 @@ pub(crate) fn pages_to_carry(old: &View, pages: usize) -> usize {
 /// Carries `old` into at most `pages` pages of `ring`, which was opened at `origin`.
 pub(crate) fn carry(old: &View, ring: &Ring, origin: Head, pages: usize) {
     let renumber = |number: u64| origin.number.saturating_sub(old.head.number - number);
-    let mut filler = Filler {
-        ring,
-        origin,
-        free: origin.sequence + 1 - pages as u64..origin.sequence + 1,
-    };
+    let mut filler =
+        Filler { ring, origin, free: origin.sequence + 1 - pages as u64..origin.sequence + 1 };
     // Pages that fit together are joined, or each resize would leave one more nearly empty.
     let mut joined = [0; ROOM];
     let mut start = ROOM;
@@ -55,10 +52,7 @@ pub(crate) fn carry(old: &View, ring: &Ring, origin: Head, pages: usize) {
         filler.fill(&joined[start..]);
     }
     ring.tail.fetch_max(filler.free.end, AcqRel);
-    let progress = Progress {
-        next: renumber(old.progress.next),
-        ..old.progress
-    };
+    let progress = Progress { next: renumber(old.progress.next), ..old.progress };
     ring.set_bookmark(renumber(old.floor), progress);
 }
 

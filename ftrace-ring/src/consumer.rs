@@ -30,13 +30,8 @@ impl Buffer {
         if self.consumed(side, cpu).any(|taken| taken.load(Relaxed)) {
             return Err(Error::Busy);
         }
-        self.consumed(side, cpu)
-            .for_each(|taken| taken.store(true, Relaxed));
-        Ok(Consumer {
-            buffer: self,
-            side,
-            cpu,
-        })
+        self.consumed(side, cpu).for_each(|taken| taken.store(true, Relaxed));
+        Ok(Consumer { buffer: self, side, cpu })
     }
 
     fn consumed(&self, side: Side, cpu: Option<usize>) -> impl Iterator<Item = &AtomicBool> {
@@ -50,10 +45,7 @@ impl Consumer<'_> {
     /// may go over by less than one record.
     pub fn take(&mut self, until: u64, max_bytes: usize) -> Records {
         let _readers = pool::lock();
-        let mut sources: Vec<_> = self
-            .views()
-            .map(|(cpu, view)| Source::new(cpu, view))
-            .collect();
+        let mut sources: Vec<_> = self.views().map(|(cpu, view)| Source::new(cpu, view)).collect();
         let key = |(index, source): (usize, &Source)| Some((source.next?.time, index));
         let keys: Vec<_> = sources.iter().enumerate().filter_map(key).collect();
         let len = keys.len();
@@ -112,11 +104,7 @@ impl Source {
         let mut source = Self {
             view,
             uncopied: view.sequences(),
-            run: Run {
-                cpu,
-                words: Vec::new(),
-                start,
-            },
+            run: Run { cpu, words: Vec::new(), start },
             decoder: start,
             next: None,
             taken: (view.progress, 0),
@@ -157,8 +145,7 @@ impl Source {
         let ring = self.view.ring;
         ring.set_bookmark(self.view.floor, progress);
         // Only the last page copied can still hold unread records.
-        ring.tail
-            .fetch_max(self.uncopied.start.saturating_sub(1), AcqRel);
+        ring.tail.fetch_max(self.uncopied.start.saturating_sub(1), AcqRel);
         self.run.words.truncate(len);
         records.add(self.run, progress.overrun - self.view.progress.overrun);
     }

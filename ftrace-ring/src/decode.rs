@@ -43,10 +43,7 @@ pub(crate) struct Decoder {
 
 impl Decoder {
     pub(crate) fn new(progress: Progress) -> Self {
-        Self {
-            progress,
-            ..Self::default()
-        }
+        Self { progress, ..Self::default() }
     }
 
     /// The next unread record. After `None`, more pages may be added to `words`.

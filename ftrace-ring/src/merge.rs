@@ -96,17 +96,11 @@ impl Merge {
     /// The position before the oldest record.
     pub fn new(records: &Records) -> Self {
         let runs = records.runs.iter();
-        let rings: Vec<_> = runs
-            .map(|run| Lookahead::new(run.start, &run.words))
-            .collect();
+        let rings: Vec<_> = runs.map(|run| Lookahead::new(run.start, &run.words)).collect();
         let key = |(index, ring): (usize, &Lookahead)| Some((ring.next?.time, index));
         let keys: Vec<_> = rings.iter().enumerate().filter_map(key).collect();
         let len = keys.len();
-        Self {
-            rings,
-            queue: Queue::new(keys, len),
-            last: None,
-        }
+        Self { rings, queue: Queue::new(keys, len), last: None }
     }
 
     /// The next record by time.
@@ -135,10 +129,6 @@ impl Merge {
     #[inline]
     fn advance_ring<'a>(&mut self, records: &'a Records) -> Option<Record<'a>> {
         let run = records.runs.get(self.last?)?;
-        Record::at(
-            self.rings[self.last?].advance(&run.words)?,
-            run.cpu,
-            &run.words,
-        )
+        Record::at(self.rings[self.last?].advance(&run.words)?, run.cpu, &run.words)
     }
 }

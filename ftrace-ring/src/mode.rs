@@ -43,8 +43,7 @@ pub fn cpus() -> usize {
     #[cold]
     fn find() -> usize {
         let found = os::possible_cpus().max(1);
-        CPUS.compare_exchange(0, found, Relaxed, Relaxed)
-            .map_or_else(|first| first, |_| found)
+        CPUS.compare_exchange(0, found, Relaxed, Relaxed).map_or_else(|first| first, |_| found)
     }
     match CPUS.load(Relaxed) {
         0 => find(),

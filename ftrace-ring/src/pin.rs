@@ -11,9 +11,7 @@ const SPINS: usize = if cfg!(loom) { 0 } else { 32 };
 impl Slot {
     #[inline(always)]
     pub(crate) fn try_pin(&self) -> bool {
-        self.pin
-            .compare_exchange(false, true, SeqCst, Relaxed)
-            .is_ok()
+        self.pin.compare_exchange(false, true, SeqCst, Relaxed).is_ok()
     }
 
     #[inline(always)]
@@ -52,11 +50,7 @@ pub(crate) fn commit(attempt: &Attempt, at: Cursor, prefix: &[u32], payload: &[u
         }
         // This fails if another writer has left the page behind, or the ring was closed.
         let (from, to) = (attempt.cursor.0, at.after(len).0);
-        if ring
-            .cursor
-            .compare_exchange(from, to, Release, Relaxed)
-            .is_ok()
-        {
+        if ring.cursor.compare_exchange(from, to, Release, Relaxed).is_ok() {
             outcome = Outcome::Written;
         }
     }

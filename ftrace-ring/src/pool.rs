@@ -19,10 +19,7 @@ pub(crate) struct Pool {
     idle: Vec<Closed>,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool {
-    all: Vec::new(),
-    idle: Vec::new(),
-});
+static POOL: Mutex<Pool> = Mutex::new(Pool { all: Vec::new(), idle: Vec::new() });
 
 /// The readers' lock. No writer takes it, and no caller's code runs under it but the allocator.
 pub(crate) fn lock() -> MutexGuard<'static, Pool> {

@@ -64,12 +64,7 @@ impl Records {
 
     /// These records, and the [overrun](Self::overrun) of every CPU that was read.
     pub fn written(&self) -> u64 {
-        self.len as u64
-            + self
-                .overruns
-                .iter()
-                .map(|(_, overrun)| overrun)
-                .sum::<u64>()
+        self.len as u64 + self.overruns.iter().map(|(_, overrun)| overrun).sum::<u64>()
     }
 
     /// How many records of `cpu` were overwritten unread: for a copy, since the buffer was

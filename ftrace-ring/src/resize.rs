@@ -28,9 +28,7 @@ impl Buffer {
             0 => &[Side::Live][..],
             _ => &[Side::Live, Side::Snapshot],
         };
-        let sets = rows
-            .iter()
-            .flat_map(|row| sides.iter().map(move |side| (row, side.set(live))));
+        let sets = rows.iter().flat_map(|row| sides.iter().map(move |side| (row, side.set(live))));
         check_memory(
             rows.iter()
                 .map(|row| pages.saturating_sub(pages_of(row, Side::Live.set(live))) * sides.len()),
@@ -41,9 +39,7 @@ impl Buffer {
     /// The size of a CPU's ring in bytes; zero if it has none. Lock-free.
     pub fn size(&self, cpu: usize) -> usize {
         let set = Side::Live.set(self.live.load(Acquire));
-        self.table()
-            .get(cpu)
-            .map_or(0, |row| pages_of(row, set) * PAGE_BYTES)
+        self.table().get(cpu).map_or(0, |row| pages_of(row, set) * PAGE_BYTES)
     }
 
     /// Makes an empty second set of rings for [`snapshot`](Self::snapshot), if there is none.
@@ -54,10 +50,7 @@ impl Buffer {
             let pages = |row| pages_of(row, Side::Live.set(live));
             let rows = self.table().iter();
             check_memory(rows.clone().map(pages))?;
-            self.install(
-                &mut pool,
-                rows.map(|row| (row, Side::Snapshot.set(live), pages(row))),
-            )?;
+            self.install(&mut pool, rows.map(|row| (row, Side::Snapshot.set(live), pages(row))))?;
             self.live.fetch_or(HAS_SNAPSHOT, SeqCst);
         }
         Ok(())
@@ -95,9 +88,7 @@ impl Buffer {
                 match pool.take(pages) {
                     Ok(new) => changes.push((lane, new, pages)),
                     Err(error) => {
-                        changes
-                            .into_iter()
-                            .for_each(|(_, new, _)| pool.give_back(new));
+                        changes.into_iter().for_each(|(_, new, _)| pool.give_back(new));
                         return Err(error);
                     }
                 }
@@ -117,21 +108,12 @@ impl Buffer {
             return lane.set_ring(Some(new.ring));
         };
         let carried = pages_to_carry(&old, pages);
-        let origin = new
-            .ring
-            .open(new.last, pages, carried, old.head.number - old.floor);
+        let origin = new.ring.open(new.last, pages, carried, old.head.number - old.floor);
         lane.set_ring(Some(new.ring));
         let (_, quiet) = self.restart_writers();
         let last = old.ring.close();
         carry(&View::new(old.ring, || last), new.ring, origin, carried);
-        retire(
-            pool,
-            Closed {
-                ring: old.ring,
-                last,
-            },
-            quiet,
-        );
+        retire(pool, Closed { ring: old.ring, last }, quiet);
     }
 
     fn remove(&self, pool: &mut Pool, set: usize) {

@@ -100,10 +100,7 @@ impl Ring {
             slots,
             ..Self::default()
         };
-        let last = Head {
-            number: count.into(),
-            ..Head::default()
-        };
+        let last = Head { number: count.into(), ..Head::default() };
         (ring, last)
     }
 
@@ -122,15 +119,10 @@ impl Ring {
         self.first_sequence.store(head.sequence + 1, Release);
         self.first_number.store(head.number, Release);
         self.window.store(AHEAD, Relaxed);
-        self.tail
-            .fetch_max(head.sequence + 1 - carried as u64, AcqRel);
-        let progress = Progress {
-            next: head.number,
-            ..Progress::default()
-        };
+        self.tail.fetch_max(head.sequence + 1 - carried as u64, AcqRel);
+        let progress = Progress { next: head.number, ..Progress::default() };
         self.set_bookmark(head.number, progress);
-        self.cursor
-            .store(Cursor::parked(head.number as u32).0, Release);
+        self.cursor.store(Cursor::parked(head.number as u32).0, Release);
         head
     }
 

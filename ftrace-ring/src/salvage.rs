@@ -42,6 +42,8 @@ impl Buffer {
         let set = Side::Live.set(self.live.load(Acquire));
         let count = 2 * self.table().len();
 
+        // Declared first, for the sources borrow it.
+        let mut memory;
         let mut keys = Scratch::new(count, (0, 0))?;
         let mut sources = Scratch::new(count, Source::default())?;
         let sources = sources.as_mut();
@@ -52,7 +54,7 @@ impl Buffer {
                 source.pages = view.head.pages.min(2 * view.page_count() + 2);
             }
         }
-        let mut memory = map_pages(sources)?;
+        memory = map_pages(sources)?;
 
         let (mut free, mut len) = (memory.as_mut(), 0);
         for (index, source) in sources.iter_mut().enumerate() {
@@ -64,14 +66,9 @@ impl Buffer {
         }
         let mut queue = Queue::new(keys, len);
         loop {
-            let Source {
-                cpu, words, ahead, ..
-            } = &mut sources[queue.first()?];
+            let Source { cpu, words, ahead, .. } = &mut sources[queue.first()?];
             let record = Record::at(ahead.advance(words)?, *cpu, words)?;
-            if each(
-                record,
-                ahead.next.and_then(|next| Record::at(next, *cpu, words)),
-            ) {
+            if each(record, ahead.next.and_then(|next| Record::at(next, *cpu, words))) {
                 ahead.advance(words);
             }
             queue.update_first(ahead.next);

@@ -27,11 +27,7 @@ pub struct Writer<'a> {
 impl<'a> Writer<'a> {
     #[inline(always)]
     pub(crate) fn new(buffer: &'a Buffer, ignored: u64, instead: u64) -> Self {
-        Self {
-            buffer,
-            ignored: ignored as u8,
-            instead: instead as u8,
-        }
+        Self { buffer, ignored: ignored as u8, instead: instead as u8 }
     }
 
     /// Writes the words that `fill` makes from the record's time, and returns that time.
@@ -69,8 +65,7 @@ impl<'a> Writer<'a> {
         let payload = fill(time);
         let word = |index: usize| payload.get(index).copied().unwrap_or(0);
         let words = [header(time, N as u32), word(0), word(1), word(2)];
-        area.commit_small(cpu, &attempt, words, 1 + N)
-            .then_some(time)
+        area.commit_small(cpu, &attempt, words, 1 + N).then_some(time)
     }
 
     /// Writes `words`, and returns the record's time. More than [`MAX_RECORD`] bytes are dropped.
@@ -126,14 +121,7 @@ impl<'a> Writer<'a> {
             Method::Portable => &row.portable[(state & SET) as usize],
         };
         let ring = lane.ring()?;
-        Some(Attempt {
-            live,
-            seen,
-            ring,
-            cursor: ring.cursor(),
-            method,
-            dropped: &lane.dropped,
-        })
+        Some(Attempt { live, seen, ring, cursor: ring.cursor(), method, dropped: &lane.dropped })
     }
 }
 

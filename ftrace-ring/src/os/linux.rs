@@ -24,11 +24,7 @@ pub(crate) fn possible_cpus() -> usize {
 
 /// The last id in a list such as `0,8,150-152`.
 fn highest_in_list(list: &[u8]) -> Option<usize> {
-    let last = str::from_utf8(list)
-        .ok()?
-        .strip_suffix('\n')?
-        .rsplit([',', '-'])
-        .next()?;
+    let last = str::from_utf8(list).ok()?.strip_suffix('\n')?.rsplit([',', '-']).next()?;
     last.parse::<u16>().ok().map(usize::from)
 }
 
@@ -48,10 +44,7 @@ pub(crate) fn available_memory() -> Option<u64> {
         .ok()
         .and_then(|text| number(text.split_once("MemAvailable:")?.1)?.checked_mul(1024));
     let groups = read_to_string("/proc/self/cgroup").unwrap_or_default();
-    let group = groups
-        .lines()
-        .find_map(|line| line.strip_prefix("0::/"))
-        .unwrap_or("");
+    let group = groups.lines().find_map(|line| line.strip_prefix("0::/")).unwrap_or("");
     let root = Path::new("/sys/fs/cgroup");
     Path::new(group)
         .ancestors()

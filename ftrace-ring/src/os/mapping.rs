@@ -13,9 +13,7 @@ const GRANULE: usize = 64 << 10;
 
 /// The words and slots of a ring of `pages` pages. They are never unmapped.
 pub(crate) fn map_ring(pages: usize) -> Option<(&'static [AtomicU32], &'static [Slot])> {
-    let word_bytes = pages
-        .checked_mul(PAGE_BYTES)?
-        .checked_next_multiple_of(GRANULE)?;
+    let word_bytes = pages.checked_mul(PAGE_BYTES)?.checked_next_multiple_of(GRANULE)?;
     let bytes = word_bytes.checked_add(pages * size_of::<Slot>())?;
     isize::try_from(bytes).ok()?;
     let start = system::map(bytes)?.as_ptr();
@@ -65,11 +63,6 @@ impl<T: Copy> AsMut<[T]> for Scratch<T> {
 impl<T: Copy> Drop for Scratch<T> {
     fn drop(&mut self) {
         // SAFETY: this is the whole mapping, and nothing borrows it any more.
-        unsafe {
-            system::unmap(
-                self.start.as_ptr().cast(),
-                (self.len * size_of::<T>()).max(1),
-            )
-        }
+        unsafe { system::unmap(self.start.as_ptr().cast(), (self.len * size_of::<T>()).max(1)) }
     }
 }
