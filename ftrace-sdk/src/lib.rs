@@ -9,6 +9,7 @@ mod options;
 mod record;
 mod registry;
 mod site;
+mod stack;
 mod sys;
 mod thread;
 mod tracer;
