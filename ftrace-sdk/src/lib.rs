@@ -5,6 +5,7 @@
 mod clock;
 mod error;
 mod event;
+mod expr;
 mod options;
 mod record;
 mod registry;

@@ -1,0 +1,115 @@
+//! Shell patterns: `*`, `?`, `[a-z]`, `[!a-z]`, and `\` to take the next character as it is.
+
+/// Whether `pattern` matches nothing but itself.
+pub fn is_literal(pattern: &str) -> bool {
+    !pattern.contains(['*', '?', '[', '\\'])
+}
+
+/// A compiled pattern. Matching takes at most the product of the two lengths in steps.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Glob(Box<[Piece]>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Piece {
+    Star,
+    AnyOne,
+    Char(char),
+    Class { negated: bool, ranges: Box<[(char, char)]> },
+}
+
+impl Glob {
+    /// Any text is a pattern: a `[` that is never closed, and a last `\`, stand for themselves.
+    pub fn new(pattern: &str) -> Self {
+        let (mut pieces, mut chars) = (Vec::new(), pattern.chars());
+        // Once a class finds no end, no later one will; not looking again keeps this linear.
+        let mut may_close = true;
+        while let Some(c) = chars.next() {
+            let piece = match c {
+                '*' if pieces.last() == Some(&Piece::Star) => continue,
+                '*' => Piece::Star,
+                '?' => Piece::AnyOne,
+                '\\' => Piece::Char(chars.next().unwrap_or('\\')),
+                '[' if may_close => match class(chars.as_str()) {
+                    Some((class, rest)) => {
+                        chars = rest.chars();
+                        class
+                    }
+                    None => {
+                        may_close = false;
+                        Piece::Char('[')
+                    }
+                },
+                c => Piece::Char(c),
+            };
+            pieces.push(piece);
+        }
+        Self(pieces.into())
+    }
+
+    /// Whether the whole of `text` matches.
+    pub fn matches(&self, text: &str) -> bool {
+        self.matches_chars(text.chars())
+    }
+
+    /// Like `matches`, with each byte that is not UTF-8 counted as one character.
+    pub fn matches_bytes(&self, bytes: &[u8]) -> bool {
+        match str::from_utf8(bytes) {
+            Ok(text) => self.matches(text),
+            Err(_) => self.matches_chars(bytes.utf8_chunks().flat_map(|chunk| {
+                let strays = chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER);
+                chunk.valid().chars().chain(strays)
+            })),
+        }
+    }
+
+    fn matches_chars(&self, mut text: impl Iterator<Item = char> + Clone) -> bool {
+        // Only the latest star needs to take more: whatever an earlier one could take, it can too.
+        let (mut at, mut star) = (0, None);
+        loop {
+            let fits = match self.0.get(at) {
+                Some(Piece::Star) if at + 1 == self.0.len() => return true,
+                Some(Piece::Star) => {
+                    star = Some((at, text.clone()));
+                    true
+                }
+                Some(piece) => text.next().is_some_and(|c| piece.takes(c)),
+                None if text.next().is_none() => return true,
+                None => false,
+            };
+            if !fits {
+                let Some((star_at, after_star)) = &mut star else { return false };
+                if after_star.next().is_none() {
+                    return false;
+                }
+                (at, text) = (*star_at, after_star.clone());
+            }
+            at += 1;
+        }
+    }
+}
+
+impl Piece {
+    #[inline]
+    fn takes(&self, c: char) -> bool {
+        match self {
+            Self::Star | Self::AnyOne => true,
+            Self::Char(own) => *own == c,
+            Self::Class { negated, ranges } => {
+                ranges.iter().any(|&(low, high)| (low..=high).contains(&c)) != *negated
+            }
+        }
+    }
+}
+
+/// The class whose `[` comes just before `text`, and what follows it. A first `]` is a member.
+fn class(text: &str) -> Option<(Piece, &str)> {
+    let (negated, text) = text.strip_prefix('!').map_or((false, text), |rest| (true, rest));
+    let (end, _) = text.char_indices().skip(1).find(|&(_, c)| c == ']')?;
+    let members: Vec<char> = text[..end].chars().collect();
+    let (mut members, mut ranges) = (members.as_slice(), Vec::new());
+    while let [low, '-', high, rest @ ..] | [low @ high, rest @ ..] = members {
+        ranges.push((*low, *high));
+        members = rest;
+    }
+    Some((Piece::Class { negated, ranges: ranges.into() }, &text[end + 1..]))
+}

@@ -1,0 +1,1 @@
+//! Seeded comparisons with a plain evaluator and a plain matcher.
