@@ -25,6 +25,13 @@ impl Lane {
         unsafe { self.ring.load(Acquire).as_ref() }
     }
 
+    /// Writers ask after reading the clock, so that no record in a ring is later than one in the
+    /// ring that replaces it.
+    #[inline(always)]
+    pub(crate) fn holds(&self, ring: &Ring) -> bool {
+        ptr::eq(self.ring.load(Acquire), ring)
+    }
+
     pub(crate) fn set_ring(&self, ring: Option<&'static Ring>) {
         let ring = ring.map_or(ptr::null(), ptr::from_ref);
         self.ring.store(ring.cast_mut(), Release);

@@ -36,6 +36,8 @@ mod sync;
 
 #[cfg(all(test, loom))]
 mod interleavings;
+#[cfg(all(test, not(loom)))]
+mod other_machines;
 
 #[cfg(not(loom))]
 mod buffer;

@@ -4,13 +4,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use crate::append::{Attempt, Method, Outcome};
 use crate::buffer::{OFF, SET};
+use crate::lane::Lane;
 use crate::page::{MAX_RECORD, header};
 use crate::rseq::Area;
 use crate::{Buffer, Refused, cpus, current_cpu};
 
 /// After this many aborts a write goes the portable way: under a debugger's single steps, a
 /// restartable sequence never ends.
-const MAX_ABORTS: u32 = 8;
+pub(crate) const MAX_ABORTS: u32 = 8;
 
 /// Writes records to a [`Buffer`], with no lock, allocation or system call.
 ///
@@ -57,9 +58,9 @@ impl<'a> Writer<'a> {
         }
         let area = Area::get()?;
         let cpu = area.cpu();
-        let attempt = self.begin(cpu as usize, Method::Rseq { area, cpu })?;
+        let (lane, attempt) = self.begin(cpu as usize, Method::Rseq { area, cpu })?;
         let time = clock();
-        if !attempt.ring.needs_no_mark(time) {
+        if !lane.holds(attempt.ring) || !attempt.ring.needs_no_mark(time) {
             return None;
         }
         let payload = fill(time);
@@ -84,8 +85,11 @@ impl<'a> Writer<'a> {
         let mut aborts = 0;
         loop {
             let (cpu, method) = place(aborts);
-            let attempt = self.begin(cpu, method).ok_or(Refused::Off)?;
+            let (lane, attempt) = self.begin(cpu, method).ok_or(Refused::Off)?;
             let time = clock();
+            if !lane.holds(attempt.ring) {
+                continue;
+            }
             let payload = fill(time);
             let outcome = match payload.as_ref() {
                 words if size_of_val(words) <= MAX_RECORD => attempt.append(time, words),
@@ -105,7 +109,7 @@ impl<'a> Writer<'a> {
 
     /// `None` if the buffer is not recording on `cpu`.
     #[inline(always)]
-    fn begin(self, cpu: usize, method: Method) -> Option<Attempt<'a>> {
+    fn begin(self, cpu: usize, method: Method) -> Option<(&'a Lane, Attempt<'a>)> {
         let live = &self.buffer.live;
         let seen = live.load(Acquire);
         let state = seen & !u64::from(self.ignored) | u64::from(self.instead);
@@ -121,13 +125,15 @@ impl<'a> Writer<'a> {
             Method::Portable => &row.portable[(state & SET) as usize],
         };
         let ring = lane.ring()?;
-        Some(Attempt { live, seen, ring, cursor: ring.cursor(), method, dropped: &lane.dropped })
+        let attempt =
+            Attempt { live, seen, ring, cursor: ring.cursor(), method, dropped: &lane.dropped };
+        Some((lane, attempt))
     }
 }
 
 /// This thread's CPU, and how to write there after so many aborts.
 #[inline(always)]
-fn place(aborts: u32) -> (usize, Method) {
+pub(crate) fn place(aborts: u32) -> (usize, Method) {
     if let Some(area) = Area::get().filter(|_| aborts < MAX_ABORTS) {
         let cpu = area.cpu();
         if (cpu as usize) < cpus() {
@@ -141,7 +147,7 @@ impl Buffer {
     /// Counts a record that the caller had to drop, unless the buffer is not recording. Lock-free.
     pub fn count_dropped(&self) {
         let (cpu, method) = place(0);
-        if let Some(attempt) = self.writer().begin(cpu, method) {
+        if let Some((_, attempt)) = self.writer().begin(cpu, method) {
             attempt.ring.count_drop(attempt.dropped);
         }
     }

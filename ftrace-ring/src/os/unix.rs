@@ -6,6 +6,9 @@ use std::ptr::{NonNull, null_mut};
 pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
+    // Rings of absent CPUs must not count against the program when it forks.
+    #[cfg(target_os = "linux")]
+    let flags = flags | libc::MAP_NORESERVE;
     // SAFETY: a new anonymous mapping overlaps nothing.
     let start = unsafe { libc::mmap(null_mut(), bytes, access, flags, -1, 0) };
     if start == libc::MAP_FAILED {
