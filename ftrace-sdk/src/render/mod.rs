@@ -1,0 +1,64 @@
+//! Records as users read them. A new format is one module and one row of [`FORMATS`].
+
+pub mod escape;
+mod line;
+mod payload;
+pub mod text;
+pub mod value;
+
+use ftrace_ring::{Records, Side};
+
+use crate::clock::Clock;
+use crate::error::Result;
+use crate::options::{Flag, Options};
+use crate::tracer::Tracer;
+
+/// About how many bytes one [`Document::fill`] appends.
+pub const CHUNK: usize = 64 << 10;
+
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+
+/// An instance's settings that bear on how its records are read.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub tracer: &'static Tracer,
+    pub options: Options,
+    pub clock: Clock,
+}
+
+impl View {
+    #[inline]
+    fn has(&self, flag: Flag) -> bool {
+        self.options.has(flag)
+    }
+}
+
+/// What a document is made from.
+pub struct Source {
+    pub view: View,
+    pub records: Records,
+    pub side: Side,
+}
+
+/// A file's content, made a piece at a time.
+pub trait Document: Send {
+    /// Appends about [`CHUNK`] bytes. False when that was the last of them.
+    fn fill(&mut self, out: &mut Vec<u8>) -> bool;
+}
+
+/// One way to read a buffer: the files `trace{suffix}` and `snapshot{suffix}`.
+pub struct Format {
+    pub suffix: &'static str,
+    pub content_type: &'static str,
+    pub help: &'static str,
+    pub open: fn(Source) -> Result<Box<dyn Document>>,
+}
+
+pub static FORMATS: &[Format] = &[
+    Format {
+        suffix: "",
+        content_type: PLAIN_TEXT,
+        help: "The records as text, in the current tracer's layout.",
+        open: text::open,
+    },
+];
