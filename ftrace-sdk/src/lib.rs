@@ -9,6 +9,7 @@ mod expr;
 mod options;
 mod record;
 mod registry;
+mod render;
 mod site;
 mod stack;
 mod sys;

@@ -54,11 +54,9 @@ pub struct Format {
     pub open: fn(Source) -> Result<Box<dyn Document>>,
 }
 
-pub static FORMATS: &[Format] = &[
-    Format {
-        suffix: "",
-        content_type: PLAIN_TEXT,
-        help: "The records as text, in the current tracer's layout.",
-        open: text::open,
-    },
-];
+pub static FORMATS: &[Format] = &[Format {
+    suffix: "",
+    content_type: PLAIN_TEXT,
+    help: "The records as text, in the current tracer's layout.",
+    open: text::open,
+}];

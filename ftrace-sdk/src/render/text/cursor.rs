@@ -87,7 +87,7 @@ fn departures(records: &Records) -> HashSet<usize> {
         let Some(tid) = record::decode(record.words).map(|decoded| decoded.tid) else { continue };
         let Some(place) = latest.get_mut(record.cpu) else { continue };
         *place = Some((tid, identity(record)));
-        if last.replace((tid, record.cpu)) == last {
+        if last.replace((tid, record.cpu)) == Some((tid, record.cpu)) {
             continue;
         }
         if let Some(left) = cpus.insert(tid, record.cpu).filter(|&cpu| cpu != record.cpu)

@@ -59,7 +59,6 @@ struct Item<'a> {
 
 impl Printer {
     pub fn new(view: View, style: Style) -> Self {
-        // Counting the CPUs for the first time may allocate, but a crash with records is not that.
         let cpus = ftrace_ring::cpus();
         let may_allocate = usize::from(style != Style::Crash);
         Self {

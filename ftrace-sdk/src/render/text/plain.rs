@@ -76,7 +76,13 @@ impl Printer {
         line.put(": ");
     }
 
-    fn function(&self, site: SiteId, parent: Option<SiteId>, args: Values<'_>, line: &mut Line<'_>) {
+    fn function(
+        &self,
+        site: SiteId,
+        parent: Option<SiteId>,
+        args: Values<'_>,
+        line: &mut Line<'_>,
+    ) {
         if args.words_left() > 0 && self.view.has(Flag::FuncgraphArgs) {
             payload::call(&self.view, site, args, line);
         } else {
