@@ -1,5 +1,6 @@
 //! Events and messages: what their records' ids stand for.
 
+pub mod hist;
 mod list;
 pub mod message;
 

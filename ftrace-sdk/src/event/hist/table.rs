@@ -1,0 +1,214 @@
+//! A map of fixed size from keys to counters, which any thread or signal handler may add to.
+//!
+//! A writer fills an entry in private and then publishes it in the index with one
+//! compare-and-swap. So nobody ever sees, or waits for, half a key; and as slots of the index are
+//! never emptied, two writers of one key meet at the same slot, where only one can win.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// Entries beyond the size, for writers that hold one while they race for the same key.
+const SPARE: usize = 64;
+
+/// The dimensions of a table.
+#[derive(Clone, Copy)]
+pub struct Shape {
+    /// How many keys it takes. Writers that race for the last place may all get one.
+    pub size: usize,
+    pub key_words: usize,
+    pub counters: usize,
+}
+
+impl Shape {
+    fn entries(self) -> usize {
+        self.size + SPARE
+    }
+
+    /// At least half stay empty, so that every search ends soon.
+    fn slots(self) -> usize {
+        (2 * self.entries()).next_power_of_two()
+    }
+
+    pub fn bytes(self) -> usize {
+        self.slots() * 4 + self.entries() * (4 + self.key_words * 4 + self.counters * 8)
+    }
+}
+
+pub struct Table {
+    shape: Shape,
+    /// Keeps outsiders, whose text may be the keys, from choosing ones that collide.
+    seed: u64,
+    /// An entry's number plus one, or zero.
+    index: Box<[AtomicU32]>,
+    keys: Box<[AtomicU32]>,
+    counters: Box<[AtomicU64]>,
+    /// The list of unused entries: a count of changes (against ABA) over the first one's number.
+    free: AtomicU64,
+    next_free: Box<[AtomicU32]>,
+    published: AtomicU32,
+    dropped: AtomicU64,
+}
+
+impl Table {
+    /// `None` if the memory is not to be had.
+    pub fn new(shape: Shape) -> Option<Self> {
+        use std::hash::{BuildHasher, RandomState};
+        Some(Self {
+            shape,
+            seed: RandomState::new().hash_one(0),
+            index: filled(shape.slots(), |_| AtomicU32::new(0))?,
+            keys: filled(shape.entries() * shape.key_words, |_| AtomicU32::new(0))?,
+            counters: filled(shape.entries() * shape.counters, |_| AtomicU64::new(0))?,
+            free: AtomicU64::new(0),
+            next_free: filled(shape.entries(), |entry| AtomicU32::new(entry as u32 + 1))?,
+            published: AtomicU32::new(0),
+            dropped: AtomicU64::new(0),
+        })
+    }
+
+    /// The counters of `key`, or `None`, counted as a drop, if it is new and there is no room.
+    /// No key may be the beginning of another.
+    #[inline]
+    pub fn counters_of(&self, key: &[u32]) -> Option<&[AtomicU64]> {
+        let start = key.iter().fold(self.seed, |hash, &word| {
+            let product = u128::from(hash ^ u64::from(word)) * 0x9e37_79b9_7f4a_7c15;
+            product as u64 ^ (product >> 64) as u64
+        }) as usize;
+        for probe in 0..self.index.len() {
+            let slot = self.index.get(start.wrapping_add(probe) & (self.index.len() - 1))?;
+            let Some(entry) = slot.load(Acquire).checked_sub(1).or_else(|| self.fill(slot, key))
+            else {
+                break;
+            };
+            if self.key(entry).iter().zip(key).all(|(own, &word)| own.load(Relaxed) == word) {
+                return Some(self.counters(entry));
+            }
+        }
+        self.dropped.fetch_add(1, Relaxed);
+        None
+    }
+
+    /// Offers `key` to an empty slot, and gives the entry that is there afterwards.
+    #[cold]
+    fn fill(&self, slot: &AtomicU32, key: &[u32]) -> Option<u32> {
+        let has_room = (self.published.load(Acquire) as usize) < self.shape.size;
+        if let Some(entry) = has_room.then(|| self.take_free()).flatten() {
+            self.key(entry).iter().zip(key).for_each(|(own, &word)| own.store(word, Relaxed));
+            match slot.compare_exchange(0, entry + 1, Release, Relaxed) {
+                Ok(_) => drop(self.published.fetch_add(1, Release)),
+                Err(_) => self.give_back(entry),
+            }
+        }
+        // Even without room: the key that took the last place may be this very one.
+        slot.load(Acquire).checked_sub(1)
+    }
+
+    fn take_free(&self) -> Option<u32> {
+        let without_first = |list: u64| {
+            Some(relinked(list, self.next_free.get(list as u32 as usize)?.load(Relaxed)))
+        };
+        self.free.fetch_update(AcqRel, Acquire, without_first).ok().map(|list| list as u32)
+    }
+
+    fn give_back(&self, entry: u32) {
+        let _ = self.free.fetch_update(AcqRel, Acquire, |list| {
+            self.next_free.get(entry as usize)?.store(list as u32, Relaxed);
+            Some(relinked(list, entry))
+        });
+    }
+
+    #[inline]
+    fn key(&self, entry: u32) -> &[AtomicU32] {
+        part(&self.keys, entry, self.shape.key_words)
+    }
+
+    #[inline]
+    fn counters(&self, entry: u32) -> &[AtomicU64] {
+        part(&self.counters, entry, self.shape.counters)
+    }
+
+    /// Each key, followed by words that mean nothing, with its counters.
+    pub fn entries(&self) -> impl Iterator<Item = (&[AtomicU32], &[AtomicU64])> {
+        let entries = self.index.iter().filter_map(|slot| slot.load(Acquire).checked_sub(1));
+        entries.map(|entry| (self.key(entry), self.counters(entry)))
+    }
+
+    pub fn dropped(&self) -> u64 {
+        self.dropped.load(Relaxed)
+    }
+}
+
+fn relinked(list: u64, first: u32) -> u64 {
+    ((list >> 32) + 1) << 32 | u64::from(first)
+}
+
+#[inline]
+fn part<T>(all: &[T], entry: u32, each: usize) -> &[T] {
+    all.get(entry as usize * each..(entry as usize + 1) * each).unwrap_or_default()
+}
+
+fn filled<T>(len: usize, make: impl Fn(usize) -> T) -> Option<Box<[T]>> {
+    let mut items = Vec::new();
+    items.try_reserve_exact(len).ok()?;
+    items.extend((0..len).map(make));
+    Some(items.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+    use std::sync::Barrier;
+
+    use super::*;
+
+    const THREADS: u64 = 4;
+
+    /// Has every thread count each key once, all in the same order, so that they race.
+    fn race(size: usize, keys: u32) -> (BTreeMap<u32, u64>, u64) {
+        let table = Table::new(Shape { size, key_words: 2, counters: 1 }).unwrap();
+        let start = Barrier::new(THREADS as usize);
+        std::thread::scope(|scope| {
+            for _ in 0..THREADS {
+                scope.spawn(|| {
+                    start.wait();
+                    for counters in (0..keys).filter_map(|key| table.counters_of(&[key, !key])) {
+                        counters[0].fetch_add(1, Relaxed);
+                    }
+                });
+            }
+        });
+        let mut counts = BTreeMap::new();
+        for (key, counters) in table.entries() {
+            assert_eq!(key[0].load(Relaxed), !key[1].load(Relaxed), "a torn key");
+            let earlier = counts.insert(key[0].load(Relaxed), counters[0].load(Relaxed));
+            assert_eq!(earlier, None, "a key is there twice");
+        }
+        (counts, table.dropped())
+    }
+
+    #[test]
+    fn racing_writers_fill_a_table_to_its_size_without_a_drop() {
+        for _ in 0..10 {
+            let (counts, dropped) = race(16384, 16384);
+            assert_eq!((counts.len(), dropped), (16384, 0));
+            assert!(counts.values().all(|&count| count == THREADS));
+        }
+    }
+
+    #[test]
+    fn what_a_full_table_turns_away_is_counted() {
+        let (counts, dropped) = race(128, 5000);
+        assert!((128..128 + THREADS as usize).contains(&counts.len()));
+        assert_eq!(counts.values().sum::<u64>() + dropped, THREADS * 5000);
+    }
+
+    #[test]
+    fn a_writer_that_stops_while_it_holds_an_entry_holds_nobody_up() {
+        let table = Table::new(Shape { size: 2, key_words: 1, counters: 1 }).unwrap();
+        let held = table.take_free().unwrap();
+        assert!(table.counters_of(&[1]).is_some());
+        table.give_back(held);
+        assert!(table.counters_of(&[2]).is_some() && table.counters_of(&[3]).is_none());
+        assert_eq!((table.entries().count(), table.dropped()), (2, 1));
+    }
+}
