@@ -1,6 +1,7 @@
 //! Records as users read them. A new format is one module and one row of [`FORMATS`].
 
 pub mod escape;
+pub mod hist;
 mod line;
 mod payload;
 pub mod text;

@@ -1,0 +1,99 @@
+//! The `hist` file: each histogram as a table, with its totals.
+
+use std::fmt::{self, Write};
+
+use super::{escape, value};
+use crate::event::hist::{self, Column, Histogram, Modifier, Sum};
+use crate::stack::symbols;
+use crate::thread::names;
+use crate::value::{Kind, Value};
+
+pub fn all<'a>(histograms: impl IntoIterator<Item = &'a Histogram>) -> String {
+    let mut out = String::new();
+    for histogram in histograms {
+        out.push_str(if out.is_empty() { "" } else { "\n\n" });
+        // Writing to a string cannot fail.
+        let _ = one(histogram, &mut out);
+    }
+    out
+}
+
+fn one(histogram: &Histogram, out: &mut String) -> fmt::Result {
+    out.push_str("# event histogram\n#\n# trigger info: ");
+    escape::text(&histogram.to_string(), out)?;
+    out.push_str("\n#\n\n");
+    let rows = histogram.rows();
+    for row in &rows {
+        for (index, (column, value)) in histogram.spec.keys.iter().zip(row.keys()).enumerate() {
+            write!(out, "{} {}:", if index == 0 { '{' } else { ',' }, column.name)?;
+            key(column, value, out)?;
+        }
+        out.push_str(if out.ends_with('\n') { "}" } else { " }" });
+        write!(out, " hitcount: {:10}", row.hits)?;
+        for (column, sum) in histogram.spec.values.iter().zip(&row.sums) {
+            write!(out, "  {}: ", column.name)?;
+            match (*sum, column.modifier) {
+                (Sum::Whole(sum), Some(Modifier::Hex)) => write!(out, "{:10x}", sum as u64),
+                (Sum::Whole(sum), _) => write!(out, "{sum:10}"),
+                (Sum::Real(sum), _) => write!(out, "{sum:10?}"),
+            }?;
+        }
+        out.push('\n');
+    }
+    let hits: u64 = rows.iter().map(|row| row.hits).sum();
+    writeln!(out, "\nTotals:\n    Hits: {hits}\n    Entries: {}", rows.len())?;
+    writeln!(out, "    Dropped: {}", histogram.dropped())
+}
+
+fn key(column: &Column, key: Value<'_>, out: &mut String) -> fmt::Result {
+    let mut text = String::new();
+    match key {
+        Value::Unsigned(number) => whole(column.modifier, number.into(), out),
+        Value::Signed(number) => whole(column.modifier, number.into(), out),
+        Value::Bytes(stack) if column.operand.is_none() => self::stack(stack, out),
+        // A thread's name is bytes that are meant as text.
+        Value::Bytes(name) if column.kind == Kind::Str => {
+            escape::bytes(name, &mut text)?;
+            write!(out, " {text:50}")
+        }
+        Value::F32(_) | Value::F64(_) | Value::Bool(_) | Value::Char(_) => {
+            value::bare(key, &mut text)?;
+            write!(out, " {text:>10}")
+        }
+        _ => {
+            value::bare(key, &mut text)?;
+            write!(out, " {text:50}")
+        }
+    }
+}
+
+fn whole(modifier: Option<Modifier>, number: i128, out: &mut String) -> fmt::Result {
+    match modifier {
+        None => write!(out, " {number:10}"),
+        Some(Modifier::Hex) => write!(out, " {:x}", number as u64),
+        Some(Modifier::Log2) if number < 0 => write!(out, " ~ -2^{:<2}", !number),
+        Some(Modifier::Log2) => write!(out, " ~ 2^{number:<2}"),
+        Some(Modifier::Buckets(width)) => {
+            let start = number * i128::from(width);
+            write!(out, " ~ {start}-{}", start + i128::from(width - 1))
+        }
+        Some(Modifier::Execname) => {
+            let (name, mut text) = (names::of(number as u32), String::new());
+            escape::bytes(name.as_ref().map_or(b"<...>", |name| name.as_bytes()), &mut text)?;
+            write!(out, " {text:16}[{number:10}]")
+        }
+    }
+}
+
+fn stack(key: &[u8], out: &mut String) -> fmt::Result {
+    out.push('\n');
+    for symbol in symbols::callers(hist::addresses(key)) {
+        out.push_str("         ");
+        escape::text(&symbol.name, out)?;
+        if let Some(size) = symbol.size {
+            write!(out, "+{:#x}/{size:#x}", symbol.offset)?;
+        }
+        out.push('\n');
+    }
+    Ok(())
+}
