@@ -95,10 +95,20 @@ pub struct Merge {
 impl Merge {
     /// The position before the oldest record.
     pub fn new(records: &Records) -> Self {
+        Self::among(records, |_| true)
+    }
+
+    /// As [`new`](Self::new), but it passes by the records of all other CPUs.
+    pub fn of_cpu(records: &Records, cpu: usize) -> Self {
+        Self::among(records, |of| of == cpu)
+    }
+
+    fn among(records: &Records, wants: impl Fn(usize) -> bool) -> Self {
         let runs = records.runs.iter();
         let rings: Vec<_> = runs.map(|run| Lookahead::new(run.start, &run.words)).collect();
         let key = |(index, ring): (usize, &Lookahead)| Some((ring.next?.time, index));
-        let keys: Vec<_> = rings.iter().enumerate().filter_map(key).collect();
+        let wanted = rings.iter().enumerate().filter(|&(index, _)| wants(records.runs[index].cpu));
+        let keys: Vec<_> = wanted.filter_map(key).collect();
         let len = keys.len();
         Self { rings, queue: Queue::new(keys, len), last: None }
     }

@@ -1,9 +1,13 @@
 //! Records as users read them. A new format is one module and one row of [`FORMATS`].
 
+pub mod dat;
 pub mod escape;
+mod folded;
 pub mod hist;
+mod json;
 mod line;
 mod payload;
+mod slices;
 pub mod text;
 pub mod value;
 
@@ -55,9 +59,29 @@ pub struct Format {
     pub open: fn(Source) -> Result<Box<dyn Document>>,
 }
 
-pub static FORMATS: &[Format] = &[Format {
-    suffix: "",
-    content_type: PLAIN_TEXT,
-    help: "The records as text, in the current tracer's layout.",
-    open: text::open,
-}];
+pub static FORMATS: &[Format] = &[
+    Format {
+        suffix: "",
+        content_type: PLAIN_TEXT,
+        help: "The records as text, in the current tracer's layout.",
+        open: text::open,
+    },
+    Format {
+        suffix: ".json",
+        content_type: "application/json",
+        help: "The records as trace-event JSON, for Perfetto and speedscope.",
+        open: json::open,
+    },
+    Format {
+        suffix: ".dat",
+        content_type: dat::CONTENT_TYPE,
+        help: "The records as a file for `trace-cmd report` and KernelShark.",
+        open: dat::open,
+    },
+    Format {
+        suffix: ".folded",
+        content_type: PLAIN_TEXT,
+        help: "A graph's stacks with their self time in nanoseconds, for flame graphs.",
+        open: folded::open,
+    },
+];
