@@ -1,0 +1,90 @@
+//! The way to the SDK from the user's crate, and the statics that every macro registers there.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::{Parse, ParseStream};
+use syn::{LitStr, Path, parse_quote};
+
+/// The SDK's path. As tokens, it is the module that holds what macros call.
+#[derive(Clone)]
+pub struct Sdk(pub Path);
+
+impl Default for Sdk {
+    fn default() -> Self {
+        Self(parse_quote!(::ftrace_sdk))
+    }
+}
+
+impl Parse for Sdk {
+    /// A path, bare or in quotes.
+    fn parse(input: ParseStream) -> syn::Result<Self> {
+        match input.parse::<Option<LitStr>>()? {
+            Some(quoted) => quoted.parse_with(Path::parse_mod_style).map(Self),
+            None => Path::parse_mod_style(input).map(Self),
+        }
+    }
+}
+
+impl ToTokens for Sdk {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let path = &self.0;
+        tokens.extend(quote!(#path::__private));
+    }
+}
+
+/// What a site says of itself.
+pub struct Site<'a> {
+    pub name: Option<&'a LitStr>,
+    /// Gives the file and the line.
+    pub place: Span,
+    pub args: Vec<String>,
+    pub has_retval: bool,
+    pub is_async: bool,
+}
+
+impl Sdk {
+    /// An expression: a reference to a new static that the linker gathers into `slice`.
+    pub fn linked(&self, slice: TokenStream, ty: TokenStream, value: TokenStream) -> TokenStream {
+        quote!({
+            #[#self::linkme::distributed_slice(#self::#slice)]
+            #[linkme(crate = #self::linkme)]
+            static __FTRACE: #self::#ty = #value;
+            &__FTRACE
+        })
+    }
+
+    /// An expression: a reference to a new site.
+    pub fn site(&self, Site { name, place, args, has_retval, is_async }: Site) -> TokenStream {
+        let (item, name) = match name {
+            Some(name) => (None, quote!(Given(#name))),
+            None => (Some(nested_item()), quote!(Nested(__ftrace_item))),
+        };
+        let place = quote_spanned!(place=> file: ::core::file!(), line: ::core::line!());
+        let value = quote!(#self::Site::new(#self::Info {
+            name: #self::Name::#name,
+            module: ::core::module_path!(),
+            #place,
+            address: 0,
+            args: &[#(#args),*],
+            has_retval: #has_retval,
+            is_async: #is_async,
+        }));
+        let site = self.linked(quote!(SITES), quote!(Site), value);
+        quote!({ #item #site })
+    }
+}
+
+/// The function `__ftrace_item`, which gives its own path, and so that of the function around it.
+pub fn nested_item() -> TokenStream {
+    quote! {
+        fn __ftrace_item() -> &'static ::core::primitive::str {
+            ::core::any::type_name_of_val(&__ftrace_item)
+        }
+    }
+}
+
+/// A variable that the user's code cannot see. The prefix keeps it clear of their constants,
+/// which hygiene does not hide.
+pub fn local(name: impl std::fmt::Display) -> Ident {
+    Ident::new(&format!("__ftrace_{name}"), Span::mixed_site())
+}

@@ -1,0 +1,90 @@
+//! `#[traced]`.
+//!
+//! On an impl block, a trait or a module, it only hands an attribute down to each member. That
+//! one comes last, so a member's own `#[traced]` runs first, under whatever name or `cfg_attr`,
+//! and takes it away.
+
+mod function;
+mod moved;
+mod options;
+
+use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
+use syn::{Attribute, Error, ImplItem, Item, TraitItem, TraitItemFn, parse_quote};
+
+use crate::sdk::Sdk;
+use options::Options;
+
+pub fn expand(options: TokenStream, tokens: TokenStream) -> syn::Result<TokenStream> {
+    let mut options = Options::parse(options)?;
+    let mut item: Item = syn::parse2(tokens.clone())?;
+    let handed_down = attributes(&mut item).map(take_handed_down).transpose()?.flatten();
+    if options.skip {
+        return Ok(item.into_token_stream());
+    }
+    let sdk = options.sdk.take().or(handed_down).unwrap_or_default();
+    if let Item::Fn(function) = &mut item {
+        function::trace(function, &options, &sdk)?;
+        return Ok(item.into_token_stream());
+    }
+    let Some(members) = members(&mut item) else {
+        let message = match syn::parse2::<TraitItemFn>(tokens) {
+            Ok(_) => "a function without a body cannot be traced; trace its implementations",
+            Err(_) => "`#[traced]` goes on a function, an impl block, a trait or an inline module",
+        };
+        return Err(Error::new(Span::call_site(), message));
+    };
+    options.refuse_function_options("describes one function; put it on that function")?;
+    let path = &sdk.0;
+    for attributes in members {
+        attributes.push(parse_quote!(#[#sdk::traced(crate = #path)]));
+    }
+    Ok(item.into_token_stream())
+}
+
+/// The attributes of an item that is of a kind that can be traced.
+fn attributes(item: &mut Item) -> Option<&mut Vec<Attribute>> {
+    match item {
+        Item::Fn(item) => Some(&mut item.attrs),
+        Item::Impl(item) => Some(&mut item.attrs),
+        Item::Trait(item) => Some(&mut item.attrs),
+        Item::Mod(item) if item.content.is_some() => Some(&mut item.attrs),
+        _ => None,
+    }
+}
+
+/// The attributes of each member that can be traced, if `item` has members.
+fn members(item: &mut Item) -> Option<Vec<&mut Vec<Attribute>>> {
+    let can_trace = |attrs: &[Attribute], sig: &_| function::check(attrs, sig).is_ok();
+    Some(match item {
+        Item::Impl(item) => (item.items.iter_mut())
+            .filter_map(|member| match member {
+                ImplItem::Fn(f) if can_trace(&f.attrs, &f.sig) => Some(&mut f.attrs),
+                _ => None,
+            })
+            .collect(),
+        Item::Trait(item) => (item.items.iter_mut())
+            .filter_map(|member| match member {
+                TraitItem::Fn(f) if f.default.is_some() && can_trace(&f.attrs, &f.sig) => {
+                    Some(&mut f.attrs)
+                }
+                _ => None,
+            })
+            .collect(),
+        Item::Mod(item) => (item.content.as_mut()?.1.iter_mut())
+            .filter(|member| !matches!(member, Item::Fn(f) if !can_trace(&f.attrs, &f.sig)))
+            .filter_map(attributes)
+            .collect(),
+        _ => return None,
+    })
+}
+
+/// Removes the attribute that the item around this one handed down, and gives its SDK.
+fn take_handed_down(attributes: &mut Vec<Attribute>) -> syn::Result<Option<Sdk>> {
+    let is_ours = |attribute: &Attribute| {
+        let path = attribute.path().segments.iter().rev().take(2);
+        path.map(|segment| &segment.ident).eq(["traced", "__private"].iter())
+    };
+    let Some(index) = attributes.iter().position(is_ours) else { return Ok(None) };
+    Ok(Options::parse(attributes.remove(index).meta.require_list()?.tokens.clone())?.sdk)
+}

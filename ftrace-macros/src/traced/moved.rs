@@ -1,0 +1,133 @@
+//! A function's body as the body of an `async move` block or a `move` closure.
+//!
+//! Left to itself, such a block takes only what it uses, and drops that in an order of its own.
+//! One without `move` does the same to what it consumes, and borrows the rest, which costs a
+//! future its `Send` unless they are `Sync`. So every parameter is moved in and bound again, in
+//! order, as the compiler does for an `async fn`.
+
+use proc_macro2::{Ident, TokenStream};
+use quote::{ToTokens, quote};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Block, FnArg, Meta, Pat, PatIdent, PatType, ReturnType, Signature, Type, parse_quote};
+
+use super::options::Options;
+use crate::sdk::local;
+
+pub struct Moved {
+    /// The variables that `args` reads, but for any that an attribute might configure away.
+    pub captured: Vec<Ident>,
+    /// With its braces.
+    pub body: TokenStream,
+}
+
+impl Moved {
+    /// Leaves the parameters of `signature` as plain as the new body needs them.
+    pub fn new(signature: &mut Signature, block: &Block, options: &Options) -> Self {
+        let mut captured = Vec::new();
+        let parameters = signature.inputs.iter_mut().enumerate();
+        let bindings: TokenStream = parameters
+            .map(|(index, parameter)| match parameter {
+                // It cannot be bound again. As a capture it is dropped last, which is its turn.
+                FnArg::Receiver(syn::Receiver { self_token, .. }) => quote!(let _ = &#self_token;),
+                FnArg::Typed(parameter) => bind_again(parameter, index, options, &mut captured),
+            })
+            .collect();
+
+        let mut block = block.clone();
+        if block.stmts.len() == 1 {
+            // Keeps `unused_braces` quiet. The braces must stay the user's, for their edition
+            // decides when temporaries are dropped.
+            block.stmts.insert(0, parse_quote! { const _: () = (); });
+        }
+        let (output, result) = (output(signature), local("result"));
+        // The first `return` fixes the type, so that those of the user coerce to it.
+        let body = quote!({
+            #bindings
+            if let ::core::option::Option::Some(#result) = ::core::option::Option::None::<#output> {
+                #[allow(unreachable_code)]
+                return #result;
+            }
+            let #result: #output = #block;
+            #[allow(unreachable_code)]
+            #result
+        });
+        Self { captured, body }
+    }
+}
+
+fn bind_again(
+    parameter: &mut PatType,
+    index: usize,
+    options: &Options,
+    captured: &mut Vec<Ident>,
+) -> TokenStream {
+    // The lint may now fire on either binding, so neither can expect it.
+    for attribute in &mut parameter.attrs {
+        match &mut attribute.meta {
+            Meta::List(list) if list.path.is_ident("expect") => list.path = parse_quote!(allow),
+            _ => {}
+        }
+    }
+    let attributes = &parameter.attrs;
+    let attributes = quote!(#(#attributes)*);
+    let mut plain = (*parameter.pat).clone();
+    let mut variables = Variables::default();
+    variables.visit_pat_mut(&mut plain);
+
+    let is_variable = matches!(plain, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
+    if !is_variable && !variables.0.iter().any(|(_, name)| options.mentions(name)) {
+        // The whole value moves, so that the parts that the pattern leaves out keep their turn.
+        let whole = local(format_args!("arg{index}"));
+        let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#whole));
+        return quote! {
+            #attributes #[allow(unused_mut)] let mut #whole = #whole;
+            #attributes let #pattern = #whole;
+        };
+    }
+    *parameter.pat = plain;
+    let mut statements = TokenStream::new();
+    for (mutability, name) in variables.0 {
+        statements.extend(quote!(#attributes let #mutability #name = #name;));
+        if options.mentions(&name) {
+            statements.extend(quote!(#attributes let _ = &#name;));
+            captured.extend(attributes.is_empty().then_some(name));
+        }
+    }
+    statements
+}
+
+/// The variables of a pattern, with the `mut` that is taken from each.
+#[derive(Default)]
+struct Variables(Vec<(Option<syn::token::Mut>, Ident)>);
+
+impl VisitMut for Variables {
+    fn visit_pat_ident_mut(&mut self, pattern: &mut PatIdent) {
+        let mutability = pattern.mutability.take_if(|_| pattern.by_ref.is_none());
+        self.0.push((mutability, pattern.ident.clone()));
+        visit_mut::visit_pat_ident_mut(self, pattern);
+    }
+}
+
+/// The return type as a `let` can have it.
+fn output(signature: &Signature) -> TokenStream {
+    let ReturnType::Type(_, ty) = &signature.output else { return quote!(()) };
+    let mut ty = (**ty).clone();
+    match ty {
+        Type::Never(_) => ty = parse_quote!(_),
+        _ => InferOpaque.visit_type_mut(&mut ty),
+    }
+    ty.into_token_stream()
+}
+
+/// Puts `_` for each `impl Trait`.
+struct InferOpaque;
+
+impl VisitMut for InferOpaque {
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        match ty {
+            Type::ImplTrait(_) => *ty = parse_quote!(_),
+            Type::Paren(inner) if matches!(*inner.elem, Type::ImplTrait(_)) => *ty = parse_quote!(_),
+            _ => visit_mut::visit_type_mut(self, ty),
+        }
+    }
+}

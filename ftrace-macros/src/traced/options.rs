@@ -1,0 +1,125 @@
+//! What stands between the parentheses of `#[traced(..)]`.
+
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
+use quote::ToTokens;
+use syn::ext::IdentExt;
+use syn::parse::{Parse, ParseStream, Parser};
+use syn::{Error, Expr, LitStr, Member, Token, parenthesized};
+
+use crate::names;
+use crate::sdk::Sdk;
+
+const MAX_ARGS: usize = 16;
+
+#[derive(Default)]
+pub struct Options {
+    pub name: Option<LitStr>,
+    pub args: Vec<Arg>,
+    pub ret: Option<Span>,
+    pub skip: bool,
+    pub sdk: Option<Sdk>,
+    /// The options as they were written.
+    keys: Vec<Ident>,
+}
+
+/// One captured value.
+pub struct Arg {
+    pub name: Ident,
+    pub value: Expr,
+}
+
+impl Options {
+    pub fn parse(tokens: TokenStream) -> syn::Result<Self> {
+        let mut options = Self::default();
+        let parser = syn::meta::parser(|meta| {
+            let key = meta.path.require_ident()?;
+            if options.keys.contains(key) {
+                return Err(meta.error(format!("`{key}` is given twice")));
+            }
+            options.keys.push(key.clone());
+            match key.to_string().as_str() {
+                "name" => names::check_site(options.name.insert(meta.value()?.parse()?))?,
+                "args" => options.args = parse_args(meta.input)?,
+                "ret" => options.ret = Some(key.span()),
+                "skip" => options.skip = true,
+                "crate" => options.sdk = Some(meta.value()?.parse()?),
+                _ => {
+                    return Err(meta.error(
+                        "unknown option; there are `name = \"..\"`, `args(..)`, `ret`, `skip` \
+                         and `crate = path`",
+                    ));
+                }
+            }
+            Ok(())
+        });
+        parser.parse2(tokens)?;
+        if options.skip {
+            options.refuse_function_options("has no effect beside `skip`; remove one of them")?;
+        }
+        Ok(options)
+    }
+
+    /// Fails if there is an option that describes one traced function.
+    pub fn refuse_function_options(&self, why: &str) -> syn::Result<()> {
+        match self.keys.iter().find(|&key| key != "skip" && key != "crate") {
+            Some(key) => Err(Error::new(key.span(), format!("`{key}` {why}"))),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a captured value may read `variable`.
+    pub fn mentions(&self, variable: &Ident) -> bool {
+        self.args.iter().any(|arg| has_ident(arg.value.to_token_stream(), variable))
+    }
+}
+
+fn has_ident(tokens: TokenStream, wanted: &Ident) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident.unraw() == wanted.unraw(),
+        TokenTree::Group(group) => has_ident(group.stream(), wanted),
+        _ => false,
+    })
+}
+
+fn parse_args(input: ParseStream) -> syn::Result<Vec<Arg>> {
+    let list;
+    parenthesized!(list in input);
+    let mut args: Vec<Arg> = Vec::new();
+    for arg in list.parse_terminated(Arg::parse, Token![,])? {
+        let name = &arg.name;
+        if args.iter().any(|earlier| earlier.name == *name) {
+            let message = format!("two values are named `{name}`; rename one: `other = ..`");
+            return Err(Error::new(name.span(), message));
+        }
+        if args.len() == MAX_ARGS {
+            return Err(Error::new(name.span(), format!("at most {MAX_ARGS} values fit a call")));
+        }
+        args.push(arg);
+    }
+    Ok(args)
+}
+
+impl Parse for Arg {
+    fn parse(input: ParseStream) -> syn::Result<Self> {
+        if input.peek(Ident::peek_any) && input.peek2(Token![=]) && !input.peek2(Token![==]) {
+            let name = Ident::parse_any(input)?.unraw();
+            input.parse::<Token![=]>()?;
+            return Ok(Self { name, value: input.parse()? });
+        }
+        let value = input.parse()?;
+        match own_name(&value) {
+            Some(name) => Ok(Self { name: name.unraw(), value }),
+            None => Err(Error::new_spanned(value, "this value needs a name: `name = ..`")),
+        }
+    }
+}
+
+/// A variable or a field names itself.
+fn own_name(value: &Expr) -> Option<&Ident> {
+    match value {
+        Expr::Path(path) => path.path.get_ident(),
+        Expr::Field(syn::ExprField { member: Member::Named(name), .. }) => Some(name),
+        Expr::Group(group) => own_name(&group.expr),
+        _ => None,
+    }
+}
