@@ -21,7 +21,9 @@ const MAX_VALUES: usize = 32;
 pub fn expand(input: Input) -> syn::Result<TokenStream> {
     let (sdk, written) = (&input.sdk, &input.written);
     if OFF {
-        return Ok(quote!(if false { let _ = ::core::format_args!(#written); }));
+        return Ok(quote!(if false {
+            let _ = ::core::format_args!(#written);
+        }));
     }
     // What is not understood here, such as a `concat!` or a mistake, is the compiler's to handle.
     Ok(by_value(&input).unwrap_or_else(|| {
@@ -39,7 +41,9 @@ fn by_value(input: &Input) -> Option<TokenStream> {
     for piece in format::parse(&arguments.format.value())? {
         match piece {
             Piece::Text(text) => message.format += &text,
-            Piece::Placeholder(it) => stores.extend(message.add(&it, &mut arguments, &input.sdk)?),
+            Piece::Placeholder(it) => {
+                stores.extend(message.add(&it, &mut arguments, &input.sdk)?)
+            }
         }
     }
     (message.reads.len() <= MAX_VALUES).then(|| arguments.bind(message.record(&input.sdk, stores)))

@@ -126,7 +126,9 @@ impl VisitMut for InferOpaque {
     fn visit_type_mut(&mut self, ty: &mut Type) {
         match ty {
             Type::ImplTrait(_) => *ty = parse_quote!(_),
-            Type::Paren(inner) if matches!(*inner.elem, Type::ImplTrait(_)) => *ty = parse_quote!(_),
+            Type::Paren(inner) if matches!(*inner.elem, Type::ImplTrait(_)) => {
+                *ty = parse_quote!(_)
+            }
             _ => visit_mut::visit_type_mut(self, ty),
         }
     }
