@@ -2,10 +2,12 @@
 
 #![allow(dead_code, unused_imports)]
 
+mod capture;
 mod clock;
 mod error;
 mod event;
 mod expr;
+mod macros;
 mod options;
 mod record;
 mod registry;
@@ -19,3 +21,5 @@ mod value;
 
 #[doc(hidden)]
 pub mod __private;
+
+pub use macros::{Event, traced};

@@ -28,7 +28,7 @@ pub fn expand(input: Input) -> syn::Result<TokenStream> {
     // What is not understood here, such as a `concat!` or a mistake, is the compiler's to handle.
     Ok(by_value(&input).unwrap_or_else(|| {
         let (text, encoder) = (local("text"), local("encoder"));
-        let message = Message { format: "{0}".to_owned(), reads: vec![quote!(Shown::next)] };
+        let message = Message { format: "{0}".to_owned(), reads: vec![quote!(next_shown)] };
         let record = message.record(sdk, quote!(#encoder.debug(&#text);));
         quote!(match ::core::format_args!(#written) { #text => #record })
     }))
@@ -89,7 +89,7 @@ impl Message {
         let value = arguments.variable(value)?;
         let now = format!("{{0:{now}{style}}}");
         let in_place = quote! {
-            #encoder.debug(&::core::format_args!(#now, *#value #(, #sdk::count(*#counts))*))
+            #encoder.debug(&::core::format_args!(#now, *#value #(, #sdk::count(#counts))*))
         };
         let probe = match *style {
             "p" => quote!(::core::option::Option::None),
@@ -98,9 +98,9 @@ impl Message {
         };
         let style = if *style == "p" { "" } else { style };
         self.format += &format!("{{{}:{later}{style}}}", self.reads.len());
-        self.reads.push(quote!(Shown::next));
+        self.reads.push(quote!(next_shown));
         Some(quote! {
-            #(#encoder.value(#sdk::FieldType::store(#counts));)*
+            #(#encoder.value(#sdk::FieldType::store(&#sdk::count(#counts)));)*
             match #probe {
                 ::core::option::Option::Some(#raw) => #encoder.value(#raw),
                 ::core::option::Option::None => #in_place,

@@ -1,6 +1,9 @@
 //! The places where `trace_printk!` is written.
 
+use std::sync::OnceLock;
+
 use super::Print;
+use crate::site::name;
 
 /// The messages that `trace_printk!` made, gathered by the linker. An index is an id.
 #[allow(unsafe_code)]
@@ -17,14 +20,11 @@ pub struct Message {
     pub print: Print,
 }
 
-static FUNCTIONS: std::sync::OnceLock<Vec<String>> = std::sync::OnceLock::new();
+static FUNCTIONS: OnceLock<Vec<String>> = OnceLock::new();
 
 /// Works out the functions' names, so that readers need not allocate. Runs once.
 pub fn name_linked() {
-    let name = |message: &Message| {
-        let item = (message.function)();
-        crate::site::name::clean(item.rsplit_once("::").map_or(item, |(function, _)| function))
-    };
+    let name = |message: &Message| name::clean(name::around((message.function)()));
     FUNCTIONS.get_or_init(|| MESSAGES.iter().map(name).collect());
 }
 

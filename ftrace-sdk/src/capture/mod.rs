@@ -1,0 +1,143 @@
+//! The program's values as [`Value`]s: which types are stored raw, and how they are read back.
+
+mod field;
+mod shown;
+
+use std::ops::Deref;
+
+pub use field::{FieldType, load};
+pub use shown::{count, next_count, next_shown};
+
+use crate::value::Value;
+
+/// A number or a string: a reader can format it from its raw value just as the program would.
+pub trait Scalar {
+    /// The raw value.
+    fn value(&self) -> Value<'_>;
+
+    /// The raw value for `{:x}` and its like, which show the bits at the type's own width.
+    #[inline(always)]
+    fn bits(&self) -> Value<'_> {
+        self.value()
+    }
+}
+
+macro_rules! integers {
+    ($($unsigned:ty, $signed:ty;)*) => {$(
+        impl Scalar for $unsigned {
+            #[inline(always)]
+            fn value(&self) -> Value<'_> {
+                Value::Unsigned(*self as u64)
+            }
+        }
+
+        impl Scalar for $signed {
+            #[inline(always)]
+            fn value(&self) -> Value<'_> {
+                Value::Signed(*self as i64)
+            }
+
+            #[inline(always)]
+            fn bits(&self) -> Value<'_> {
+                Value::Unsigned(self.cast_unsigned() as u64)
+            }
+        }
+    )*};
+}
+integers!(u8, i8; u16, i16; u32, i32; u64, i64; usize, isize;);
+
+macro_rules! scalars {
+    ($($ty:ty => |$it:ident| $value:expr;)*) => {$(
+        impl Scalar for $ty {
+            #[inline(always)]
+            fn value(&self) -> Value<'_> {
+                let $it = self;
+                $value
+            }
+        }
+    )*};
+}
+scalars! {
+    f32 => |it| Value::F32(*it);
+    f64 => |it| Value::F64(*it);
+    bool => |it| Value::Bool(*it);
+    char => |it| Value::Char(*it);
+    str => |it| Value::Str(it);
+    String => |it| Value::Str(it);
+    std::borrow::Cow<'_, str> => |it| Value::Str(it);
+}
+
+macro_rules! pointers {
+    ($($pointer:ty),*) => {$(
+        impl<T: Scalar + ?Sized> Scalar for $pointer {
+            #[inline(always)]
+            fn value(&self) -> Value<'_> {
+                T::value(self)
+            }
+
+            #[inline(always)]
+            fn bits(&self) -> Value<'_> {
+                T::bits(self)
+            }
+        }
+    )*};
+}
+pointers!(&T, &mut T, Box<T>, std::rc::Rc<T>, std::sync::Arc<T>);
+
+/// Asks whether a value can be stored raw. Each method exists only for the types that can; for
+/// others, method lookup goes on to [`Opaque`].
+pub struct Probe<'a, T: ?Sized>(pub &'a T);
+
+impl<'a, T: Scalar + ?Sized> Probe<'a, T> {
+    /// See [`Scalar::value`].
+    #[inline(always)]
+    pub fn scalar(&self) -> Option<Value<'a>> {
+        Some(self.0.value())
+    }
+
+    /// See [`Scalar::bits`].
+    #[inline(always)]
+    pub fn scalar_bits(&self) -> Option<Value<'a>> {
+        Some(self.0.bits())
+    }
+}
+
+impl<'a, T: FieldType<Class = field::Bytes> + ?Sized> Probe<'a, T> {
+    /// The value of a slice, array or vector of bytes.
+    #[inline(always)]
+    pub fn byte_slice(&self) -> Option<Value<'a>> {
+        Some(self.0.store())
+    }
+}
+
+impl<T: ?Sized> Deref for Probe<'_, T> {
+    type Target = Opaque;
+
+    #[inline(always)]
+    fn deref(&self) -> &Opaque {
+        &Opaque
+    }
+}
+
+/// The answers for a type that has to be formatted in place.
+pub struct Opaque;
+
+impl Opaque {
+    /// It is no number or string.
+    #[inline(always)]
+    pub fn scalar(&self) -> Option<Value<'static>> {
+        None
+    }
+
+    /// It is no number or string.
+    #[inline(always)]
+    pub fn scalar_bits(&self) -> Option<Value<'static>> {
+        None
+    }
+
+    /// It is no byte slice.
+    #[inline(always)]
+    pub fn byte_slice(&self) -> Option<Value<'static>> {
+        None
+    }
+}
