@@ -84,6 +84,16 @@ macro_rules! pointers {
 }
 pointers!(&T, &mut T, Box<T>, std::rc::Rc<T>, std::sync::Arc<T>);
 
+/// The forms of bytes that an argument commonly has.
+pub trait ByteSlice: FieldType {}
+impl ByteSlice for [u8] {}
+impl<const N: usize> ByteSlice for [u8; N] {}
+impl ByteSlice for Vec<u8> {}
+impl ByteSlice for std::borrow::Cow<'_, [u8]> {}
+impl<T: ByteSlice + ?Sized> ByteSlice for &T {}
+impl<T: ByteSlice + ?Sized> ByteSlice for &mut T {}
+impl<T: ByteSlice + ?Sized> ByteSlice for Box<T> {}
+
 /// Asks whether a value can be stored raw. Each method exists only for the types that can; for
 /// others, method lookup goes on to [`Opaque`].
 pub struct Probe<'a, T: ?Sized>(pub &'a T);
@@ -102,7 +112,7 @@ impl<'a, T: Scalar + ?Sized> Probe<'a, T> {
     }
 }
 
-impl<'a, T: FieldType<Class = field::Bytes> + ?Sized> Probe<'a, T> {
+impl<'a, T: ByteSlice + ?Sized> Probe<'a, T> {
     /// The value of a slice, array or vector of bytes.
     #[inline(always)]
     pub fn byte_slice(&self) -> Option<Value<'a>> {
