@@ -52,17 +52,22 @@ impl Attempt<'_> {
     /// `payload` is at most `MAX_RECORD` bytes.
     #[inline(always)]
     pub(crate) fn append(&self, time: u64, payload: &[u32]) -> Outcome {
-        if payload.len() < LONG as usize
-            && self.cursor.fits(1 + payload.len())
-            && self.ring.needs_no_mark(time)
-        {
-            let header = header(time, payload.len() as u32);
-            let outcome = self.commit(self.cursor, &[header], payload);
-            if outcome != Outcome::Blocked {
-                return outcome;
-            }
+        match self.append_plain(time, payload) {
+            Outcome::Blocked => self.append_with_marks(time, payload),
+            outcome => outcome,
         }
-        self.append_with_marks(time, payload)
+    }
+
+    /// The usual case: a short record that needs no mark, in the cursor's page.
+    #[inline(always)]
+    pub(crate) fn append_plain(&self, time: u64, payload: &[u32]) -> Outcome {
+        if payload.len() >= LONG as usize
+            || !self.cursor.fits(1 + payload.len())
+            || !self.ring.needs_no_mark(time)
+        {
+            return Outcome::Blocked;
+        }
+        self.commit(self.cursor, &[header(time, payload.len() as u32)], payload)
     }
 
     #[inline(always)]

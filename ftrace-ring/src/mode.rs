@@ -30,6 +30,7 @@ pub fn mode() -> Mode {
     static DECIDED: Once = Once::new();
     DECIDED.call_once(|| {
         Area::register();
+        os::tune_current_cpu();
         os::around_fork(pool::before_fork, pool::in_parent, pool::in_child);
     });
     Area::get().map_or(Mode::Atomic, |_| Mode::Rseq)

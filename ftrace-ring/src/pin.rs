@@ -11,7 +11,7 @@ const SPINS: usize = if cfg!(loom) { 0 } else { 32 };
 impl Slot {
     #[inline(always)]
     pub(crate) fn try_pin(&self) -> bool {
-        self.pin.compare_exchange(false, true, SeqCst, Relaxed).is_ok()
+        !self.pin.swap(true, SeqCst)
     }
 
     #[inline(always)]

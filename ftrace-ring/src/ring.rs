@@ -71,6 +71,8 @@ pub(crate) struct Ring {
     pub(crate) marked: AtomicU64,
     /// How far past `marked` a record needs no mark: zero while a drop waits to be marked.
     pub(crate) window: AtomicU64,
+    /// The address of `words`, for assembly: a slice has no fixed layout.
+    pub(crate) start: usize,
     pub(crate) words: &'static [AtomicU32],
     pub(crate) slots: &'static [Slot],
     /// The cursor at which no page was to be had. Smaller records must not slip in there.
@@ -96,6 +98,7 @@ impl Ring {
         let ring = Self {
             cursor: AtomicU64::new(Cursor::parked(count).0),
             pages: AtomicUsize::new(slots.len()),
+            start: words.as_ptr().expose_provenance(),
             words,
             slots,
             ..Self::default()

@@ -7,7 +7,7 @@ use crate::buffer::{OFF, SET};
 use crate::lane::Lane;
 use crate::page::{MAX_RECORD, header};
 use crate::rseq::Area;
-use crate::{Buffer, Refused, cpus, current_cpu};
+use crate::{Buffer, Refused, cpus, current_cpu, os};
 
 /// After this many aborts a write goes the portable way: under a debugger's single steps, a
 /// restartable sequence never ends.
@@ -20,15 +20,15 @@ pub(crate) const MAX_ABORTS: u32 = 8;
 #[derive(Clone, Copy, Debug)]
 pub struct Writer<'a> {
     buffer: &'a Buffer,
-    /// The bits of the live word that this writer takes from `instead`.
-    ignored: u8,
-    instead: u8,
+    /// In the low byte, bits of the live word to clear; in the high byte, bits to set. One field,
+    /// so that a writer is passed in registers.
+    overrides: u16,
 }
 
 impl<'a> Writer<'a> {
     #[inline(always)]
     pub(crate) fn new(buffer: &'a Buffer, ignored: u64, instead: u64) -> Self {
-        Self { buffer, ignored: ignored as u8, instead: instead as u8 }
+        Self { buffer, overrides: u16::from_le_bytes([ignored as u8, instead as u8]) }
     }
 
     /// Writes the words that `fill` makes from the record's time, and returns that time.
@@ -38,10 +38,27 @@ impl<'a> Writer<'a> {
         clock: impl Fn() -> u64,
         fill: impl Fn(u64) -> [u32; N],
     ) -> Result<u64, Refused> {
-        match self.try_write_fixed(&clock, &fill) {
+        let plain = match Area::get() {
+            Some(_) => self.try_write_fixed(&clock, &fill),
+            None => self.try_portable(&clock, &fill),
+        };
+        match plain {
             Some(time) => Ok(time),
             None => self.write_on(place, clock, fill),
         }
+    }
+
+    #[inline(always)]
+    fn try_portable<const N: usize>(
+        self,
+        clock: impl Fn() -> u64,
+        fill: impl Fn(u64) -> [u32; N],
+    ) -> Option<u64> {
+        let (lane, attempt) = self.begin(os::current_cpu(), Method::Portable)?;
+        let time = clock();
+        let written =
+            lane.holds(attempt.ring) && attempt.append_plain(time, &fill(time)) == Outcome::Written;
+        written.then_some(time)
     }
 
     /// One attempt by restartable sequence, with no function call in it. After `None`, nothing is
@@ -66,7 +83,7 @@ impl<'a> Writer<'a> {
         let payload = fill(time);
         let word = |index: usize| payload.get(index).copied().unwrap_or(0);
         let words = [header(time, N as u32), word(0), word(1), word(2)];
-        area.commit_small(cpu, &attempt, words, 1 + N).then_some(time)
+        area.commit_small::<N>(cpu, &attempt, words).then_some(time)
     }
 
     /// Writes `words`, and returns the record's time. More than [`MAX_RECORD`] bytes are dropped.
@@ -112,7 +129,8 @@ impl<'a> Writer<'a> {
     fn begin(self, cpu: usize, method: Method) -> Option<(&'a Lane, Attempt<'a>)> {
         let live = &self.buffer.live;
         let seen = live.load(Acquire);
-        let state = seen & !u64::from(self.ignored) | u64::from(self.instead);
+        let [ignored, instead] = self.overrides.to_le_bytes().map(u64::from);
+        let state = seen & !ignored | instead;
         if state & OFF != 0 {
             return None;
         }

@@ -8,6 +8,10 @@ use super::unix::sysconf;
 
 #[inline]
 pub(crate) fn current_cpu() -> usize {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(cpu) = super::rdpid::current_cpu() {
+        return cpu;
+    }
     // SAFETY: the call takes no argument.
     usize::try_from(unsafe { libc::sched_getcpu() }).unwrap_or(0)
 }

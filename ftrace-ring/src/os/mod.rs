@@ -5,6 +5,8 @@
 #[cfg(any(target_os = "linux", target_os = "android"))]
 mod linux;
 mod mapping;
+#[cfg(all(any(target_os = "linux", target_os = "android"), target_arch = "x86_64"))]
+mod rdpid;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
@@ -21,3 +23,9 @@ use windows as system;
 pub(crate) use system::around_fork;
 #[cfg(not(any(target_os = "linux", target_os = "android")))]
 pub(crate) use system::{available_memory, current_cpu, possible_cpus};
+
+/// Finds the quickest way to [`current_cpu`].
+pub(crate) fn tune_current_cpu() {
+    #[cfg(all(any(target_os = "linux", target_os = "android"), target_arch = "x86_64"))]
+    rdpid::use_if_it_matches(linux::current_cpu);
+}

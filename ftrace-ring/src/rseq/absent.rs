@@ -22,7 +22,7 @@ impl Area {
         match self {}
     }
 
-    pub(crate) fn commit_small(self, _: u32, _: &Attempt, _: [u32; 4], _: usize) -> bool {
+    pub(crate) fn commit_small<const N: usize>(self, _: u32, _: &Attempt, _: [u32; 4]) -> bool {
         match self {}
     }
 }

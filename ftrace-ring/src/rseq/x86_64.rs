@@ -12,10 +12,12 @@
 
 use std::arch::asm;
 use std::ffi::c_int;
+use std::mem::offset_of;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
 use crate::append::{Attempt, Outcome};
 use crate::page::{Cursor, join};
+use crate::ring::Ring;
 
 const MEMBARRIER_RSEQ: c_int = 1 << 7;
 const MEMBARRIER_REGISTER_RSEQ: c_int = 1 << 8;
@@ -85,18 +87,18 @@ impl Area {
         cpu
     }
 
-    /// Appends the first `len` of `words`, from registers. Four words must fit after the cursor.
+    /// Appends a header and `N` words from registers. All four of `words` are stored.
     #[inline(always)]
-    pub(crate) fn commit_small(
+    pub(crate) fn commit_small<const N: usize>(
         self,
         cpu: u32,
         attempt: &Attempt,
         words: [u32; 4],
-        len: usize,
     ) -> bool {
         if !attempt.cursor.fits(words.len()) {
             return false;
         }
+        const { assert!(offset_of!(Ring, cursor) == 0) };
         let failed: usize;
         // SAFETY: a ring's cursor is parked or inside its words, and there is room after it. While
         // the checks hold, this ring is this CPU's and nobody else can write there.
@@ -107,13 +109,15 @@ impl Area {
                 "jne 4f",
                 "cmp qword ptr [{live}], {seen}",
                 "jne 4f",
-                "cmp qword ptr [{cursor}], {from}",
+                "cmp qword ptr [{ring}], {from}",
                 "jne 4f",
                 "mov {seen:e}, {from:e}",
-                "mov qword ptr [{words} + {seen}], {low}",
-                "mov qword ptr [{words} + {seen} + 8], {high}",
-                "add {from}, {step}",
-                "mov qword ptr [{cursor}], {from}",
+                "add {seen}, qword ptr [{ring} + {start}]",
+                "mov qword ptr [{seen}], {low}",
+                "mov qword ptr [{seen} + 8], {high}",
+                "movabs {seen}, {step}",
+                "add {seen}, {from}",
+                "mov qword ptr [{ring}], {seen}",
                 "3: xor {tmp:e}, {tmp:e}",
                 signature!(),
                 "4: mov qword ptr fs:[{area} + 8], 0",
@@ -121,12 +125,12 @@ impl Area {
                 cpu = in(reg) cpu,
                 live = in(reg) attempt.live.as_ptr(),
                 seen = inout(reg) attempt.seen => _,
-                cursor = in(reg) attempt.ring.cursor.as_ptr(),
-                from = inout(reg) attempt.cursor.0 => _,
-                words = in(reg) attempt.ring.words.as_ptr(),
+                ring = in(reg) attempt.ring,
+                from = in(reg) attempt.cursor.0,
+                start = const offset_of!(Ring, start),
                 low = in(reg) join(words[0], words[1]),
                 high = in(reg) join(words[2], words[3]),
-                step = in(reg) Cursor::step(len),
+                step = const Cursor::step(1 + N),
                 tmp = out(reg) failed,
                 options(nostack),
             );

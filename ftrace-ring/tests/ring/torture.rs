@@ -103,7 +103,7 @@ impl Arena {
         // Half of them are only ever preempted. The others give the readers their turns.
         self.repeat(|round| {
             (0..100).for_each(|_| self.offer(writer));
-            if writer % 2 == 0 || round % 16 == 0 {
+            if writer.is_multiple_of(2) || round.is_multiple_of(16) {
                 thread::yield_now();
             }
         });
