@@ -5,20 +5,23 @@ use std::sync::atomic::Ordering::Acquire;
 use crate::buffer::GENERATION;
 use crate::decode::Decoder;
 use crate::lane::Lane;
-use crate::page::PAGE_WORDS;
+use crate::page::{PAGE_BYTES, PAGE_WORDS};
 use crate::read::View;
 use crate::records::Run;
-use crate::{Buffer, Error, Records, Side, pool};
+use crate::{Buffer, Error, Records, Side, os, pool};
 
 /// How often a copy starts over because writers or a snapshot got in its way. After that it
 /// settles for what it has, and counts what it missed.
 const RETRIES: usize = 4;
 
+/// From this many bytes on, a copy first asks whether the system has them.
+const LARGE: u64 = 16 << 20;
+
 impl Buffer {
     /// The unread records of one CPU or of all. Writers go on, and nothing is consumed.
     pub fn copy(&self, side: Side, cpu: Option<usize>) -> Result<Records, Error> {
         self.select(cpu)?;
-        let _readers = pool::lock();
+        let readers = pool::lock();
         let mut retries = 0..RETRIES;
         loop {
             let live = self.live.load(Acquire);
@@ -31,6 +34,7 @@ impl Buffer {
             if swapped && retries.next().is_some() {
                 continue;
             }
+            drop(readers);
             let mut records = Records::default();
             for (cpu, (view, words)) in copies {
                 let start = Decoder::new(view.progress);
@@ -71,6 +75,11 @@ fn copy_lane(lane: &Lane) -> Result<Option<(View<'static>, Vec<u32>)>, Error> {
 }
 
 fn grow(words: &mut Vec<u32>, pages: usize) -> Result<(), Error> {
+    // The allocator would promise the memory, and the program be killed for touching it.
+    let bytes = (pages * PAGE_BYTES) as u64;
+    if bytes >= LARGE && os::available_memory().is_some_and(|available| bytes > available) {
+        return Err(Error::OutOfMemory);
+    }
     words.try_reserve_exact(pages * PAGE_WORDS - words.len())?;
     // Not zeros, which the allocator could supply without touching the memory.
     words.resize(pages * PAGE_WORDS, u32::MAX);
