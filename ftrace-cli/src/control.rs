@@ -1,0 +1,50 @@
+//! `ftrace reset` and `ftrace snapshot`.
+
+use anyhow::{Context, Result};
+
+use crate::endpoint::{Endpoint, Target};
+use crate::show;
+
+#[derive(clap::Args)]
+pub struct Reset {
+    /// With -B, remove the instance
+    #[arg(short, long)]
+    delete: bool,
+}
+
+impl Reset {
+    pub fn run(&self, target: &Target) -> Result<()> {
+        if self.delete {
+            let path = target.instance_path().context("-d removes an instance; name it with -B")?;
+            return Ok(target.connect_top()?.rmdir(&path)?);
+        }
+        Ok(target.connect()?.write("reset", "1")?)
+    }
+}
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+#[command(after_help = "With none of -s, -r and -f, it prints the snapshot.")]
+pub struct Snapshot {
+    /// Take a snapshot: set the buffer aside, and record on in another
+    #[arg(short = 's', long)]
+    take: bool,
+    /// Empty the snapshot
+    #[arg(short, long)]
+    reset: bool,
+    /// Give back the snapshot's memory
+    #[arg(short, long)]
+    free: bool,
+    /// Print only this CPU's records
+    #[arg(short, long)]
+    cpu: Option<usize>,
+}
+
+impl Snapshot {
+    pub fn run(&self, endpoint: &Endpoint) -> Result<()> {
+        match [(self.free, "0"), (self.take, "1"), (self.reset, "2")].iter().find(|flag| flag.0) {
+            Some((_, value)) => Ok(endpoint.write("snapshot", value)?),
+            None => show::print(endpoint, &show::on_cpu(self.cpu, "snapshot")),
+        }
+    }
+}

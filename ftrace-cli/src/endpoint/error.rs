@@ -1,0 +1,33 @@
+//! What can go wrong with a request.
+
+use std::fmt;
+
+#[derive(Debug)]
+pub enum Error {
+    /// The tracer refused, and has changed nothing. `errno` is a name such as `EINVAL`.
+    Refused { path: String, errno: String, sentence: String },
+    /// The request did not reach the tracer, or its answer broke off.
+    Failed(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    pub fn is(&self, name: &str) -> bool {
+        matches!(self, Self::Refused { errno, .. } if errno == name)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused { path, errno, sentence } if sentence.is_empty() => {
+                write!(f, "{path}: {errno}")
+            }
+            Self::Refused { path, sentence, .. } => write!(f, "{path}: {sentence}"),
+            Self::Failed(sentence) => f.write_str(sentence),
+        }
+    }
+}
+
+impl std::error::Error for Error {}

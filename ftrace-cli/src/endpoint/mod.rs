@@ -1,0 +1,231 @@
+//! A program's tracing directory, reached over HTTP.
+
+mod error;
+mod target;
+
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use ureq::http::header::AUTHORIZATION;
+use ureq::http::{HeaderValue, Method, Request, Response, StatusCode};
+use ureq::{Agent, Body};
+
+pub use self::error::{Error, Result};
+pub use self::target::Target;
+
+const ESCAPED: &AsciiSet =
+    &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.').remove(b'~');
+
+/// How long the program may stay silent. No request waits for records, so none needs longer.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone)]
+pub struct Endpoint {
+    agent: Agent,
+    url: String,
+    /// The instance's directory with its slash, or nothing for the top.
+    directory: String,
+    authorization: Option<HeaderValue>,
+}
+
+/// What can be done with a path.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Directory,
+    File { readable: bool, writable: bool },
+}
+
+pub struct Entry {
+    pub name: String,
+    pub is_directory: bool,
+}
+
+impl Endpoint {
+    fn new(url: String, authorization: Option<HeaderValue>) -> Self {
+        // The token and the traces go to the address given and nowhere else.
+        let config = Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(Duration::from_secs(5)))
+            .timeout_per_read(Some(PATIENCE))
+            .timeout_per_write(Some(PATIENCE))
+            .max_idle_connections_per_host(6)
+            .max_idle_age(Duration::from_secs(2))
+            .user_agent(concat!("ftrace/", env!("CARGO_PKG_VERSION")))
+            .build();
+        Self { agent: config.into(), url, directory: String::new(), authorization }
+    }
+
+    pub fn within(&self, directory: &str) -> Self {
+        Self { directory: format!("{}{directory}/", self.directory), ..self.clone() }
+    }
+
+    pub fn top(&self) -> Self {
+        Self { directory: String::new(), ..self.clone() }
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}{}", self.url, self.directory)
+    }
+
+    /// Makes sure that an endpoint answers, before anything is written to whatever is there.
+    fn greet(&self) -> Result<()> {
+        // An answer to HEAD has no sentence, so ask again to learn the reason.
+        self.mode("").map(drop).or_else(|error| self.open("").and(Err(error)))
+    }
+
+    pub fn mode(&self, path: &str) -> Result<Mode> {
+        let response = self.send(Method::HEAD, path, &[])?;
+        match response.headers().get("ftrace-mode").map(HeaderValue::as_bytes) {
+            Some(b"dir") => Ok(Mode::Directory),
+            Some(mode) => {
+                Ok(Mode::File { readable: mode.contains(&b'r'), writable: mode.contains(&b'w') })
+            }
+            None => Err(self.stranger(response.status())),
+        }
+    }
+
+    pub fn exists(&self, path: &str) -> Result<bool> {
+        match self.mode(path) {
+            Err(error) if error.is("ENOENT") => Ok(false),
+            found => found.map(|_| true),
+        }
+    }
+
+    /// A file's content. A pipe ends once what it holds now is read.
+    pub fn open(&self, path: &str) -> Result<impl Read + use<>> {
+        Ok(self.send(Method::GET, path, &[])?.into_body().into_reader())
+    }
+
+    pub fn read(&self, path: &str) -> Result<String> {
+        let mut bytes = Vec::new();
+        self.open(path)?.read_to_end(&mut bytes).map_err(|error| self.broke_off(&error))?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// Copies a file to `out` and tells its length. A failure of `out` is an [`io::Error`].
+    pub fn copy(&self, path: &str, out: &mut dyn Write) -> anyhow::Result<u64> {
+        let mut body = self.open(path)?;
+        let mut buffer = vec![0; 64 << 10];
+        let mut total = 0;
+        loop {
+            match body.read(&mut buffer).map_err(|error| self.broke_off(&error))? {
+                0 => return Ok(total),
+                len => {
+                    out.write_all(&buffer[..len])?;
+                    total += len as u64;
+                }
+            }
+        }
+    }
+
+    pub fn list(&self, path: &str) -> Result<Vec<Entry>> {
+        let entry = |line: &str| Entry {
+            name: line.trim_end_matches('/').to_owned(),
+            is_directory: line.ends_with('/'),
+        };
+        Ok(self.read(path)?.lines().map(entry).collect())
+    }
+
+    /// The numbers of the CPUs that have a ring, in order.
+    pub fn cpus(&self) -> Result<Vec<usize>> {
+        let number = |entry: &Entry| entry.name.strip_prefix("cpu")?.parse().ok();
+        let mut cpus: Vec<usize> = self.list("per_cpu")?.iter().filter_map(number).collect();
+        cpus.sort_unstable();
+        Ok(cpus)
+    }
+
+    pub fn write(&self, path: &str, text: impl AsRef<[u8]>) -> Result<()> {
+        self.send(Method::POST, path, text.as_ref()).map(drop)
+    }
+
+    pub fn append(&self, path: &str, text: impl AsRef<[u8]>) -> Result<()> {
+        self.send(Method::PATCH, path, text.as_ref()).map(drop)
+    }
+
+    pub fn mkdir(&self, path: &str) -> Result<()> {
+        self.send(Method::PUT, path, &[]).map(drop)
+    }
+
+    pub fn rmdir(&self, path: &str) -> Result<()> {
+        self.send(Method::DELETE, path, &[]).map(drop)
+    }
+
+    /// Asks again while the endpoint is at one of its limits. A refusal has changed nothing.
+    fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Response<Body>> {
+        for pause in [50, 200, 1000, 2000].map(Duration::from_millis) {
+            match self.send_once(method.clone(), path, body) {
+                Err(error) if error.is("EAGAIN") => std::thread::sleep(pause),
+                answer => return answer,
+            }
+        }
+        self.send_once(method, path, body)
+    }
+
+    fn send_once(&self, method: Method, path: &str, body: &[u8]) -> Result<Response<Body>> {
+        let path = format!("{}{path}", self.directory);
+        let query = if method == Method::GET { "?nonblock" } else { "" };
+        let uri = format!("{}{}{query}", self.url, utf8_percent_encode(&path, ESCAPED));
+        let has_body = matches!(method, Method::POST | Method::PATCH | Method::PUT);
+        let mut request = Request::builder().method(method).uri(uri);
+        if let Some(value) = &self.authorization {
+            request = request.header(AUTHORIZATION, value);
+        }
+        let sent = if has_body {
+            request.body(body).map(|request| self.agent.run(request))
+        } else {
+            request.body(()).map(|request| self.agent.run(request))
+        };
+        let response = sent
+            .map_err(|error| Error::Failed(format!("{path}: {error}")))?
+            .map_err(|error| self.silence(error))?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(self.refusal(path, response))
+        }
+    }
+
+    fn refusal(&self, path: String, response: Response<Body>) -> Error {
+        let (head, body) = response.into_parts();
+        if head.status == StatusCode::UNAUTHORIZED {
+            return Error::Failed(match self.authorization {
+                Some(_) => format!("{} does not accept the token in FTRACE_TOKEN", self.url),
+                None => format!("{} asks for a token; put it in FTRACE_TOKEN", self.url),
+            });
+        }
+        let Some(errno) = head.headers.get("ftrace-errno") else {
+            return self.stranger(head.status);
+        };
+        let mut sentence = Vec::new();
+        // The errno says enough if the sentence breaks off.
+        let _ = body.into_reader().take(16 << 10).read_to_end(&mut sentence);
+        Error::Refused {
+            path: if path.is_empty() { self.url.clone() } else { path },
+            errno: String::from_utf8_lossy(errno.as_bytes()).into_owned(),
+            sentence: String::from_utf8_lossy(&sentence).trim().to_owned(),
+        }
+    }
+
+    fn stranger(&self, status: StatusCode) -> Error {
+        Error::Failed(format!(
+            "{} answers \"{status}\", but not as an ftrace endpoint; check --url or FTRACE_URL",
+            self.url
+        ))
+    }
+
+    fn silence(&self, error: ureq::Error) -> Error {
+        Error::Failed(format!(
+            "nothing answers at {} ({}); is the program running, and does it call \
+             ftrace_http::serve? --url or FTRACE_URL names another address",
+            self.url,
+            error.into_io(),
+        ))
+    }
+
+    fn broke_off(&self, error: &io::Error) -> Error {
+        Error::Failed(format!("the answer from {} broke off ({error})", self.url))
+    }
+}

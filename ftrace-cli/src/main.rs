@@ -1,0 +1,123 @@
+//! The `ftrace` command: a client of a traced program's HTTP endpoint.
+
+/// Prints a line on standard error. A closed terminal must not keep settings from being put back,
+/// so unlike `eprintln!` it never panics.
+macro_rules! say {
+    ($($text:tt)*) => {{
+        use std::io::Write as _;
+        let _ = writeln!(std::io::stderr(), "ftrace: {}", format_args!($($text)*));
+    }};
+}
+
+mod control;
+mod endpoint;
+mod list;
+#[cfg(target_os = "linux")]
+mod mount;
+mod output;
+mod record;
+mod setup;
+mod show;
+mod signals;
+mod stat;
+mod tally;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::endpoint::Target;
+
+/// Control, read and record the tracer of a running Rust program
+#[derive(Parser)]
+#[command(name = "ftrace", version, max_term_width = 100, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    target: Target,
+}
+
+const AFTER_HELP: &str = "\
+If the program asks for a token, put it in FTRACE_TOKEN.
+
+Examples:
+  ftrace list -f db                          which functions can be traced?
+  ftrace start -p function_graph -g handle   trace handle and all that it calls
+  ftrace show                                print the buffer
+  ftrace record -e db:query_done             write trace.dat until Ctrl-C
+  ftrace record -o run.json -- ./program     trace a program from its start";
+
+#[derive(Subcommand)]
+enum Command {
+    /// List tracers, events, functions, options or clocks
+    List(list::List),
+    /// Show the settings in force and how full the buffer is
+    Stat,
+    /// Choose what to trace and start; with nothing chosen, resume
+    Start(setup::Setup),
+    /// Stop recording and keep the buffer
+    Stop,
+    /// Restore every default and empty the buffer
+    Reset(control::Reset),
+    /// Print the buffer
+    Show(show::Show),
+    /// Print records as they come, consuming them, until Ctrl-C
+    Stream(record::Stream),
+    /// Take, print, empty or free the snapshot
+    Snapshot(control::Snapshot),
+    /// Save the buffer to a file, without consuming it
+    Extract(show::Extract),
+    /// Record to disk until Ctrl-C, or trace a command from its start
+    Record(record::Record),
+    /// Show the endpoint as a directory like /sys/kernel/tracing, until Ctrl-C
+    #[cfg(target_os = "linux")]
+    Mount(mount::Mount),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell that is to read the script
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse()) {
+        Ok(code) => code,
+        Err(error) if reader_left(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            say!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
+    match command {
+        Command::List(list) => list.run(&target.connect()?)?,
+        Command::Stat => stat::run(&target.connect()?)?,
+        Command::Start(setup) => setup.apply(&target)?.keep(),
+        Command::Stop => target.connect()?.write("tracing_on", "0")?,
+        Command::Reset(reset) => reset.run(&target)?,
+        Command::Show(show) => show.run(&target.connect()?)?,
+        Command::Stream(stream) => stream.run(&target)?,
+        Command::Snapshot(snapshot) => snapshot.run(&target.connect()?)?,
+        Command::Extract(extract) => extract.run(&target.connect()?)?,
+        Command::Record(record) => return record.run(&target),
+        #[cfg(target_os = "linux")]
+        Command::Mount(mount) => mount.run(target.connect()?)?,
+        Command::Completions { shell } => {
+            // The generator panics if it cannot write.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "ftrace", &mut script);
+            io::stdout().write_all(&script)?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Whether our output was closed, as by `ftrace show | head`.
+fn reader_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,90 @@
+//! `ftrace record -- COMMAND`. The program sets itself up from `FTRACE`, writes the trace as it
+//! exits, and says itself on standard error if records were lost.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io::ErrorKind;
+use std::process::{Child, Command, ExitCode, ExitStatus};
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::output::Output;
+use crate::setup::Setup;
+use crate::signals::Signals;
+
+pub fn trace(
+    program: &OsStr,
+    arguments: &[OsString],
+    setup: &Setup,
+    output: &Output,
+    signals: &Signals,
+) -> Result<ExitCode> {
+    let name = program.display();
+    let inherited = env::var_os("FTRACE").unwrap_or_default();
+    let variable =
+        setup.variable(&output.draft(), inherited.to_str().context("FTRACE is not UTF-8")?)?;
+    let mut child = match Command::new(program).args(arguments).env("FTRACE", variable).spawn() {
+        Ok(child) => child,
+        Err(error) => {
+            say!("cannot run {name}: {error}");
+            // The statuses that a shell gives.
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break status;
+        }
+        if let Some(signal) = signals.take() {
+            forward(signal, &child);
+        }
+        thread::sleep(Duration::from_millis(10));
+    };
+
+    if output.draft().exists() {
+        let size = output.finish()?;
+        say!("wrote {size} to {output}");
+        return Ok(exit_code(status));
+    }
+    if status.code().is_some() {
+        say!(
+            "{name} wrote no trace; it has to call ftrace_sdk::init() and to end by returning \
+             from main or by exit(). To record a running program for a time, use --duration"
+        );
+    } else {
+        say!(
+            "{name} wrote no trace, because it was killed ({status}); to trace a program that \
+             does not exit by itself, start it and run `ftrace record` without a command"
+        );
+    }
+    Ok(if status.success() { ExitCode::FAILURE } else { exit_code(status) })
+}
+
+/// Passes on a signal, unless it is one that the terminal has sent to the program as well.
+#[cfg(unix)]
+fn forward(signal: i32, child: &Child) {
+    use nix::sys::signal::{Signal, kill};
+    use nix::unistd::{Pid, getpgrp, tcgetpgrp};
+
+    let Ok(signal) = Signal::try_from(signal) else { return };
+    let in_foreground =
+        std::fs::File::open("/dev/tty").is_ok_and(|t| tcgetpgrp(t) == Ok(getpgrp()));
+    if !(in_foreground && matches!(signal, Signal::SIGINT | Signal::SIGQUIT)) {
+        // The child is not reaped yet, so the id is still its own.
+        let _ = kill(Pid::from_raw(child.id() as i32), signal);
+    }
+}
+
+/// The console has sent Ctrl-C to the program as well.
+#[cfg(not(unix))]
+fn forward(_signal: i32, _child: &Child) {}
+
+fn exit_code(status: ExitStatus) -> ExitCode {
+    #[cfg(unix)]
+    if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+        return ExitCode::from(128 + signal as u8);
+    }
+    status.code().and_then(|code| u8::try_from(code).ok()).map_or(ExitCode::FAILURE, ExitCode::from)
+}

@@ -1,0 +1,151 @@
+//! The flags that say what to trace, shared by `start`, `stream` and `record`.
+
+mod changes;
+mod events;
+mod variable;
+
+use anyhow::{Result, ensure};
+
+pub use self::changes::Changes;
+use self::events::Events;
+use crate::endpoint::Target;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "What to trace")]
+pub struct Setup {
+    /// The tracer; -l and -n imply function, and -g and --max-graph-depth imply function_graph
+    #[arg(short = 'p', long)]
+    tracer: Option<String>,
+    /// Trace only these functions; also takes a trigger, such as flush:traceoff
+    #[arg(short = 'l', long = "function", value_name = "GLOB")]
+    functions: Vec<String>,
+    /// Never trace these functions
+    #[arg(short = 'n', long, value_name = "GLOB")]
+    notrace: Vec<String>,
+    /// Graph only these functions and what they call
+    #[arg(short = 'g', long, value_name = "GLOB")]
+    graph: Vec<String>,
+    /// Graph calls only this deep
+    #[arg(long, value_name = "DEPTH")]
+    max_graph_depth: Option<u32>,
+    #[command(flatten)]
+    events: Events,
+    /// Trace only this thread
+    #[arg(short = 'P', long = "pid", value_name = "TID")]
+    pids: Vec<u32>,
+    /// Turn an option on, or off as noOPTION
+    #[arg(short = 'O', long = "option", value_name = "OPTION")]
+    options: Vec<String>,
+    /// The clock
+    #[arg(short = 'C', long)]
+    clock: Option<String>,
+    /// The size of each CPU's ring, in KiB or as 8M
+    #[arg(short = 'b', long, value_name = "SIZE")]
+    buffer_size: Option<String>,
+}
+
+impl Setup {
+    /// The tracer that the flags ask for, unless they choose nothing to trace.
+    fn tracer(&self) -> Result<Option<&str>> {
+        let graphs = !self.graph.is_empty() || self.max_graph_depth.is_some();
+        let filters = !self.notrace.is_empty() || self.functions.iter().any(|f| !is_trigger(f));
+        Ok(match self.tracer.as_deref() {
+            Some(tracer) => {
+                ensure!(
+                    !graphs || !matches!(tracer, "nop" | "function"),
+                    "-g and --max-graph-depth do nothing under -p {tracer}; use -p function_graph"
+                );
+                Some(tracer)
+            }
+            None if graphs => Some("function_graph"),
+            None if filters => Some("function"),
+            None => (!self.events.0.is_empty()).then_some("nop"),
+        })
+    }
+
+    /// Whether no flag was given.
+    pub fn is_empty(&self) -> bool {
+        let lists = [&self.functions, &self.options];
+        matches!(self.tracer(), Ok(None))
+            && lists.iter().all(|list| list.is_empty())
+            && self.pids.is_empty()
+            && self.clock.is_none()
+            && self.buffer_size.is_none()
+    }
+
+    /// Sets the program up and starts recording. If anything is refused, all is put back.
+    pub fn apply(&self, target: &Target) -> Result<Changes> {
+        let tracer = self.tracer()?;
+        let mut changes = Changes::begin(target)?;
+        if !self.is_empty() {
+            changes.endpoint().write("tracing_on", "0")?;
+        }
+        let (triggers, functions): (Vec<_>, Vec<_>) =
+            self.functions.iter().cloned().partition(|function| is_trigger(function));
+        let pids: Vec<_> = self.pids.iter().map(u32::to_string).collect();
+        let depth: Vec<_> = self.max_graph_depth.iter().map(u32::to_string).collect();
+
+        // A choice of what to trace replaces the whole earlier choice.
+        for (file, words, unset) in [
+            ("set_ftrace_filter", &functions, ""),
+            ("set_ftrace_notrace", &self.notrace, ""),
+            ("set_graph_function", &self.graph, ""),
+            ("max_graph_depth", &depth, "0"),
+            ("set_ftrace_pid", &pids, ""),
+            ("set_event_pid", &pids, ""),
+        ] {
+            if !words.is_empty() {
+                changes.set(file, &words.join("\n"))?;
+            } else if tracer.is_some() && changes.endpoint().exists(file)? {
+                changes.set(file, unset)?;
+            }
+        }
+        changes.add_triggers("set_ftrace_filter", &triggers)?;
+        if tracer.is_some() {
+            self.choose_events(&mut changes)?;
+        }
+        if !self.options.is_empty() {
+            changes.set("trace_options", &self.options.join("\n"))?;
+        }
+
+        // These lose records, so they wait until the flags above have proved sound.
+        if let Some(size) = &self.buffer_size {
+            changes.resize(size)?;
+        }
+        if let Some(clock) = &self.clock {
+            changes.set("trace_clock", clock)?;
+        }
+        if let Some(tracer) = tracer {
+            changes.set("current_tracer", tracer)?;
+            changes.endpoint().write("trace", "")?;
+        }
+        changes.endpoint().write("tracing_on", "1")?;
+        Ok(changes)
+    }
+
+    fn choose_events(&self, changes: &mut Changes) -> Result<()> {
+        for event in &self.events.0 {
+            // The tracer knows best which events a pattern means.
+            changes.set("set_event", &event.pattern)?;
+            for name in listed(&changes.endpoint().read("set_event")?) {
+                let directory = format!("events/{}", name.replacen(':', "/", 1));
+                changes
+                    .set(&format!("{directory}/filter"), event.filter.as_deref().unwrap_or("0"))?;
+                changes.add_triggers(&format!("{directory}/trigger"), &event.triggers)?;
+            }
+        }
+        let patterns: Vec<_> = self.events.0.iter().map(|event| event.pattern.as_str()).collect();
+        changes.set("set_event", &patterns.join("\n"))
+    }
+}
+
+/// The lines of a listing that say something.
+pub fn listed(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
+}
+
+/// Whether a line of `set_ftrace_filter` holds a command, and one that does more than choose.
+fn is_trigger(line: &str) -> bool {
+    let line = line.replace("::", "..");
+    line.split(':').nth(1).is_some_and(|command| !command.trim().eq_ignore_ascii_case("mod"))
+}
