@@ -44,7 +44,13 @@ fn read_both() -> (u64, u64) {
 }
 
 /// Measured at the first need, which is seldom so soon after [`init`] that it has to wait.
+#[inline]
 fn scale() -> u64 {
+    Some(SCALE.load(Relaxed)).filter(|&scale| scale != 0).unwrap_or_else(measure)
+}
+
+#[cold]
+fn measure() -> u64 {
     while SCALE.load(Relaxed) == 0 {
         let (ticks, nanos) = read_both();
         let elapsed = nanos.saturating_sub(START_NANOS.load(Relaxed));
@@ -71,6 +77,7 @@ pub fn ticks() -> u64 {
 }
 
 /// A span of ticks in nanoseconds.
+#[inline]
 pub fn nanos_in(ticks: u64) -> u64 {
     u64::try_from((u128::from(ticks) * u128::from(scale())) >> 32).unwrap_or(u64::MAX)
 }
@@ -107,6 +114,12 @@ impl Clock {
         (Self::Tai, "tai"),
         (Self::Tsc, "x86-tsc"),
     ];
+
+    /// The clock whose discriminant is `number`.
+    #[inline(always)]
+    pub fn numbered(number: u8) -> Self {
+        if number == 0 { Self::Local } else { Self::NAMES.get(usize::from(number)).map_or(Self::Local, |row| row.0) }
+    }
 
     /// The clocks that this platform has, with their names.
     pub fn available() -> impl Iterator<Item = (Self, &'static str)> {

@@ -2,10 +2,12 @@
 
 mod list;
 pub mod name;
+mod set;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use list::{Listed, SITES, add, add_linked, all, count, functions, get};
+pub use set::FunctionSet;
 
 /// A site's place in the list: 20 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -65,6 +67,42 @@ pub enum Path {
     Planned = 4,
 }
 
+/// The state of a site that is on, which is all that a hook needs to know of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State(pub u32);
+
+impl State {
+    const PATH: u32 = 7;
+    /// Set in an open call's copy of the state if its thread was already unwinding.
+    pub const UNWINDING: u32 = 8;
+
+    #[inline(always)]
+    pub fn id(self) -> SiteId {
+        SiteId(self.0 >> ID_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn is(self, path: Path) -> bool {
+        self.0 & Self::PATH == path as u32
+    }
+
+    /// Whether the path is `Function` or `Parent`, so that a call's end is of no interest.
+    #[inline(always)]
+    pub fn is_untimed(self) -> bool {
+        self.0 & Path::Function as u32 != 0
+    }
+
+    #[inline(always)]
+    pub fn by(self, path: Path) -> Self {
+        Self(self.0 & !Self::PATH | path as u32)
+    }
+
+    #[inline(always)]
+    pub fn noting_panic(self) -> Self {
+        if std::thread::panicking() { Self(self.0 | Self::UNWINDING) } else { self }
+    }
+}
+
 impl Site {
     /// A site that is off.
     #[must_use]
@@ -75,18 +113,19 @@ impl Site {
     /// Whether calls go to the hook.
     #[inline(always)]
     pub fn is_on(&self) -> bool {
-        self.state() != 0
+        self.state().is_some()
     }
 
     #[inline(always)]
-    pub(crate) fn state(&self) -> u32 {
-        self.state.load(Relaxed)
+    pub(crate) fn state(&self) -> Option<State> {
+        let state = self.state.load(Relaxed);
+        (state != 0).then_some(State(state))
     }
 
     pub(crate) fn switch(&self, id: SiteId, path: Path) {
         let state = if path == Path::Off { 0 } else { id.0 << ID_SHIFT | path as u32 };
         // A store that changes nothing would still take the cache line from every CPU.
-        if self.state() != state {
+        if self.state.load(Relaxed) != state {
             self.state.store(state, Relaxed);
         }
     }

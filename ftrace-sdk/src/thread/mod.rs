@@ -82,6 +82,11 @@ impl Level {
     pub fn deeper(self, in_top_graph: bool) -> Self {
         Self(self.0.wrapping_add(1 + (u32::from(in_top_graph) << 16)))
     }
+
+    #[inline(always)]
+    pub fn shallower(self, in_top_graph: bool) -> Self {
+        Self(self.0.wrapping_sub(1 + (u32::from(in_top_graph) << 16)))
+    }
 }
 
 impl Thread {
@@ -103,6 +108,52 @@ impl Thread {
     /// The open calls, outermost first. Another thread's may change while they are read.
     pub fn open_frames(&self) -> &[Frame] {
         self.frames.get(..self.level().height()).unwrap_or_default()
+    }
+
+    /// Notes in `frame` what to go back to, and enters these instances' graph functions and
+    /// graph-notrace functions.
+    #[inline(always)]
+    pub fn enter_scope(&self, frame: &Frame, roots: u32, hides: u32) {
+        for ((outer, word), more) in frame.outer.iter().zip(self.scope()).zip([roots, hides, 0]) {
+            outer.store(word.load(Relaxed), Relaxed);
+            word.store(word.load(Relaxed) | more, Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn leave_scope(&self, frame: &Frame) {
+        frame.outer.iter().zip(self.scope()).for_each(|(outer, word)| word.store(outer.load(Relaxed), Relaxed));
+    }
+
+    #[inline(always)]
+    fn scope(&self) -> [&AtomicU32; 3] {
+        [&self.inside, &self.hidden, &self.kept_len]
+    }
+
+    /// Adds `step` to the depth in each of the instances in `mask`.
+    #[inline(always)]
+    pub fn step_depths(&self, mut mask: u32, step: i16) {
+        while let Some(depth) = self.depths.get(mask.trailing_zeros() as usize) {
+            depth.store(depth.load(Relaxed).wrapping_add_signed(step), Relaxed);
+            mask &= mask - 1;
+        }
+    }
+
+    /// Keeps `words` until the innermost scope is left, if there is room.
+    pub fn keep(&self, words: &[u32]) {
+        let start = self.kept_len.load(Relaxed) as usize;
+        if let Some(place) = self.kept.get(start..start + words.len()) {
+            self.kept_len.store((start + words.len()) as u32, Relaxed);
+            // A signal handler must find the room taken before it is filled.
+            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+            place.iter().zip(words).for_each(|(place, &word)| place.store(word, Relaxed));
+        }
+    }
+
+    /// What was kept since the scope of `frame`, the innermost, was entered.
+    pub fn kept_by(&self, frame: &Frame) -> impl Iterator<Item = u32> {
+        let range = frame.outer[2].load(Relaxed) as usize..self.kept_len.load(Relaxed) as usize;
+        self.kept.get(range).unwrap_or_default().iter().map(|word| word.load(Relaxed))
     }
 
     /// Has function hooks pass this thread by from now on.

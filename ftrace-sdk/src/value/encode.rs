@@ -76,6 +76,16 @@ impl Encoder {
         self.words.as_slice().get(HEAD_ROOM..).unwrap_or_default()
     }
 
+    /// An encoder that holds these values, unless there are none.
+    #[inline(always)]
+    pub(crate) fn copy_of(encoded: &[u32]) -> Option<Self> {
+        (!encoded.is_empty()).then(|| {
+            let mut copy = Self::new(0, 0);
+            copy.words.extend(encoded);
+            copy
+        })
+    }
+
     /// Takes values that were encoded earlier.
     pub(crate) fn restore(&mut self, words: impl Iterator<Item = u32>) {
         words.for_each(|word| self.words.push(word));

@@ -1,0 +1,140 @@
+//! Buffers: a ring with its snapshot, its on-switch and its clock.
+//!
+//! There is a fixed one for each instance that can exist, so a hook that is late never finds its
+//! buffer gone.
+
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+
+use ftrace_ring::{Refused, Side, Writer};
+
+use crate::clock::{self, Clock};
+use crate::record::encode::{self, Tag};
+use crate::thread::MAX_INSTANCES;
+use crate::value::words::{Words, split};
+use crate::{stack, sys};
+
+pub static BUFFERS: [Buffer; MAX_INSTANCES] = [const { Buffer::new() }; MAX_INSTANCES];
+
+/// The buffer of the top instance.
+#[inline(always)]
+pub fn top() -> &'static Buffer {
+    &BUFFERS[0]
+}
+
+/// The buffers whose bits are set in `mask`, with their slots.
+#[inline(always)]
+pub fn each(mut mask: u32) -> impl Iterator<Item = (usize, &'static Buffer)> {
+    std::iter::from_fn(move || {
+        let slot = mask.trailing_zeros() as usize;
+        mask &= mask.wrapping_sub(1);
+        Some((slot, BUFFERS.get(slot)?))
+    })
+}
+
+pub struct Buffer {
+    pub ring: ftrace_ring::Buffer,
+    clock: AtomicU8,
+    /// All ones while the clock is the processor's counter, else zero.
+    counter_mask: AtomicU64,
+}
+
+impl Buffer {
+    const fn new() -> Self {
+        Self { ring: ftrace_ring::Buffer::new(), clock: AtomicU8::new(Clock::Local as u8), counter_mask: AtomicU64::new(0) }
+    }
+
+    #[inline(always)]
+    pub fn clock(&self) -> Clock {
+        Clock::numbered(self.clock.load(Relaxed))
+    }
+
+    /// Also empties the buffer and its snapshot, whose stamps would no longer make sense.
+    pub fn set_clock(&self, clock: Clock) {
+        self.clock.store(clock as u8, Relaxed);
+        self.counter_mask.store(if clock == Clock::Local && clock::uses_counter() { u64::MAX } else { 0 }, Relaxed);
+        self.ring.clear(Side::Live, None);
+        self.ring.clear(Side::Snapshot, None);
+    }
+
+    /// Whether [`Self::try_write_counted`] gives the right stamps.
+    pub fn is_on_counter(&self) -> bool {
+        self.counter_mask.load(Relaxed) != 0
+    }
+
+    /// One attempt, with no call in it, to record what `head` makes of the counter's value.
+    #[inline(always)]
+    pub fn try_write_counted<const N: usize>(&self, head: impl Fn(u64) -> [u32; N]) -> Option<u64> {
+        // Readers never let time run backwards. So a hook that slept through a change of clock
+        // must stamp zero, or its stamp might hide those of all later records.
+        self.ring.writer().try_write_fixed(|| sys::counter() & self.counter_mask.load(Relaxed), head)
+    }
+
+    #[inline(always)]
+    pub fn pen(&'static self) -> Pen {
+        self.pen_through(self.ring.writer())
+    }
+
+    /// A pen for the writer that stopping this buffer or taking its snapshot gave.
+    #[inline(always)]
+    pub fn pen_through(&'static self, writer: Writer<'static>) -> Pen {
+        Pen { buffer: self, writer, ticks: None }
+    }
+}
+
+/// Writes records to one buffer, stamped by its clock.
+#[derive(Clone, Copy)]
+pub struct Pen {
+    buffer: &'static Buffer,
+    writer: Writer<'static>,
+    ticks: Option<u64>,
+}
+
+impl Pen {
+    /// Spares a reading of the default clock, for a caller that has just read it.
+    #[inline(always)]
+    pub fn at(self, ticks: u64) -> Self {
+        Self { ticks: Some(ticks), ..self }
+    }
+
+    #[inline(always)]
+    pub fn buffer(self) -> &'static Buffer {
+        self.buffer
+    }
+
+    #[inline(always)]
+    fn stamp(self) -> u64 {
+        match (self.buffer.clock(), self.ticks) {
+            (Clock::Local, Some(ticks)) => ticks,
+            (clock, _) => clock.now(),
+        }
+    }
+
+    /// The ring counts any record that it drops, so only markers need look at the result.
+    #[inline]
+    pub fn try_write(self, words: &[u32]) -> Result<u64, Refused> {
+        self.writer.write(|| self.stamp(), words)
+    }
+
+    #[inline]
+    pub fn write(self, words: &[u32]) {
+        let _ = self.try_write(words);
+    }
+
+    /// As [`Self::write`], but quicker.
+    #[inline(always)]
+    pub fn write_fixed<const N: usize>(self, words: [u32; N]) {
+        let _ = self.writer.write_fixed(|| self.stamp(), |_| words);
+    }
+
+    /// Records the callers of the present function.
+    #[cold]
+    #[inline(never)]
+    pub fn write_stack(self, tag: Tag) {
+        let mut frames = [stack::Return::default(); stack::MAX_FRAMES];
+        let count = sys::keeping_errno(|| stack::capture(true, &mut frames));
+        let mut words = Words::<{ 3 + 2 * stack::MAX_FRAMES }>::new();
+        words.extend(&encode::stack(tag));
+        frames.iter().take(count).for_each(|frame| words.extend(&split(frame.address as u64)));
+        self.write(words.as_slice());
+    }
+}

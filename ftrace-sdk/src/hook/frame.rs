@@ -1,0 +1,66 @@
+//! The thread's stack of open calls, and the token that closes one.
+
+use std::sync::atomic::{Ordering, compiler_fence};
+
+use crate::site::State;
+use crate::thread::{Frame, Level, Thread};
+
+/// Stands for an open call: the site's state at the entry, over the thread's level before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Token(pub u64);
+
+impl Token {
+    /// Nothing was opened.
+    pub const NONE: Self = Self(0);
+
+    #[inline(always)]
+    pub(super) fn state(self) -> State {
+        State((self.0 >> 32) as u32)
+    }
+
+    #[inline(always)]
+    pub(super) fn level(self) -> Level {
+        Level(self.0 as u32)
+    }
+
+    /// Whether the thread was unwinding already, so that this call has not panicked if it still is.
+    #[inline(always)]
+    pub(super) fn began_unwinding(self) -> bool {
+        self.state().0 & State::UNWINDING != 0
+    }
+}
+
+/// The place for a new call, unless the thread is too deep or is being passed by.
+#[inline(always)]
+pub(super) fn free(thread: &Thread, level: Level) -> Option<&Frame> {
+    let limit = thread.limit.load(Ordering::Relaxed) as usize;
+    if level.height() < limit { thread.frames.get(level.height()) } else { None }
+}
+
+/// Opens `frame`, which [`free`] gave for `level`.
+#[inline(always)]
+pub(super) fn push(thread: &Thread, level: Level, frame: &Frame, state: State, in_top_graph: bool) -> Token {
+    // A signal handler may use the frame until the level is raised, and names it as its parent
+    // from then on. So the state is stored on both sides.
+    frame.state.store(state.0, Ordering::Relaxed);
+    compiler_fence(Ordering::SeqCst);
+    thread.set_level(level.deeper(in_top_graph));
+    compiler_fence(Ordering::SeqCst);
+    frame.state.store(state.0, Ordering::Relaxed);
+    Token(u64::from(state.0) << 32 | u64::from(level.0))
+}
+
+/// Goes back to `level`, once the frames above it have been read for the last time.
+#[inline(always)]
+pub(super) fn pop(thread: &Thread, level: Level) {
+    compiler_fence(Ordering::SeqCst);
+    thread.set_level(level);
+}
+
+/// The state of the innermost call at `level`.
+#[inline(always)]
+pub(super) fn innermost(thread: &Thread, level: Level) -> Option<State> {
+    let frame = thread.frames.get(level.height().wrapping_sub(1))?;
+    Some(State(frame.state.load(Ordering::Relaxed)))
+}

@@ -1,0 +1,115 @@
+//! The future that stands between a traced `async fn` and its body.
+
+#![allow(unsafe_code)]
+
+use std::mem::ManuallyDrop;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::call::Call;
+use super::frame::Token;
+use crate::record::End;
+use crate::value::Encoder;
+
+/// A body, and the call that it is running as.
+#[must_use]
+pub struct Traced<F, R> {
+    call: Call,
+    /// Pinned. Dropped by hand, so that a cancelled body's destructors run inside its call.
+    body: ManuallyDrop<F>,
+    retval: R,
+}
+
+/// How a site captures its result, if it does.
+pub trait Retval<T> {
+    fn get(&self) -> Option<fn(&T, &mut Encoder)>;
+}
+
+impl<T> Retval<T> for () {
+    #[inline(always)]
+    fn get(&self) -> Option<fn(&T, &mut Encoder)> {
+        None
+    }
+}
+
+impl<T> Retval<T> for fn(&T, &mut Encoder) {
+    #[inline(always)]
+    fn get(&self) -> Option<fn(&T, &mut Encoder)> {
+        Some(*self)
+    }
+}
+
+impl Call {
+    /// Runs `body` as this call. The result must be awaited at once, as the first poll is open.
+    #[inline(always)]
+    pub fn run<F: Future>(self, body: F) -> Traced<F, ()> {
+        Traced { call: self, body: ManuallyDrop::new(body), retval: () }
+    }
+
+    /// As [`Self::run`], for a site that captures its result.
+    #[inline(always)]
+    #[allow(clippy::type_complexity)]
+    pub fn run_with<F: Future>(self, body: F, retval: fn(&F::Output, &mut Encoder)) -> Traced<F, fn(&F::Output, &mut Encoder)> {
+        Traced { call: self, body: ManuallyDrop::new(body), retval }
+    }
+}
+
+/// Closes the open poll, if there is one, with `end`: as a panic, unless it is told otherwise.
+struct Polling<'a> {
+    call: &'a mut Call,
+    end: End,
+}
+
+impl Drop for Polling<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.call.progress.has_ended = self.end != End::Pending;
+        if self.call.token != Token::NONE {
+            self.call.close_poll(self.end);
+        }
+    }
+}
+
+impl<'a> Polling<'a> {
+    #[inline(always)]
+    fn new(call: &'a mut Call) -> Self {
+        if let Some(state) = call.site.state()
+            && call.token == Token::NONE
+            && !call.progress.has_ended
+        {
+            call.open_poll(state, false);
+        }
+        Self { call, end: End::Panicked }
+    }
+}
+
+impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        // SAFETY: nothing is moved out, and only `body` is ever pinned.
+        let this = unsafe { self.get_unchecked_mut() };
+        // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
+        let body = unsafe { Pin::new_unchecked(&mut *this.body) };
+        let mut polling = Polling::new(&mut this.call);
+        let poll = body.poll(context);
+        polling.end = if poll.is_ready() { End::Returned } else { End::Pending };
+        if let (Some(capture), Poll::Ready(result)) = (this.retval.get(), &poll)
+            && polling.call.token != Token::NONE
+        {
+            polling.call.close_with_result(&|encoder| capture(result, encoder));
+        }
+        poll
+    }
+}
+
+impl<F, R> Drop for Traced<F, R> {
+    #[inline]
+    fn drop(&mut self) {
+        let mut polling = Polling::new(&mut self.call);
+        // SAFETY: this is the one place where `body` is dropped, and nothing uses it afterwards.
+        unsafe { ManuallyDrop::drop(&mut self.body) };
+        polling.end = End::Cancelled;
+    }
+}

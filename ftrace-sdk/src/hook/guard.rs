@@ -1,0 +1,65 @@
+//! Plain calls: a guard that lives as long as the function's body.
+
+use std::marker::PhantomData;
+
+use super::frame::Token;
+use super::planned::{self, Closing, Opening};
+use super::{short, values};
+use crate::site::{Site, State};
+use crate::value::Encoder;
+
+/// An open call, which ends when this is dropped. It belongs to its thread.
+#[must_use]
+pub struct Guard(Token, PhantomData<*const ()>);
+
+/// Begins a call, for a caller that will pass the token to [`super::close`] itself.
+#[inline(always)]
+pub fn open(site: &'static Site) -> Token {
+    site.state().map_or(Token::NONE, short::open)
+}
+
+/// Begins a call.
+#[inline(always)]
+pub fn enter(site: &'static Site) -> Guard {
+    Guard(open(site), PhantomData)
+}
+
+/// Begins a call whose site captures arguments.
+#[inline(always)]
+pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
+    #[inline(never)]
+    fn open(site: &Site, state: State, args: &dyn Fn(&mut Encoder)) -> Token {
+        if !planned::wants_values(state) {
+            return short::open(state);
+        }
+        values::of_call(site.info.args.len(), args, |args| planned::open(state, Opening { args: Some(args), ..Opening::default() }))
+    }
+    Guard(site.state().map_or(Token::NONE, |state| open(site, state, &args)), PhantomData)
+}
+
+impl Guard {
+    /// Ends the call with its result.
+    #[inline(always)]
+    pub fn returned(self, retval: impl Fn(&mut Encoder)) {
+        #[inline(never)]
+        fn close(token: Token, retval: &dyn Fn(&mut Encoder)) {
+            if !planned::wants_values(token.state()) {
+                return short::close(token);
+            }
+            values::of_call(1, retval, |retval| planned::close(token, Closing { retval: Some(retval), ..Closing::plain(token) }));
+        }
+        let token = std::mem::ManuallyDrop::new(self).0;
+        if token != Token::NONE {
+            close(token, &retval);
+        }
+    }
+}
+
+impl Drop for Guard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0 != Token::NONE {
+            short::close(self.0);
+        }
+    }
+}

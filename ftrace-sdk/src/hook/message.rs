@@ -1,0 +1,36 @@
+//! Recording a `trace_printk!`. Messages go to the top instance.
+
+use super::{plan, values};
+use crate::event::message::Message;
+use crate::record::encode::{self, Tag};
+use crate::value::Encoder;
+use crate::{buffer, thread};
+
+/// Records `message` with what `fill` adds, which runs only if the message will be kept.
+#[inline(always)]
+pub fn record_message(message: &'static Message, fill: impl Fn(&mut Encoder)) {
+    if let Some(with_stack) = plan::messages() {
+        record(message, with_stack, fill);
+    }
+}
+
+#[inline(never)]
+fn record(message: &'static Message, with_stack: bool, fill: impl Fn(&mut Encoder)) {
+    let buffer = buffer::top();
+    if !buffer.ring.is_on() {
+        return;
+    }
+    let Some(thread) = thread::current() else { return buffer.ring.count_dropped() };
+    let mut encoder = Encoder::new(message.values, usize::MAX);
+    values::collect(thread, &mut encoder, fill);
+    write(encoder.behind(encode::message(Tag::new(thread.tid()), message.id())), with_stack, Tag::new(thread.tid()));
+}
+
+/// Apart from [`record`], of which each message has a copy.
+#[inline(never)]
+fn write(words: &[u32], with_stack: bool, tag: Tag) {
+    buffer::top().pen().write(words);
+    if with_stack {
+        buffer::top().pen().write_stack(tag);
+    }
+}

@@ -1,0 +1,23 @@
+//! The recording path: what runs in the traced program's own threads.
+//!
+//! Nothing here takes a lock, allocates, or panics, and all of it may be interrupted by a signal
+//! handler that records too. The control path speaks to it only through [`plan`].
+
+mod call;
+mod frame;
+mod future;
+mod guard;
+pub mod marker;
+mod message;
+pub mod plan;
+mod planned;
+pub mod probe;
+mod short;
+mod values;
+
+pub use call::Call;
+pub use frame::Token;
+pub use future::Traced;
+pub use guard::{Guard, enter, enter_with, open};
+pub use message::record_message;
+pub use short::close;

@@ -1,0 +1,144 @@
+//! The plan: all settings of all instances, boiled down to what hooks need.
+//!
+//! An instance is a bit in a mask, by the slot of its buffer.
+
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+use super::probe::Probes;
+use crate::buffer;
+use crate::options::{Flag, Options};
+use crate::published::{Pinned, Published};
+use crate::site::{self, Listed, Path, SiteId};
+use crate::thread::MAX_INSTANCES;
+
+static PLAN: Published<Plan> = Published::new();
+/// Whether a call that came in by [`Path::Graph`] may still leave by it.
+static SHORT_EXITS: AtomicBool = AtomicBool::new(false);
+static MESSAGES: AtomicU8 = AtomicU8::new(0);
+
+/// The top instance's bit.
+pub const TOP: u32 = 1;
+
+#[derive(Default)]
+pub struct Plan {
+    /// By site id.
+    pub sites: Vec<SitePlan>,
+    /// By slot.
+    pub channels: [Channel; MAX_INSTANCES],
+    /// Instances whose tracer draws a graph.
+    pub graphs: u32,
+    /// Instances whose tracer names each call's parent.
+    pub entries: u32,
+    /// Instances that have a `set_graph_function`.
+    pub rooted: u32,
+    /// Instances that may turn a call down for its thread or its depth.
+    pub choosy: u32,
+}
+
+/// What one instance asks of every call.
+#[derive(Default)]
+pub struct Channel {
+    pub options: Options,
+    pub threads: Threads,
+    /// Zero for any depth.
+    pub max_depth: u32,
+    /// In ticks. Unless it is zero, graphs get only the exits of calls at least this long.
+    pub threshold: u64,
+}
+
+/// A choice of threads, by sorted ids.
+#[derive(Clone, Debug, Default)]
+pub struct Threads {
+    /// All, if empty.
+    pub only: Vec<u32>,
+    pub never: Vec<u32>,
+}
+
+impl Threads {
+    pub fn is_all(&self) -> bool {
+        self.only.is_empty() && self.never.is_empty()
+    }
+
+    #[inline]
+    pub fn admits(&self, tid: u32) -> bool {
+        (self.only.is_empty() || self.only.binary_search(&tid).is_ok()) && self.never.binary_search(&tid).is_err()
+    }
+}
+
+/// What the instances ask of one site.
+#[derive(Default)]
+pub struct SitePlan {
+    /// Instances whose function tracer records it.
+    pub entries: u32,
+    /// Instances whose graph has it.
+    pub graphs: u32,
+    /// Instances that have it in `set_graph_function`.
+    pub roots: u32,
+    /// Instances that have it in `set_graph_notrace`.
+    pub hides: u32,
+    pub probes: Option<Box<Probes>>,
+}
+
+impl SitePlan {
+    /// How many things want the site's calls, as `enabled_functions` counts them.
+    pub fn users(&self) -> u32 {
+        (self.entries | self.graphs).count_ones() + self.probes.as_deref().map_or(0, Probes::users)
+    }
+}
+
+/// The plan in force.
+#[inline(always)]
+pub fn current() -> Option<Pinned<Plan>> {
+    PLAN.read()
+}
+
+#[inline(always)]
+pub(super) fn allows_short_exits() -> bool {
+    SHORT_EXITS.load(Relaxed)
+}
+
+/// `None` while `trace_printk!` is off, else whether a stack trace follows each message.
+#[inline(always)]
+pub(super) fn messages() -> Option<bool> {
+    MESSAGES.load(Relaxed).checked_sub(1).map(|stacks| stacks != 0)
+}
+
+impl Plan {
+    #[inline(always)]
+    pub fn site(&self, id: SiteId) -> Option<&SitePlan> {
+        self.sites.get(id.0 as usize)
+    }
+
+    /// Puts this plan in force, and switches every site to match.
+    pub fn publish(self) {
+        let paths: Vec<Path> = site::all().map(|listed| self.path(listed)).collect();
+        let top = &self.channels[0];
+        let short_exits = self.graphs & TOP != 0 && self.top_is_plain();
+        let messages = top.options.has(Flag::TracePrintk).then(|| 1 + u8::from(top.options.has(Flag::Stacktrace)));
+        PLAN.replace(self);
+        SHORT_EXITS.store(short_exits, Relaxed);
+        MESSAGES.store(messages.unwrap_or(0), Relaxed);
+        site::all().zip(paths).for_each(|(listed, path)| listed.site.switch(listed.id, path));
+    }
+
+    /// Whether the top instance records every call of a site that it wants, and nothing more.
+    fn top_is_plain(&self) -> bool {
+        let top = &self.channels[0];
+        let extras = if self.graphs & TOP != 0 { top.threshold != 0 } else { top.options.has(Flag::FuncStackTrace) };
+        (self.rooted | self.choosy) & TOP == 0 && !extras && buffer::top().is_on_counter()
+    }
+
+    fn path(&self, listed: &Listed) -> Path {
+        let Some(site) = self.site(listed.id) else { return Path::Off };
+        let info = &listed.site.info;
+        let is_plain = self.top_is_plain() && info.args.is_empty();
+        match (site.entries, site.graphs) {
+            _ if site.roots | site.hides != 0 || site.probes.is_some() => Path::Planned,
+            (0, 0) if self.entries == 0 => Path::Off,
+            (0, 0) => Path::Parent,
+            (TOP, 0) if is_plain => Path::Function,
+            (0, TOP) if is_plain && !info.has_retval => Path::Graph,
+            _ => Path::Planned,
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! A call or a poll ends.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::panicking;
+
+use super::duty;
+use crate::buffer::{self, Pen};
+use crate::clock;
+use crate::hook::call::Progress;
+use crate::hook::frame::{self, Token};
+use crate::hook::plan::{self, Plan, TOP};
+use crate::hook::probe::{CallValues, Outcome, Triggers};
+use crate::record::encode::{self, Tag};
+use crate::record::{End, Totals};
+use crate::site::{Path, State};
+use crate::thread::{Frame, Level, Thread};
+use crate::value::Encoder;
+
+/// How the call or the poll ends.
+pub struct Closing<'a> {
+    pub end: End,
+    pub retval: Option<&'a mut Encoder>,
+    /// The async call that this is a poll of.
+    pub call: Option<&'a mut Progress>,
+}
+
+impl Closing<'_> {
+    pub fn plain(token: Token) -> Self {
+        let end = if panicking() && !token.began_unwinding() { End::Panicked } else { End::Returned };
+        Self { end, retval: None, call: None }
+    }
+}
+
+pub fn close(token: Token, closing: Closing<'_>) {
+    let Some(plan) = plan::current() else { return };
+    let (thread, height) = (plan.thread(), token.level().height());
+    // Guards can be leaked or dropped out of turn, and coroutines switch stacks. A call that is
+    // no longer open is left alone, and those still open inside this one end with it.
+    if thread.open_frames().get(height).is_none_or(|frame| frame.state.load(Relaxed) != token.state().0) {
+        return;
+    }
+    while thread.level().height() > height + 1 {
+        close_innermost(&plan, thread, Closing::plain(token));
+    }
+    close_innermost(&plan, thread, closing);
+}
+
+#[inline(always)]
+fn close_innermost(plan: &Plan, thread: &Thread, closing: Closing<'_>) {
+    let Some(frame) = thread.open_frames().last() else { return };
+    let state = State(frame.state.load(Relaxed));
+    let is_planned = state.is(Path::Planned);
+    let graphs = if is_planned { frame.graphs.load(Relaxed) } else { u32::from(state.is(Path::Graph)) };
+    let duties = if is_planned { frame.duties.load(Relaxed) } else { 0 };
+    let level = thread.level().shallower(graphs & TOP != 0);
+    if graphs | duties != 0 {
+        let exit = Exit { plan, thread, frame, state, level, now: clock::ticks() };
+        exit.report(graphs & plan.graphs, duties, closing);
+    }
+    if is_planned {
+        thread.step_depths(graphs & !TOP, -1);
+        thread.leave_scope(frame);
+    }
+    frame::pop(thread, level);
+}
+
+/// The innermost call, at its end.
+struct Exit<'a> {
+    plan: &'a Plan,
+    thread: &'a Thread,
+    frame: &'a Frame,
+    state: State,
+    /// The thread's level outside the call.
+    level: Level,
+    now: u64,
+}
+
+impl Exit<'_> {
+    #[inline(always)]
+    fn report(&self, graphs: u32, duties: u32, Closing { end, mut retval, mut call }: Closing<'_>) {
+        let start = self.frame.start.load(Relaxed);
+        // The thread may have moved to a CPU whose counter is behind.
+        let duration = self.now.saturating_sub(start);
+        let totals = call.as_deref_mut().and_then(|call| call.add_poll(start, self.now, end));
+        let (wall, busy) = totals.map_or((duration, duration), |totals| (totals.wall, totals.busy));
+        let record = |slot: usize, pen: Pen, retval: Option<&mut Encoder>| {
+            if wall >= self.plan.channels[slot].threshold {
+                self.record(slot, pen, duration, end, totals, retval);
+            }
+        };
+
+        let site = self.plan.site(self.state.id()).filter(|_| duties & duty::PROBES != 0 && end != End::Pending);
+        let Some(probes) = site.and_then(|site| site.probes.as_deref()) else {
+            for (slot, buffer) in buffer::each(graphs) {
+                record(slot, buffer.pen().at(self.now), retval.as_deref_mut());
+            }
+            return;
+        };
+        let retval = retval.as_deref().map_or(&[][..], Encoder::encoded);
+        let fire = |triggers: &Triggers, args: &[u32]| {
+            CallValues::with(Some(Outcome { wall, busy, end }), retval, args, |values| {
+                triggers.around(values, graphs, self.now, Tag::new(self.thread.tid()), |slot, pen| {
+                    record(slot, pen, Encoder::copy_of(retval).as_mut());
+                });
+            });
+        };
+        match call {
+            Some(call) => fire(&probes.at_exit, &call.args),
+            None if probes.keeps_args => self.with_kept_args(&|args| fire(&probes.at_exit, args)),
+            None => fire(&probes.at_exit, &[]),
+        }
+    }
+
+    #[inline(never)]
+    fn with_kept_args(&self, then: &dyn Fn(&[u32])) {
+        let mut args = Encoder::new(0, 0);
+        args.restore(self.thread.kept_by(self.frame));
+        then(args.encoded());
+    }
+
+    #[inline(always)]
+    fn record(&self, slot: usize, pen: Pen, duration: u64, end: End, totals: Option<Totals>, retval: Option<&mut Encoder>) {
+        let depth = if slot == 0 { self.level.top_depth() } else { self.thread.depths[slot].load(Relaxed).wrapping_sub(1) };
+        let (tag, site) = (Tag::new(self.thread.tid()), self.state.id());
+        let plain = || encode::exit(tag, site, depth, duration, end);
+        let last = |totals| encode::last_exit(tag, site, depth, duration, end, totals);
+        match (totals, retval) {
+            (None, None) => pen.write_fixed(plain()),
+            (None, Some(retval)) => pen.write(retval.behind(plain())),
+            (Some(totals), None) => pen.write(&last(totals)),
+            (Some(totals), Some(retval)) => pen.write(retval.behind(last(totals))),
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The planned path, which serves any mix of instances, conditions and probes.
+
+mod close;
+mod open;
+
+pub(super) use close::{Closing, close};
+pub(super) use open::{Opening, open, wants_values};
+
+/// Bits of a frame's `duties`.
+mod duty {
+    /// Probes wait for the call's end.
+    pub const PROBES: u32 = 1;
+}

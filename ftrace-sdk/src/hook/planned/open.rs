@@ -1,0 +1,139 @@
+//! A call or a poll begins.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::duty;
+use crate::buffer::{self, Pen};
+use crate::hook::frame::{self, Token};
+use crate::hook::plan::{self, Plan, SitePlan, TOP};
+use crate::hook::probe::CallValues;
+use crate::options::Flag;
+use crate::record::Poll;
+use crate::record::encode::{self, Tag};
+use crate::site::{Path, State};
+use crate::thread::{Level, MAX_DEPTH, Thread};
+use crate::value::Encoder;
+use crate::clock;
+
+/// What is special about the call that begins.
+#[derive(Default)]
+pub struct Opening<'a> {
+    pub poll: Option<Poll>,
+    pub args: Option<&'a mut Encoder>,
+    /// Where an async call keeps its arguments for a probe at its end. A plain call's stay with
+    /// its thread.
+    pub keep: Option<&'a mut bool>,
+}
+
+/// Whether anything would look at the arguments or the result of a call here and now.
+pub fn wants_values(state: State) -> bool {
+    let wants = |plan: &Plan, thread: &Thread| {
+        let site = plan.site(state.id())?;
+        frame::free(thread, thread.level())?;
+        let mut buffers = buffer::each(site.entries | site.graphs);
+        Some(site.probes.is_some() || buffers.any(|(_, buffer)| buffer.ring.is_on()))
+    };
+    state.is(Path::Planned) && plan::current().and_then(|plan| wants(&plan, plan.thread())).unwrap_or(false)
+}
+
+pub fn open(state: State, mut opening: Opening<'_>) -> Token {
+    let Some(plan) = plan::current() else {
+        buffer::top().ring.count_dropped();
+        return Token::NONE;
+    };
+    let Some(site) = plan.site(state.id()) else { return Token::NONE };
+    let thread = plan.thread();
+    let level = thread.level();
+    let begins = opening.poll.is_none_or(|poll| poll.is_first);
+    let (entries, graphs) = takers(&plan, site, thread, level, begins);
+    let Some(frame) = frame::free(thread, level) else {
+        pass_by(thread, level, entries, graphs);
+        return Token::NONE;
+    };
+
+    let probes = site.probes.as_deref();
+    let duties = if probes.is_some_and(|probes| probes.at_exit.mask != 0) { duty::PROBES } else { 0 };
+    let at_entry = probes.map(|probes| &probes.at_entry).filter(|triggers| begins && triggers.mask != 0);
+    let is_timed = graphs | duties | site.roots | site.hides != 0;
+    let state = if is_timed { state.by(Path::Planned).noting_panic() } else { state.by(Path::Parent) };
+    let parent = frame::innermost(thread, level).map(State::id);
+    let token = frame::push(thread, level, frame, state, graphs & TOP != 0);
+    if !is_timed && entries == 0 && at_entry.is_none() {
+        return token;
+    }
+
+    let now = clock::ticks();
+    let args = opening.args.as_deref().map_or(&[][..], Encoder::encoded);
+    if is_timed {
+        frame.start.store(now, Relaxed);
+        frame.graphs.store(graphs, Relaxed);
+        frame.duties.store(duties, Relaxed);
+        thread.enter_scope(frame, site.roots, site.hides);
+        thread.step_depths(graphs & !TOP, 1);
+        match (probes.is_some_and(|probes| probes.keeps_args), opening.keep) {
+            (keeps, Some(keep)) => *keep = keeps,
+            (true, None) => thread.keep(args),
+            (false, None) => {}
+        }
+    }
+
+    let tag = Tag::new(thread.tid());
+    let record = |slot: usize, pen: Pen, args: Option<&mut Encoder>| {
+        let channel = &plan.channels[slot];
+        let is_graph = graphs >> slot & 1 == 1;
+        let head = match is_graph {
+            true if channel.threshold != 0 => return,
+            true if slot == 0 => encode::entry(tag, state.id(), level.top_depth(), opening.poll),
+            true => encode::entry(tag, state.id(), thread.depths[slot].load(Relaxed).wrapping_sub(1), opening.poll),
+            false => encode::function(tag, state.id(), parent),
+        };
+        match args {
+            Some(args) => pen.write(args.behind(head)),
+            None => pen.write_fixed(head),
+        }
+        if !is_graph && channel.options.has(Flag::FuncStackTrace) {
+            pen.write_stack(tag);
+        }
+    };
+    let Some(triggers) = at_entry else {
+        for (slot, buffer) in buffer::each(entries | graphs) {
+            record(slot, buffer.pen().at(now), opening.args.as_deref_mut());
+        }
+        return token;
+    };
+    CallValues::with(None, &[], args, |values| {
+        triggers.around(values, entries | graphs, now, tag, |slot, pen| {
+            record(slot, pen, Encoder::copy_of(args).as_mut());
+        });
+    });
+    token
+}
+
+/// The instances whose function tracers and whose graphs take this call.
+#[inline(always)]
+fn takers(plan: &Plan, site: &SitePlan, thread: &Thread, level: Level, begins: bool) -> (u32, u32) {
+    let inside = thread.inside.load(Relaxed) | site.roots | !plan.rooted;
+    let hidden = thread.hidden.load(Relaxed) | site.hides;
+    let (entries, graphs) = (if begins { site.entries } else { 0 }, site.graphs & inside & !hidden);
+    let mut refusing = 0;
+    for (slot, _) in buffer::each((entries | graphs) & plan.choosy) {
+        let channel = &plan.channels[slot];
+        let depth = if slot == 0 { level.top_depth() } else { thread.depths[slot].load(Relaxed) };
+        let too_deep = channel.max_depth != 0 && u32::from(depth) >= channel.max_depth;
+        refusing |= u32::from(too_deep || !channel.threads.admits(thread.tid())) << slot;
+    }
+    (entries & !refusing, graphs & !refusing)
+}
+
+/// Counts the records of a call that cannot be traced, unless its thread is muted.
+#[cold]
+fn pass_by(thread: &Thread, level: Level, entries: u32, graphs: u32) {
+    if thread.muted.load(Relaxed) != 0 {
+        return;
+    }
+    if level.height() >= MAX_DEPTH && graphs != 0 {
+        thread.overrun.fetch_add(1, Relaxed);
+    }
+    // A graph loses an entry and an exit.
+    buffer::each(entries | graphs).chain(buffer::each(graphs)).for_each(|(_, buffer)| buffer.ring.count_dropped());
+}

@@ -1,0 +1,116 @@
+//! Probes: what looks at a call's values as it begins or ends.
+
+use crate::action::{self, Trigger};
+use crate::buffer::{self, Pen};
+use crate::clock;
+use crate::expr::Expr;
+use crate::record::End;
+use crate::record::encode::Tag;
+use crate::site::Info;
+use crate::value::{Field, Kind, Value, Values};
+
+/// `#[traced]` takes no more.
+const MAX_ARGS: usize = 16;
+/// What is known only at a call's end. The result and then the arguments follow these.
+const ENDING: [Field; 4] = [
+    Field { name: "duration", kind: Kind::Time },
+    Field { name: "busy", kind: Kind::Time },
+    Field { name: "panicked", kind: Kind::Bool },
+    Field { name: "cancelled", kind: Kind::Bool },
+];
+pub const DURATION: usize = 0;
+pub const RETVAL: usize = ENDING.len();
+pub const FIRST_ARG: usize = RETVAL + 1;
+
+/// The fields that conditions on this site may name, in the order of [`CallValues`].
+pub fn fields(info: &Info) -> Vec<Field> {
+    // An argument keeps its name. A field that it hides, or that the site lacks, has none.
+    let unless_hidden = |field: Field| Field { name: if info.args.contains(&field.name) { "" } else { field.name }, ..field };
+    let retval = Field { name: if info.has_retval { "retval" } else { "" }, kind: Kind::Any };
+    let args = info.args.iter().map(|&name| Field { name, kind: Kind::Any });
+    ENDING.into_iter().chain([retval]).map(unless_hidden).chain(args).collect()
+}
+
+/// One site's probes.
+#[derive(Default)]
+pub struct Probes {
+    pub at_entry: Triggers,
+    pub at_exit: Triggers,
+    /// Whether a probe at the exit needs the arguments.
+    pub keeps_args: bool,
+}
+
+impl Probes {
+    pub fn add(&mut self, slot: usize, info: &Info, trigger: Trigger) {
+        let uses = |mut fields: std::ops::Range<usize>| {
+            trigger.condition.as_deref().is_some_and(|condition: &Expr| fields.any(|field| condition.uses(field)))
+        };
+        if uses(0..FIRST_ARG) {
+            self.keeps_args |= uses(FIRST_ARG..FIRST_ARG + info.args.len());
+            self.at_exit.add(slot, trigger);
+        } else {
+            self.at_entry.add(slot, trigger);
+        }
+    }
+
+    pub fn users(&self) -> u32 {
+        (self.at_entry.mask | self.at_exit.mask).count_ones()
+    }
+}
+
+/// Triggers, by the slot of their instance.
+#[derive(Default)]
+pub struct Triggers {
+    pub mask: u32,
+    by_slot: Vec<Vec<Trigger>>,
+}
+
+impl Triggers {
+    fn add(&mut self, slot: usize, trigger: Trigger) {
+        self.mask |= 1 << slot;
+        self.by_slot.resize_with(self.by_slot.len().max(slot + 1), Vec::new);
+        self.by_slot[slot].push(trigger);
+    }
+
+    /// Runs the triggers, and has `record` write to each of the instances in `recording`.
+    #[inline]
+    pub(super) fn around(&self, values: &[Value<'_>], recording: u32, now: u64, tag: Tag, mut record: impl FnMut(usize, Pen)) {
+        for (slot, buffer) in buffer::each(self.mask | recording) {
+            let triggers = self.by_slot.get(slot).map_or(&[][..], Vec::as_slice);
+            action::around(triggers, values, buffer.pen().at(now), tag, |pen| {
+                if recording >> slot & 1 == 1 {
+                    record(slot, pen);
+                }
+            });
+        }
+    }
+}
+
+/// How a whole call went. Times are in ticks.
+#[derive(Clone, Copy)]
+pub(super) struct Outcome {
+    pub wall: u64,
+    pub busy: u64,
+    pub end: End,
+}
+
+/// A call's values, by the indexes of [`fields`].
+pub(super) struct CallValues;
+
+impl CallValues {
+    /// Calls `then` with them. Without an outcome, those of the call's end are stand-ins.
+    #[inline]
+    pub fn with(outcome: Option<Outcome>, retval: &[u32], args: &[u32], then: impl FnOnce(&[Value<'_>])) {
+        let Outcome { wall, busy, end } = outcome.unwrap_or(Outcome { wall: 0, busy: 0, end: End::Pending });
+        let nanos = |ticks| Value::Unsigned(if outcome.is_some() { clock::nanos_in(ticks) } else { 0 });
+        let ending = [nanos(wall), nanos(busy), Value::Bool(end == End::Panicked), Value::Bool(end == End::Cancelled)];
+        if retval.is_empty() && args.is_empty() {
+            return then(&ending);
+        }
+        let mut values = [Value::Absent; FIRST_ARG + MAX_ARGS];
+        values[..RETVAL].copy_from_slice(&ending);
+        values[RETVAL] = Values::new(retval).next().unwrap_or(Value::Absent);
+        values[FIRST_ARG..].iter_mut().zip(Values::new(args)).for_each(|(place, value)| *place = value);
+        then(&values);
+    }
+}
