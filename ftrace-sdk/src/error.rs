@@ -126,3 +126,14 @@ impl fmt::Display for Quoted<'_> {
         }
     }
 }
+
+impl From<ftrace_ring::Error> for Error {
+    fn from(error: ftrace_ring::Error) -> Self {
+        match error {
+            ftrace_ring::Error::OutOfMemory => Self::new(Errno::ENOMEM, error.to_string()),
+            ftrace_ring::Error::Busy => Self::new(Errno::EBUSY, "another reader is consuming these records")
+                .hint("close that pipe, or read `trace`, which consumes nothing"),
+            _ => Self::invalid(error.to_string()),
+        }
+    }
+}

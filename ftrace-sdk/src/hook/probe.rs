@@ -18,11 +18,13 @@ const ENDING: [Field; 4] = [
     Field { name: "panicked", kind: Kind::Bool },
     Field { name: "cancelled", kind: Kind::Bool },
 ];
+/// Stands in for the result of a call that has none.
+const ABSENT: Value<'static> = Value::Formatted("");
 pub const DURATION: usize = 0;
 pub const RETVAL: usize = ENDING.len();
 pub const FIRST_ARG: usize = RETVAL + 1;
 
-/// The fields that conditions on this site may name, in the order of [`CallValues`].
+/// The fields that conditions on this site may name, in the order of [`with_values`].
 pub fn fields(info: &Info) -> Vec<Field> {
     // An argument keeps its name. A field that it hides, or that the site lacks, has none.
     let unless_hidden = |field: Field| Field { name: if info.args.contains(&field.name) { "" } else { field.name }, ..field };
@@ -94,23 +96,20 @@ pub(super) struct Outcome {
     pub end: End,
 }
 
-/// A call's values, by the indexes of [`fields`].
-pub(super) struct CallValues;
-
-impl CallValues {
-    /// Calls `then` with them. Without an outcome, those of the call's end are stand-ins.
-    #[inline]
-    pub fn with(outcome: Option<Outcome>, retval: &[u32], args: &[u32], then: impl FnOnce(&[Value<'_>])) {
-        let Outcome { wall, busy, end } = outcome.unwrap_or(Outcome { wall: 0, busy: 0, end: End::Pending });
-        let nanos = |ticks| Value::Unsigned(if outcome.is_some() { clock::nanos_in(ticks) } else { 0 });
-        let ending = [nanos(wall), nanos(busy), Value::Bool(end == End::Panicked), Value::Bool(end == End::Cancelled)];
-        if retval.is_empty() && args.is_empty() {
-            return then(&ending);
-        }
-        let mut values = [Value::Absent; FIRST_ARG + MAX_ARGS];
-        values[..RETVAL].copy_from_slice(&ending);
-        values[RETVAL] = Values::new(retval).next().unwrap_or(Value::Absent);
-        values[FIRST_ARG..].iter_mut().zip(Values::new(args)).for_each(|(place, value)| *place = value);
-        then(&values);
+/// Calls `then` with a call's values, by the indexes of [`fields`]. Without an outcome, those of
+/// the call's end are stand-ins.
+#[inline]
+pub(super) fn with_values(outcome: Option<Outcome>, retval: &[u32], args: &[u32], then: impl FnOnce(&[Value<'_>])) {
+    let ending = outcome.map_or([ABSENT; RETVAL], |Outcome { wall, busy, end }| {
+        let nanos = |ticks| Value::Unsigned(clock::nanos_in(ticks));
+        [nanos(wall), nanos(busy), Value::Bool(end == End::Panicked), Value::Bool(end == End::Cancelled)]
+    });
+    if retval.is_empty() && args.is_empty() {
+        return then(&ending);
     }
+    let mut values = [ABSENT; FIRST_ARG + MAX_ARGS];
+    values[..RETVAL].copy_from_slice(&ending);
+    values[RETVAL] = Values::new(retval).next().unwrap_or(ABSENT);
+    values[FIRST_ARG..].iter_mut().zip(Values::new(args)).for_each(|(place, value)| *place = value);
+    then(&values);
 }

@@ -12,7 +12,7 @@ use crate::registry::Registry;
 pub static SITES: [Site];
 
 static LIST: Registry<Listed> = Registry::new();
-static FUNCTIONS: Mutex<BTreeMap<&'static str, SiteId>> = Mutex::new(BTreeMap::new());
+static FUNCTIONS: Mutex<BTreeMap<&'static str, Vec<SiteId>>> = Mutex::new(BTreeMap::new());
 
 /// A site that has its id and its name.
 pub struct Listed {
@@ -41,6 +41,13 @@ pub fn functions() -> impl Iterator<Item = &'static Listed> + Clone {
     all().filter(|listed| listed.id == listed.function)
 }
 
+/// The sites that share the name of `function`.
+pub fn sites_of(function: SiteId) -> Vec<&'static Listed> {
+    let functions = FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    let sites = get(function).and_then(|listed| functions.get(listed.name));
+    sites.into_iter().flatten().filter_map(|&id| get(id)).collect()
+}
+
 /// Lists the sites that were linked into the program. Runs once.
 pub fn add_linked() {
     add(&SITES.iter().collect::<Vec<_>>());
@@ -55,7 +62,9 @@ pub fn add(sites: &[&'static Site]) {
         let name: &'static str = name.leak();
         LIST.push(|id| {
             let id = SiteId(id);
-            Listed { id, function: *functions.entry(name).or_insert(id), name, site }
+            let sites = functions.entry(name).or_default();
+            sites.push(id);
+            Listed { id, function: sites[0], name, site }
         });
     }
 }

@@ -6,7 +6,7 @@ mod set;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-pub use list::{Listed, SITES, add, add_linked, all, count, functions, get};
+pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
 pub use set::FunctionSet;
 
 /// A site's place in the list: 20 bits.

@@ -90,6 +90,31 @@ pub fn counter() -> u64 {
     nanos(SystemClock::Monotonic)
 }
 
+/// The memory that the process may use: the machine's, or a container's limit if that is lower.
+pub fn memory_bytes() -> Option<u64> {
+    let number = |path: &std::path::Path| std::fs::read_to_string(path).ok()?.trim().parse().ok();
+    let groups = std::fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    let limits = groups.lines().flat_map(|line| {
+        let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
+            [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
+            [_, "memory", group] => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes", group),
+            _ => return Vec::new(),
+        };
+        let groups = std::path::Path::new(group.trim_start_matches('/')).ancestors();
+        groups.filter_map(|group| number(&std::path::Path::new(root).join(group).join(file))).collect()
+    });
+    // SAFETY: `sysconf` has no preconditions.
+    let setting = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    let machine = setting(libc::_SC_PHYS_PAGES).zip(setting(libc::_SC_PAGESIZE));
+    limits.chain(machine.map(|(pages, size)| pages.saturating_mul(size))).min()
+}
+
+/// How many CPUs are online, and so may come to record.
+pub fn online_cpus() -> Option<usize> {
+    // SAFETY: `sysconf` has no preconditions.
+    usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).ok()
+}
+
 fn membarrier(command: libc::c_int) -> bool {
     // SAFETY: the call touches no memory of ours.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }

@@ -55,6 +55,14 @@ pub fn counter() -> u64 {
     nanos(SystemClock::Monotonic)
 }
 
+pub fn memory_bytes() -> Option<u64> {
+    None
+}
+
+pub fn online_cpus() -> Option<usize> {
+    None
+}
+
 pub fn can_fence_all_threads() -> bool {
     false
 }

@@ -9,7 +9,7 @@ use crate::clock;
 use crate::hook::call::Progress;
 use crate::hook::frame::{self, Token};
 use crate::hook::plan::{self, Plan, TOP};
-use crate::hook::probe::{CallValues, Outcome, Triggers};
+use crate::hook::probe::{with_values, Outcome, Triggers};
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
 use crate::site::{Path, State};
@@ -98,7 +98,7 @@ impl Exit<'_> {
         };
         let retval = retval.as_deref().map_or(&[][..], Encoder::encoded);
         let fire = |triggers: &Triggers, args: &[u32]| {
-            CallValues::with(Some(Outcome { wall, busy, end }), retval, args, |values| {
+            with_values(Some(Outcome { wall, busy, end }), retval, args, |values| {
                 triggers.around(values, graphs, self.now, Tag::new(self.thread.tid()), |slot, pen| {
                     record(slot, pen, Encoder::copy_of(retval).as_mut());
                 });

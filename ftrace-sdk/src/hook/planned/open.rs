@@ -6,7 +6,7 @@ use super::duty;
 use crate::buffer::{self, Pen};
 use crate::hook::frame::{self, Token};
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
-use crate::hook::probe::CallValues;
+use crate::hook::probe::with_values;
 use crate::options::Flag;
 use crate::record::Poll;
 use crate::record::encode::{self, Tag};
@@ -101,7 +101,7 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
         }
         return token;
     };
-    CallValues::with(None, &[], args, |values| {
+    with_values(None, &[], args, |values| {
         triggers.around(values, entries | graphs, now, tag, |slot, pen| {
             record(slot, pen, Encoder::copy_of(args).as_mut());
         });

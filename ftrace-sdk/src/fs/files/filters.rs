@@ -1,0 +1,124 @@
+//! Files that choose functions, and put triggers on them.
+
+use std::collections::BTreeMap;
+
+use crate::action::{self, Action, Command};
+use crate::error::{Error, Quoted, Result};
+use crate::fs::input::{Input, is_separator};
+use crate::fs::pattern::Chooser;
+use crate::fs::row::{At, Row, lines};
+use crate::instance::{Instance, memory};
+use crate::site::{self, FunctionSet, SiteId};
+
+pub const ALL_ENABLED: &str = "#### all functions enabled ####";
+const NONE_DISABLED: &str = "#### no functions disabled ####";
+
+pub fn rows() -> Vec<Row> {
+    let list = |path, help, empty, set: fn(&Instance) -> &FunctionSet, set_mut: fn(&mut Instance) -> &mut FunctionSet| {
+        Row::new(path, help)
+            .text(move |at| listing(set(at.instance()), empty))
+            .sets(move |at, input| edited(set(at.instance()), input).map(|set| *set_mut(at.instance_mut()) = set))
+    };
+    vec![
+        Row::top("available_filter_functions", "Every function that can be traced.")
+            .text(|_| lines(site::functions().map(|function| function.name))),
+        Row::top("enabled_functions", "The functions that are on, each with how many things want it.").text(enabled),
+        Row::new("set_ftrace_filter", "Trace only these: `NAME`, `GLOB`, `:mod:MODULE`, `!NAME`. Also triggers: `NAME:ACTION[:COUNT] [if CONDITION]`.")
+            .text(|at| {
+                let mut text = listing(&at.instance().filter, ALL_ENABLED);
+                at.instance().triggers.list(&mut text);
+                text
+            })
+            .sets(set_filter),
+        list("set_ftrace_notrace", "Never trace these.", NONE_DISABLED, |instance| &instance.notrace, |instance| &mut instance.notrace),
+        list("set_graph_function", "Graph only these and what they call.", ALL_ENABLED, |instance| &instance.graph_function, |instance| &mut instance.graph_function),
+        list("set_graph_notrace", "Leave these and what they call out of graphs.", NONE_DISABLED, |instance| &instance.graph_notrace, |instance| &mut instance.graph_notrace),
+    ]
+}
+
+pub fn listing(set: &FunctionSet, empty: &str) -> String {
+    if set.is_empty() { lines([empty]) } else { lines(set.iter().map(|function| function.name)) }
+}
+
+fn enabled(at: &At<'_>) -> String {
+    let (plan, mut users) = (at.control.compile(), BTreeMap::new());
+    for (listed, site) in site::all().zip(&plan.sites).filter(|(_, site)| site.users() > 0) {
+        let (_, count) = users.entry(listed.function).or_insert((listed.name, 0));
+        *count = site.users().max(*count);
+    }
+    lines(users.values().map(|(name, count)| format!("{name} ({count})")))
+}
+
+/// One word of a write: `[!]PATTERN[:mod:MODULE][:ACTION...] [if CONDITION]`.
+struct Item<'a> {
+    line: &'a str,
+    word: &'a str,
+    removes: bool,
+    functions: Vec<SiteId>,
+    /// The parts from the action on.
+    command: Vec<&'a str>,
+    condition: Option<&'a str>,
+}
+
+/// Calls `each` with the items of `input`, from left to right.
+fn for_each_item<'a>(input: &Input<'a>, mut each: impl FnMut(Item<'a>) -> Result<()>) -> Result<()> {
+    let mut chooser = Chooser::new(input.is_one_bare_line());
+    for line in input.lines()? {
+        let mut rest = line.trim_start_matches(is_separator);
+        while !rest.is_empty() {
+            let (word, after) = rest.split_at(rest.find(is_separator).unwrap_or(rest.len()));
+            let parts = action::parts(word.strip_prefix('!').unwrap_or(word));
+            let (module, command) = match parts[1..] {
+                [keyword, module, ref command @ ..] if keyword.eq_ignore_ascii_case("mod") => (Some(module), command),
+                ref command => (None, command),
+            };
+            let condition = action::split_condition(after).filter(|_| !command.is_empty());
+            let item = |functions| Item { line, word, removes: word.starts_with('!'), functions, command: command.to_vec(), condition };
+            chooser.choose(parts[0], module).map(item).and_then(&mut each).map_err(|error| error.at_part(line, word))?;
+            rest = if condition.is_some() { "" } else { after.trim_start_matches(is_separator) };
+        }
+    }
+    Ok(())
+}
+
+/// What a write makes of `set`, in a file that takes no triggers.
+pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
+    let mut set = if input.append { set.clone() } else { FunctionSet::default() };
+    for_each_item(input, |item| {
+        if !item.command.is_empty() {
+            return Err(Error::invalid(format!("{} is not a name or a pattern; triggers go in set_ftrace_filter", Quoted(item.word))));
+        }
+        item.functions.iter().for_each(|&function| set.set(function, !item.removes));
+        Ok(())
+    })?;
+    Ok(set)
+}
+
+fn set_filter(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    let instance = at.instance();
+    let mut filter = if input.append { instance.filter.clone() } else { FunctionSet::default() };
+    let mut triggers = instance.triggers.clone();
+    let (mut has_names, mut has_triggers, mut takes_snapshots) = (input.text()?.contains(ALL_ENABLED), false, false);
+    for_each_item(input, |item| {
+        if item.command.is_empty() {
+            has_names = true;
+            item.functions.iter().for_each(|&function| filter.set(function, !item.removes));
+            return Ok(());
+        }
+        has_triggers = true;
+        let command = Command::parse(item.line, &item.command, instance)?;
+        if item.removes {
+            return triggers.remove(&item.functions, &command.action);
+        }
+        takes_snapshots |= command.action.is(&Action::Snapshot);
+        triggers.add(&item.functions, &command, item.condition, !input.append)
+    })?;
+    if takes_snapshots {
+        memory::alloc_snapshot(instance.buffer())?;
+    }
+    if has_names || !has_triggers {
+        at.instance_mut().filter = filter;
+    }
+    at.instance_mut().triggers = triggers;
+    Ok(())
+}

@@ -1,0 +1,31 @@
+//! The file table. Listings, `README` and every operation come from it.
+
+mod buffer;
+mod filters;
+mod markers;
+mod options;
+mod pipe;
+mod process;
+mod selecting;
+mod trace;
+
+use std::sync::LazyLock;
+
+use super::row::Row;
+
+pub fn table() -> &'static [Row] {
+    static TABLE: LazyLock<Vec<Row>> = LazyLock::new(|| {
+        let groups = [
+            process::rows(),
+            selecting::rows(),
+            filters::rows(),
+            trace::rows(),
+            pipe::rows(),
+            markers::rows(),
+            buffer::rows(),
+            options::rows(),
+        ];
+        groups.into_iter().flatten().collect()
+    });
+    &TABLE
+}

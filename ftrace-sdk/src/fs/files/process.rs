@@ -1,0 +1,58 @@
+//! Files about the whole process.
+
+use crate::fs::row::{Row, lines};
+use crate::error::Error;
+use crate::instance::ErrorLog;
+use crate::render::escape;
+use crate::thread::names;
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::top("README", "This list.").text(|_| readme()),
+        Row::new("error_log", "The last refused writes, each with a caret at the fault. Write anything to clear it.")
+            .text(|at| at.instance().errors.text())
+            .acts(|at, input| {
+                if !input.append {
+                    at.instance_mut().errors = ErrorLog::default();
+                }
+                Ok(())
+            }),
+        Row::top("reset", "Write 1 to restore every default, remove the instances and free the memory.").acts(|at, input| {
+            if input.bit()? {
+                at.control.reset();
+            }
+            Ok(())
+        }),
+        Row::top("ftrace_enabled", "0 turns all function hooks off, and keeps their settings.")
+            .line(|at| u8::from(at.control.ftrace_enabled))
+            .sets(|at, input| input.switch().map(|on| at.control.ftrace_enabled = on)),
+        Row::top("ring_mode", "How records are written: `rseq`, or the portable `atomic`.").line(|_| ftrace_ring::mode()),
+        Row::top("saved_cmdlines", "The ids and names of threads that have recorded.").text(|_| {
+            names::refresh();
+            lines(names::all().iter().map(|(tid, name)| format!("{tid} {}", escape::Escaped(name.as_bytes()))))
+        }),
+        Row::top("saved_cmdlines_size", "How many names of ended threads are kept.").line(|_| names::size()).acts(|_, input| {
+            match input.number_up_to(names::MAX_SIZE as u64)? {
+                0 => return Err(Error::invalid("at least one name must be kept")),
+                size => names::resize(size as usize),
+            }
+            Ok(())
+        }),
+        Row::top("saved_tgids", "The ids of threads that have recorded, each with the process's id.")
+            .text(|_| lines(names::all().iter().map(|(tid, _)| format!("{tid} {}", std::process::id())))),
+    ]
+}
+
+fn readme() -> String {
+    let rows = super::table().iter().map(|row| {
+        let access = ["--", "-w", "r-", "rw"][usize::from(row.read.is_some()) * 2 + usize::from(row.write.is_some())];
+        format!("{access} {} {:<34} {}", if row.is_top_only { ' ' } else { 'i' }, row.shown_path(), row.help)
+    });
+    let introduction = "\
+        ftrace for this process. Read and write these files as in /sys/kernel/tracing:\n\n  \
+        echo function_graph > current_tracer\n  \
+        echo 'db::*' > set_ftrace_filter\n  \
+        cat trace\n\n\
+        r: can be read. w: can be written. i: each directory made in instances/ has its own.\n\n";
+    introduction.to_owned() + &lines(rows)
+}

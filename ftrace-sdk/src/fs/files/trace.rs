@@ -1,0 +1,128 @@
+//! `trace`, `snapshot`, and the same records in other formats. None of them consumes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use ftrace_ring::Side;
+
+use crate::buffer::Buffer;
+use crate::error::{Errno, Error, Result};
+use crate::fs::file::{Chunk, File, Source};
+use crate::fs::input::Input;
+use crate::fs::row::{At, Opener, Row};
+use crate::instance::memory::{self, Allowance};
+use crate::options::Flag;
+use crate::render::{self, Document, FORMATS, Format};
+use crate::thread::names;
+
+pub fn rows() -> Vec<Row> {
+    let text = &FORMATS[0];
+    let reads = |row: Row, format, side| row.opens(move |at| open(at, format, side));
+    let mut rows = vec![
+        reads(Row::new("trace", "The buffer, as text. Write anything to empty it."), text, Side::Live).acts(clear),
+        reads(Row::new("snapshot", "The snapshot, as text. Write 1 to take one, 2 to empty it, 0 to free it."), text, Side::Snapshot).acts(snapshot),
+        reads(Row::per_cpu("trace", "One CPU's part of `trace`."), text, Side::Live).acts(clear),
+        reads(Row::per_cpu("snapshot", "One CPU's part of `snapshot`. Write 2 to empty it."), text, Side::Snapshot).acts(snapshot),
+    ];
+    for format in &FORMATS[1..] {
+        rows.push(reads(Row::new(format!("trace{}", format.suffix), format.help), format, Side::Live));
+        rows.push(reads(Row::new(format!("snapshot{}", format.suffix), "The same, of the snapshot."), format, Side::Snapshot));
+    }
+    rows
+}
+
+fn clear(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    if !input.append {
+        at.ring().clear(Side::Live, at.cpu());
+    }
+    Ok(())
+}
+
+fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    match (input.number().map_err(|error| error.hint("write 1 to take a snapshot, 2 to empty it, 0 to free it"))?, at.cpu()) {
+        (0 | 1, Some(_)) => return Err(Error::invalid("a snapshot is taken and freed for all CPUs at once; write to the instance's `snapshot`")),
+        (0, None) if at.instance().needs_snapshot() => {
+            return Err(Error::new(Errno::EBUSY, "a trigger needs the snapshot's memory; remove it first, or write 2 to empty the snapshot"));
+        }
+        (0, None) => at.ring().free_snapshot(),
+        (1, None) => {
+            memory::alloc_snapshot(at.instance().buffer())?;
+            at.ring().snapshot();
+        }
+        (_, cpu) => at.ring().clear(Side::Snapshot, cpu),
+    }
+    Ok(())
+}
+
+fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
+    let (instance, cpu) = (at.instance(), at.cpu());
+    let (buffer, view) = (instance.buffer(), instance.view());
+    let allowance = Allowance::for_copy(buffer, side, cpu)?;
+    let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace)).then(|| Pause::new(buffer, instance.slot, at.control.lease(instance)));
+    let records = buffer.ring.copy(side, cpu)?;
+    if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
+        let text = empty_snapshot(view.tracer.name, buffer.ring.has_snapshot());
+        return Ok(Box::new(|| Ok(File::text(text))));
+    }
+    Ok(Box::new(move || {
+        names::refresh();
+        let document = Some((format.open)(render::Source { view, records, side })?);
+        Ok(File::new(format.content_type, Rendering { document, _allowance: allowance, _pause: pause }))
+    }))
+}
+
+fn empty_snapshot(tracer: &str, is_allocated: bool) -> String {
+    let state = if is_allocated { "allocated, and empty" } else { "freed" };
+    format!(
+        "# tracer: {tracer}\n#\n# Snapshot is {state}.\n#\n\
+         # Write 1 here to swap the buffer for an empty one and keep it, 2 to empty it, 0 to free it.\n\
+         # Or have a call take it: write FUNCTION:snapshot:1 to set_ftrace_filter.\n"
+    )
+}
+
+struct Rendering {
+    /// `None` once it is all read.
+    document: Option<Box<dyn Document>>,
+    _allowance: Allowance,
+    _pause: Option<Pause>,
+}
+
+impl Source for Rendering {
+    fn next_chunk(&mut self) -> Chunk {
+        let mut bytes = Vec::new();
+        while bytes.is_empty() {
+            let Some(document) = &mut self.document else { return Chunk::End };
+            if !document.fill(&mut bytes) {
+                self.document = None;
+            }
+        }
+        Chunk::Data(bytes)
+    }
+}
+
+/// Keeps a buffer stopped for `pause-on-trace`, until the last of its readers has closed.
+struct Pause {
+    buffer: &'static Buffer,
+    state: &'static (AtomicUsize, AtomicBool),
+    _lease: Arc<()>,
+}
+
+impl Pause {
+    fn new(buffer: &'static Buffer, slot: usize, lease: Arc<()>) -> Self {
+        /// By slot: how many readers there are, and whether one of them stopped the buffer.
+        static STATES: [(AtomicUsize, AtomicBool); crate::thread::MAX_INSTANCES] =
+            [const { (AtomicUsize::new(0), AtomicBool::new(false)) }; crate::thread::MAX_INSTANCES];
+        let state = &STATES[slot];
+        state.0.fetch_add(1, SeqCst);
+        state.1.fetch_or(buffer.ring.stop().is_some(), SeqCst);
+        Self { buffer, state, _lease: lease }
+    }
+}
+
+impl Drop for Pause {
+    fn drop(&mut self) {
+        if self.state.0.fetch_sub(1, SeqCst) == 1 && self.state.1.swap(false, SeqCst) {
+            self.buffer.ring.start();
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The control files, as in Linux's `/sys/kernel/tracing`.
+//!
+//! Paths are relative to that directory. The file `README` lists them all.
+//!
+//! ```
+//! use ftrace_sdk::fs;
+//!
+//! fs::write("trace_marker", "cache warmed")?;
+//! assert!(fs::read_to_string("trace")?.contains("cache warmed"));
+//!
+//! let refusal = fs::write("current_tracer", "graph").unwrap_err();
+//! assert_eq!(refusal.errno(), fs::Errno::EINVAL);
+//! # Ok::<(), fs::Error>(())
+//! ```
+//!
+//! These functions take a lock and allocate, so they are not for signal handlers or allocators.
+
+mod file;
+mod files;
+mod input;
+mod operations;
+mod path;
+mod pattern;
+mod row;
+mod startup;
+
+pub use file::{Chunk, File};
+pub use path::Entry;
+pub(crate) use startup::init;
+
+pub use crate::error::{Errno, Error};
+
+/// The most bytes that one write may have.
+pub const MAX_WRITE: usize = 4 << 20;
+
+/// Writes to a file, as `echo DATA > PATH` does.
+///
+/// # Errors
+/// A refused write changes nothing, and is noted in `error_log`.
+pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
+    init();
+    operations::write(path, data.as_ref(), false)
+}
+
+/// Appends to a file, as `echo DATA >> PATH` does.
+///
+/// # Errors
+/// As for [`write()`].
+pub fn append(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
+    init();
+    operations::write(path, data.as_ref(), true)
+}
+
+/// Opens a file, to be read a chunk at a time.
+///
+/// # Errors
+/// If there is no such file, it cannot be read, or it is a pipe that another reader has open.
+pub fn open(path: &str) -> Result<File, Error> {
+    init();
+    operations::open(path)
+}
+
+/// Reads a whole file. Of a pipe, it takes what is there now.
+///
+/// # Errors
+/// As for [`open`], or if there is no memory for it all.
+pub fn read(path: &str) -> Result<Vec<u8>, Error> {
+    open(path)?.read_all()
+}
+
+/// Reads a whole file as text.
+///
+/// # Errors
+/// As for [`read`], or if the file is a binary one.
+pub fn read_to_string(path: &str) -> Result<String, Error> {
+    String::from_utf8(read(path)?).map_err(|_| Error::invalid(format!("{path} is not text; use `read`")))
+}
+
+/// Lists a directory, by name. `""` is the top one.
+///
+/// # Errors
+/// If there is no such directory.
+pub fn list(path: &str) -> Result<Vec<Entry>, Error> {
+    init();
+    operations::list(path)
+}
+
+/// Says what a path names, without opening it.
+///
+/// # Errors
+/// If it names nothing.
+pub fn entry(path: &str) -> Result<Entry, Error> {
+    init();
+    operations::entry(path)
+}
+
+/// Makes the instance `instances/NAME`.
+///
+/// # Errors
+/// If the path is elsewhere, the instance exists, or a limit on instances or memory is reached.
+pub fn mkdir(path: &str) -> Result<(), Error> {
+    init();
+    operations::mkdir(path)
+}
+
+/// Removes the instance `instances/NAME`.
+///
+/// # Errors
+/// If there is no such instance, or one of its pipes is open.
+pub fn rmdir(path: &str) -> Result<(), Error> {
+    init();
+    operations::rmdir(path)
+}

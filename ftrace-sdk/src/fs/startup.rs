@@ -1,0 +1,138 @@
+//! Start-up: the variable `FTRACE`, which takes the kernel's boot parameters.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Once, OnceLock};
+
+use super::{Chunk, operations};
+use crate::error::{Error, Quoted, Result};
+use crate::instance::control;
+use crate::render::FORMATS;
+use crate::sys;
+
+/// Parameters that are not named after their files. Any other name is taken as a file's path.
+const PARAMETERS: [(&str, &str); 10] = [
+    ("ftrace", "current_tracer"),
+    ("ftrace_filter", "set_ftrace_filter"),
+    ("ftrace_notrace", "set_ftrace_notrace"),
+    ("ftrace_graph_filter", "set_graph_function"),
+    ("ftrace_graph_notrace", "set_graph_notrace"),
+    ("ftrace_graph_max_depth", "max_graph_depth"),
+    ("trace_buf_size", "buffer_size_kb"),
+    ("trace_event", "set_event"),
+    ("stacktrace", "stack_tracer_enabled"),
+    ("stacktrace_filter", "stack_trace_filter"),
+];
+
+/// Where the trace goes at exit, and the process that is to write it: not a forked child.
+static OUTPUT: OnceLock<(PathBuf, u32)> = OnceLock::new();
+
+pub fn init() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        drop(control());
+        match std::env::var("FTRACE") {
+            Ok(variable) => apply_all(&variable),
+            Err(std::env::VarError::NotUnicode(_)) => complain("FTRACE", &"the variable is not UTF-8 text"),
+            Err(std::env::VarError::NotPresent) => {}
+        }
+    });
+}
+
+fn complain(what: &str, why: &dyn std::fmt::Display) {
+    // `eprintln!` would panic if standard error were closed.
+    let _ = std::io::stderr().write_all(format!("ftrace: {what}: {why}\n").as_bytes());
+}
+
+fn apply_all(variable: &str) {
+    let mut settings = split(variable);
+    // The tracer starts last, so that it never runs without its filters.
+    settings.sort_by_key(|setting| setting.as_ref().is_ok_and(|(name, _)| ["ftrace", "current_tracer"].contains(&name.as_str())));
+    for setting in settings {
+        match setting {
+            Ok((name, value)) => apply(&name, value.as_deref()).unwrap_or_else(|error| {
+                complain(&format!("ignoring {} in FTRACE", Quoted(&name)), &error);
+            }),
+            Err(error) => complain("ignoring the end of FTRACE", &error),
+        }
+    }
+}
+
+/// `NAME` and `NAME=VALUE`, with blanks between them. Quotes keep blanks in a value.
+fn split(variable: &str) -> Vec<Result<(String, Option<String>)>> {
+    let (mut settings, mut rest) = (Vec::new(), variable.trim_start());
+    while !rest.is_empty() {
+        let (name, after) = rest.split_at(rest.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(rest.len()));
+        let (value, after) = match after.strip_prefix('=') {
+            None => (None, after),
+            Some(text) if text.starts_with(['"', '\'']) => {
+                // The value's own quotes, as in a condition, are followed by more of it.
+                let (quote, text) = text.split_at(1);
+                let closes = |&(at, _): &(usize, &str)| text[..at].matches(quote).count() % 2 == 0 && text[at + 1..].chars().next().is_none_or(char::is_whitespace);
+                let Some((end, _)) = text.match_indices(quote).find(closes) else {
+                    settings.push(Err(Error::invalid(format!("the quote after {} is never closed", Quoted(name)))));
+                    break;
+                };
+                (Some(&text[..end]), &text[end + 1..])
+            }
+            Some(text) => {
+                let (value, after) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
+                (Some(value), after)
+            }
+        };
+        settings.push(Ok((name.to_owned(), value.map(str::to_owned))));
+        rest = after.trim_start();
+    }
+    settings
+}
+
+fn apply(name: &str, value: Option<&str>) -> Result<()> {
+    let keyword = name.to_ascii_lowercase();
+    let file = PARAMETERS.iter().find(|(parameter, _)| *parameter == keyword).map_or(name, |(_, file)| file);
+    match (keyword.as_str(), value) {
+        ("trace_output", Some(path)) if !path.is_empty() => set_output(path),
+        ("ftrace_dump_on_oops" | "stacktrace", None) => operations::write(file, b"1", true),
+        ("alloc_snapshot", None) => operations::write("snapshot", b"1", true),
+        // As in the kernel, this size is in bytes unless it has a unit.
+        ("trace_buf_size", Some(value)) => {
+            let kib = value.parse::<u64>().map(|bytes| bytes.div_ceil(1024).to_string());
+            operations::write(file, kib.as_deref().unwrap_or(value).as_bytes(), true)
+        }
+        _ if keyword != "trace_output" && operations::entry(file).is_err() && !name.contains('/') => {
+            let known = PARAMETERS.iter().map(|(parameter, _)| *parameter);
+            let others = ["trace_output", "trace_options", "trace_clock", "ftrace_dump_on_oops"];
+            Err(Error::invalid("it is neither a parameter nor a control file").suggest(name, known.chain(others)))
+        }
+        (_, Some(value)) if !value.is_empty() => operations::write(file, format!("{value}\n").as_bytes(), true),
+        _ => Err(Error::invalid(format!("it needs a value, as in {name}=VALUE"))),
+    }
+}
+
+fn set_output(path: &str) -> Result<()> {
+    // The program may change its directory before it exits.
+    let path = std::path::absolute(path).map_err(|error| Error::invalid(error.to_string()))?;
+    if path.is_dir() || !path.parent().is_some_and(Path::is_dir) {
+        return Err(Error::invalid(format!("{} is not a file in a directory that exists", Quoted(&path.to_string_lossy()))));
+    }
+    OUTPUT.set((path, std::process::id())).map_err(|_| Error::invalid("it is given twice"))?;
+    sys::at_exit(write_output);
+    Ok(())
+}
+
+extern "C" fn write_output() {
+    let Some((path, _)) = OUTPUT.get().filter(|(_, pid)| *pid == std::process::id()) else { return };
+    let write = || -> std::result::Result<(), Box<dyn std::error::Error>> {
+        let name = path.to_string_lossy().to_ascii_lowercase();
+        let suffix = FORMATS.iter().rfind(|format| name.ends_with(format.suffix)).map_or("", |format| format.suffix);
+        let mut trace = operations::open(&format!("trace{suffix}"))?;
+        let mut output = std::fs::File::create(path)?;
+        while let Chunk::Data(bytes) = trace.next_chunk() {
+            output.write_all(&bytes)?;
+        }
+        Ok(())
+    };
+    // A panic here would abort the process, and so change its exit status.
+    if let Ok(Err(error)) = std::panic::catch_unwind(write) {
+        complain(&format!("cannot write the trace to {}", path.display()), &error);
+    }
+}

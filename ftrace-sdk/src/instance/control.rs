@@ -1,0 +1,135 @@
+//! All instances and the settings that they share, and the lock around them.
+
+use std::cell::Cell;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use super::{Instance, memory};
+use crate::buffer::BUFFERS;
+use crate::clock::{self, Clock};
+use crate::error::{Errno, Error, Quoted, Result};
+use crate::thread::{self, MAX_INSTANCES, names};
+use crate::{event, published, site, stack, sys};
+
+pub struct Control {
+    /// The top instance is the first.
+    pub instances: Vec<Instance>,
+    pub ftrace_enabled: bool,
+    next_id: u64,
+    /// By slot. Each open file that reads a buffer bit by bit holds a clone.
+    leases: [Arc<()>; MAX_INSTANCES],
+}
+
+static CONTROL: LazyLock<Mutex<Control>> = LazyLock::new(|| Mutex::new(start()));
+
+/// Locks the settings. The first call starts the tracer. Hooks never call this.
+pub fn control() -> MutexGuard<'static, Control> {
+    CONTROL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn start() -> Control {
+    clock::init();
+    thread::init();
+    published::init();
+    site::add_linked();
+    event::add_linked();
+    event::message::name_linked();
+    // The ring's own fork handlers are registered first, so that its lock is taken after ours.
+    ftrace_ring::mode();
+    sys::around_fork(before_fork, after_fork, after_fork_in_child);
+    let mut control = Control { instances: Vec::new(), ftrace_enabled: true, next_id: 0, leases: std::array::from_fn(|_| Arc::new(())) };
+    control.add_top();
+    control
+}
+
+thread_local! {
+    /// Held across a fork, so that the child's settings are whole and unlocked.
+    static HELD: Cell<Option<std::mem::ManuallyDrop<MutexGuard<'static, Control>>>> = const { Cell::new(None) };
+}
+
+extern "C" fn before_fork() {
+    HELD.set(Some(std::mem::ManuallyDrop::new(control())));
+}
+
+extern "C" fn after_fork() {
+    drop(HELD.take().map(std::mem::ManuallyDrop::into_inner));
+}
+
+extern "C" fn after_fork_in_child() {
+    thread::after_fork();
+    after_fork();
+}
+
+impl Control {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.instances.iter().position(|instance| !name.is_empty() && instance.name == name)
+    }
+
+    pub fn by_id(&self, id: u64) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.id == id)
+    }
+
+    /// Keeps the instance from being removed, and its slot from being reused, until dropped.
+    pub fn lease(&self, instance: &Instance) -> Arc<()> {
+        self.leases[instance.slot].clone()
+    }
+
+    fn is_leased(&self, slot: usize) -> bool {
+        Arc::strong_count(&self.leases[slot]) > 1
+    }
+
+    /// The top instance exists even without memory: then it records nothing until it is resized.
+    fn add_top(&mut self) {
+        let mut top = Instance::new("", 0, 0);
+        top.buffer().set_clock(Clock::Local);
+        if let Err(error) = memory::resize(top.buffer(), None, memory::default_bytes()) {
+            top.errors.add("buffer_size_kb", "", &error);
+        }
+        self.instances.insert(0, top);
+        self.publish();
+    }
+
+    pub fn add(&mut self, name: &str) -> Result<()> {
+        if self.position(name).is_some() {
+            return Err(Error::new(Errno::EEXIST, format!("the instance {} exists already", Quoted(name))));
+        }
+        let is_free = |&slot: &usize| !self.is_leased(slot) && self.instances.iter().all(|instance| instance.slot != slot);
+        let slot = (1..MAX_INSTANCES).find(is_free).ok_or_else(|| {
+            Error::new(Errno::ENOSPC, format!("there can be {} instances beside the top one; remove one first", MAX_INSTANCES - 1))
+        })?;
+        memory::resize(&BUFFERS[slot], None, memory::default_bytes())?;
+        BUFFERS[slot].set_clock(Clock::Local);
+        // A trigger that fired as the slot's last instance went may have stopped the buffer.
+        BUFFERS[slot].ring.start();
+        self.next_id += 1;
+        self.instances.push(Instance::new(name, self.next_id, slot));
+        Ok(())
+    }
+
+    pub fn remove(&mut self, index: usize) -> Result<()> {
+        if self.is_leased(self.instances[index].slot) {
+            return Err(Error::new(Errno::EBUSY, "a pipe of this instance is open; close it first"));
+        }
+        let instance = self.instances.remove(index);
+        self.publish();
+        instance.buffer().ring.release();
+        Ok(())
+    }
+
+    /// Restores every default and frees the memory. Pipes of the top instance stay open.
+    pub fn reset(&mut self) {
+        let instances = std::mem::take(&mut self.instances);
+        self.ftrace_enabled = true;
+        self.publish();
+        instances.iter().for_each(|instance| instance.buffer().ring.release());
+        names::resize(names::DEFAULT_SIZE);
+        self.add_top();
+    }
+
+    /// Puts the settings in force. When it returns, hooks that ran by the old ones have finished.
+    pub fn publish(&self) {
+        if self.takes_stacks() {
+            stack::prepare();
+        }
+        self.compile().publish();
+    }
+}

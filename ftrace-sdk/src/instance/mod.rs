@@ -1,0 +1,87 @@
+//! The settings, as plain data behind one lock. [`Control::publish`] is how hooks learn of them.
+
+mod compile;
+mod control;
+mod error_log;
+pub mod memory;
+mod triggers;
+
+pub use control::{Control, control};
+pub use error_log::ErrorLog;
+pub use triggers::FunctionTriggers;
+
+use crate::action::{self, Surroundings};
+use crate::buffer::{BUFFERS, Buffer};
+use crate::hook::plan::Threads;
+use crate::options::{Flag, Options};
+use crate::render::View;
+use crate::site::FunctionSet;
+use crate::tracer::{self, Tracer};
+
+/// One buffer, and all that decides what goes into it.
+pub struct Instance {
+    /// Empty for the top instance.
+    pub name: String,
+    /// Tells this instance from those that had its name or its slot before.
+    pub id: u64,
+    pub slot: usize,
+    pub tracer: &'static Tracer,
+    pub options: Options,
+    pub filter: FunctionSet,
+    pub notrace: FunctionSet,
+    pub graph_function: FunctionSet,
+    pub graph_notrace: FunctionSet,
+    pub max_depth: u32,
+    pub threshold_nanos: u64,
+    pub threads: Threads,
+    /// By CPU, whether it records.
+    pub cpumask: Vec<bool>,
+    pub triggers: FunctionTriggers,
+    pub errors: ErrorLog,
+}
+
+impl Instance {
+    fn new(name: &str, id: u64, slot: usize) -> Self {
+        Self {
+            name: name.to_owned(),
+            id,
+            slot,
+            tracer: &tracer::NOP,
+            options: Options::default(),
+            filter: FunctionSet::default(),
+            notrace: FunctionSet::default(),
+            graph_function: FunctionSet::default(),
+            graph_notrace: FunctionSet::default(),
+            max_depth: 0,
+            threshold_nanos: 0,
+            threads: Threads::default(),
+            cpumask: vec![true; ftrace_ring::cpus()],
+            triggers: FunctionTriggers::default(),
+            errors: ErrorLog::default(),
+        }
+    }
+
+    pub fn buffer(&self) -> &'static Buffer {
+        &BUFFERS[self.slot]
+    }
+
+    pub fn view(&self) -> View {
+        View { tracer: self.tracer, options: self.options, clock: self.buffer().clock() }
+    }
+
+    /// Whether something may take a snapshot from a hook, where it cannot be allocated.
+    pub fn needs_snapshot(&self) -> bool {
+        self.triggers.has(&action::Action::Snapshot)
+    }
+
+    pub fn set_option(&mut self, flag: Flag, on: bool) {
+        self.options = self.options.with(flag, on);
+        self.buffer().ring.set_overwrite(self.options.has(Flag::Overwrite));
+    }
+}
+
+impl Surroundings for Instance {
+    fn dump(&self) -> action::Dump {
+        crate::dump::buffer
+    }
+}

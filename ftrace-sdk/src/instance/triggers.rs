@@ -1,0 +1,127 @@
+//! An instance's triggers on functions.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use crate::action::{Action, Command, Trigger};
+use crate::error::{Errno, Error, Result};
+use crate::expr::Expr;
+use crate::hook::plan::Plan;
+use crate::hook::probe;
+use crate::site::{self, Listed, SiteId};
+
+const MAX_IN_INSTANCE: usize = 16384;
+const MAX_ON_FUNCTION: usize = 32;
+
+#[derive(Clone, Default)]
+pub struct FunctionTriggers {
+    by_function: BTreeMap<SiteId, Vec<Armed>>,
+    count: usize,
+}
+
+/// One trigger, on each of a function's sites that has the values which its condition names.
+#[derive(Clone)]
+struct Armed {
+    trigger: Trigger,
+    sites: Vec<(&'static Listed, Option<Arc<Expr>>)>,
+}
+
+/// A condition, compiled once for each set of values that sites capture.
+struct Condition<'a> {
+    text: Option<&'a str>,
+    compiled: HashMap<(&'static [&'static str], bool), Result<Arc<Expr>>>,
+}
+
+impl Condition<'_> {
+    fn on(&mut self, listed: &'static Listed) -> Result<Option<Arc<Expr>>> {
+        let (Some(text), info) = (self.text, &listed.site.info) else { return Ok(None) };
+        let compile = || Expr::compile(text, &probe::fields(info)).map(Arc::new);
+        self.compiled.entry((info.args, info.has_retval)).or_insert_with(compile).clone().map(Some)
+    }
+}
+
+impl FunctionTriggers {
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn has(&self, action: &Action) -> bool {
+        self.by_function.values().flatten().any(|armed| armed.trigger.action.is(action))
+    }
+
+    /// Arms each of `functions` that the condition makes sense for, with a count of its own.
+    /// One that is armed so already is re-armed if it is spent or if `may_replace`.
+    pub fn add(&mut self, functions: &[SiteId], command: &Command, condition: Option<&str>, may_replace: bool) -> Result<()> {
+        let mut condition = Condition { text: condition, compiled: HashMap::new() };
+        let (mut new, mut misfit) = (BTreeMap::new(), None);
+        for listed in functions.iter().flat_map(|&function| site::sites_of(function)) {
+            match condition.on(listed) {
+                Ok(condition) => {
+                    let armed = || Armed { trigger: Trigger::new(command, condition.clone()), sites: Vec::new() };
+                    new.entry(listed.function).or_insert_with(armed).sites.push((listed, condition));
+                }
+                Err(error) => misfit = misfit.or(Some(error)),
+            }
+        }
+        if let Some(error) = misfit.filter(|_| new.is_empty()) {
+            return Err(error);
+        }
+        new.into_iter().try_for_each(|(function, armed)| self.insert(function, armed, may_replace))
+    }
+
+    fn insert(&mut self, function: SiteId, new: Armed, may_replace: bool) -> Result<()> {
+        let list = self.by_function.entry(function).or_default();
+        let name = site::get(function).map_or("", |listed| listed.name);
+        let is_same = |old: &&mut Armed| {
+            let (old, new) = (&old.trigger, &new.trigger);
+            old.action.is(&new.action) && old.is_counted() == new.is_counted() && old.condition_text() == new.condition_text()
+        };
+        if let Some(old) = list.iter_mut().find(is_same) {
+            if !may_replace && !old.trigger.is_spent() {
+                let mend = format!("remove it first with !{name}:{}", old.trigger.action);
+                return Err(Error::invalid(format!("{name}:{} is set already", old.trigger)).hint(&mend));
+            }
+            *old = new;
+        } else if list.len() >= MAX_ON_FUNCTION || self.count >= MAX_IN_INSTANCE {
+            let limits = format!("a function can have {MAX_ON_FUNCTION} triggers, and an instance {MAX_IN_INSTANCE}");
+            return Err(Error::new(Errno::ENOSPC, limits).hint("narrow the pattern, or remove some"));
+        } else {
+            list.push(new);
+            self.count += 1;
+        }
+        Ok(())
+    }
+
+    /// Removes `action` from `functions`, whatever its count and condition.
+    pub fn remove(&mut self, functions: &[SiteId], action: &Action) -> Result<()> {
+        let before = self.count;
+        for function in functions {
+            if let Some(list) = self.by_function.get_mut(function) {
+                self.count -= list.extract_if(.., |armed| armed.trigger.action.is(action)).count();
+            }
+        }
+        if self.count == before {
+            return Err(Error::new(Errno::ENODEV, format!("no matching function has a {action} trigger to remove")));
+        }
+        Ok(())
+    }
+
+    /// One line for each, as `set_ftrace_filter` lists them.
+    pub fn list(&self, out: &mut String) {
+        for armed in self.by_function.values().flatten() {
+            let name = armed.sites.first().map_or("", |(listed, _)| listed.name);
+            let _ = writeln!(out, "{name}:{}", armed.trigger);
+        }
+    }
+
+    pub(super) fn plan(&self, slot: usize, plan: &mut Plan) {
+        for armed in self.by_function.values().flatten() {
+            for (listed, condition) in &armed.sites {
+                if let Some(site) = plan.sites.get_mut(listed.id.0 as usize) {
+                    site.probes.get_or_insert_default().add(slot, &listed.site.info, armed.trigger.on(condition.clone()));
+                }
+            }
+        }
+    }
+}
