@@ -4,6 +4,7 @@ pub use linkme;
 
 pub use crate::event::message::{MESSAGES, Message};
 pub use crate::event::{EVENTS, Tracepoint};
+pub use crate::hook::{Call, Guard, Traced, enter, enter_with, record_message};
 pub use crate::site::{Info, Name, SITES, Site};
 pub use crate::value::{Encoder, Field, Kind, Value, Values};
 
@@ -11,3 +12,10 @@ pub use ftrace_macros::{printk, scope, traced};
 
 pub use crate::capture::{FieldType, Probe, count, load, next_count, next_shown};
 pub use crate::macros::{Event, EventType, call_once};
+/// Has function hooks pass this thread by from now on.
+pub fn mute_thread() {
+    crate::init();
+    if let Some(thread) = crate::thread::current() {
+        thread.mute();
+    }
+}

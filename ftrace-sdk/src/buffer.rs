@@ -40,7 +40,11 @@ pub struct Buffer {
 
 impl Buffer {
     const fn new() -> Self {
-        Self { ring: ftrace_ring::Buffer::new(), clock: AtomicU8::new(Clock::Local as u8), counter_mask: AtomicU64::new(0) }
+        Self {
+            ring: ftrace_ring::Buffer::new(),
+            clock: AtomicU8::new(Clock::Local as u8),
+            counter_mask: AtomicU64::new(0),
+        }
     }
 
     #[inline(always)]
@@ -51,7 +55,10 @@ impl Buffer {
     /// Also empties the buffer and its snapshot, whose stamps would no longer make sense.
     pub fn set_clock(&self, clock: Clock) {
         self.clock.store(clock as u8, Relaxed);
-        self.counter_mask.store(if clock == Clock::Local && clock::uses_counter() { u64::MAX } else { 0 }, Relaxed);
+        self.counter_mask.store(
+            if clock == Clock::Local && clock::uses_counter() { u64::MAX } else { 0 },
+            Relaxed,
+        );
         self.ring.clear(Side::Live, None);
         self.ring.clear(Side::Snapshot, None);
     }
@@ -66,7 +73,9 @@ impl Buffer {
     pub fn try_write_counted<const N: usize>(&self, head: impl Fn(u64) -> [u32; N]) -> Option<u64> {
         // Readers never let time run backwards. So a hook that slept through a change of clock
         // must stamp zero, or its stamp might hide those of all later records.
-        self.ring.writer().try_write_fixed(|| sys::counter() & self.counter_mask.load(Relaxed), head)
+        self.ring
+            .writer()
+            .try_write_fixed(|| sys::counter() & self.counter_mask.load(Relaxed), head)
     }
 
     #[inline(always)]

@@ -118,7 +118,11 @@ impl Clock {
     /// The clock whose discriminant is `number`.
     #[inline(always)]
     pub fn numbered(number: u8) -> Self {
-        if number == 0 { Self::Local } else { Self::NAMES.get(usize::from(number)).map_or(Self::Local, |row| row.0) }
+        if number == 0 {
+            Self::Local
+        } else {
+            Self::NAMES.get(usize::from(number)).map_or(Self::Local, |row| row.0)
+        }
     }
 
     /// The clocks that this platform has, with their names.

@@ -102,6 +102,14 @@ impl Error {
         self
     }
 
+    /// Names the one of `names` that `word` was probably meant to be, if there is one.
+    pub(crate) fn suggest<'a>(self, word: &str, names: impl Iterator<Item = &'a str>) -> Self {
+        match crate::closest::closest(word, names) {
+            Some(name) => self.hint(&format!("closest: {name}")),
+            None => self,
+        }
+    }
+
     pub(crate) fn place(&self) -> Option<&Place> {
         self.place.as_ref()
     }
@@ -131,8 +139,10 @@ impl From<ftrace_ring::Error> for Error {
     fn from(error: ftrace_ring::Error) -> Self {
         match error {
             ftrace_ring::Error::OutOfMemory => Self::new(Errno::ENOMEM, error.to_string()),
-            ftrace_ring::Error::Busy => Self::new(Errno::EBUSY, "another reader is consuming these records")
-                .hint("close that pipe, or read `trace`, which consumes nothing"),
+            ftrace_ring::Error::Busy => {
+                Self::new(Errno::EBUSY, "another reader is consuming these records")
+                    .hint("close that pipe, or read `trace`, which consumes nothing")
+            }
             _ => Self::invalid(error.to_string()),
         }
     }

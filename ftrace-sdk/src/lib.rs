@@ -3,21 +3,32 @@
 #![allow(dead_code, unused_imports)]
 
 mod capture;
+mod action;
+mod buffer;
 mod clock;
+mod closest;
+mod dump;
 mod error;
 mod event;
 mod expr;
 mod macros;
+pub mod fs;
+mod hook;
+mod instance;
 mod options;
+mod published;
 mod record;
 mod registry;
 mod render;
 mod site;
 mod stack;
+mod switches;
 mod sys;
 mod thread;
 mod tracer;
 mod value;
+
+pub use switches::{dump, init, snapshot, tracing_off, tracing_on};
 
 #[doc(hidden)]
 pub mod __private;

@@ -12,10 +12,17 @@ use crate::value::Value;
 /// still reaches the stopped trace. So no other thread gets a record in after the cause.
 /// Only the first 64 triggers run; the files take fewer.
 #[inline]
-pub fn around(triggers: &[Trigger], values: &[Value<'_>], pen: Pen, tag: Tag, record: impl FnOnce(Pen)) {
+pub fn around(
+    triggers: &[Trigger],
+    values: &[Value<'_>],
+    pen: Pen,
+    tag: Tag,
+    record: impl FnOnce(Pen),
+) {
     let mut due = 0;
     for (index, trigger) in triggers.iter().take(64).enumerate() {
-        let holds = !trigger.is_spent() && trigger.condition.as_ref().is_none_or(|condition| condition.holds(values));
+        let holds = !trigger.is_spent()
+            && trigger.condition.as_ref().is_none_or(|condition| condition.holds(values));
         due |= u64::from(holds) << index;
     }
     if due == 0 {
@@ -41,7 +48,9 @@ impl<'a> Due<'a> {
 
     /// Has the first of the triggers with this action that can act do so: twice would undo it.
     fn once<T>(self, action: &Action, act: impl Fn() -> Option<T>) -> Option<T> {
-        self.iter().filter(|trigger| trigger.action.is(action)).find_map(|trigger| trigger.counted(&act))
+        self.iter()
+            .filter(|trigger| trigger.action.is(action))
+            .find_map(|trigger| trigger.counted(&act))
     }
 }
 

@@ -47,12 +47,20 @@ impl Command {
         let name = parts.next().copied().unwrap_or_default();
         let row = ROWS.iter().find(|row| row.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
             let names = Self::names().collect::<Vec<_>>().join(", ");
-            Error::invalid(format!("{} is not a trigger; choose from {names}", Quoted(name))).at_part(text, name)
+            Error::invalid(format!("{} is not a trigger; choose from {names}", Quoted(name)))
+                .at_part(text, name)
         })?;
-        let action = (row.make)(&mut parts, surroundings).map_err(|error| error.at_part(text, name))?;
-        let count = parts.next().map_or(Ok(row.count), |part| count(part).map_err(|error| error.at_part(text, part)))?;
+        let action =
+            (row.make)(&mut parts, surroundings).map_err(|error| error.at_part(text, name))?;
+        let count = parts
+            .next()
+            .map_or(Ok(row.count), |part| count(part).map_err(|error| error.at_part(text, part)))?;
         match parts.next() {
-            Some(extra) => Err(Error::invalid(format!("{} follows the count; a trigger ends with its count or with `if`", Quoted(extra))).at_part(text, extra)),
+            Some(extra) => Err(Error::invalid(format!(
+                "{} follows the count; a trigger ends with its count or with `if`",
+                Quoted(extra)
+            ))
+            .at_part(text, extra)),
             None => Ok(Self { action, count }),
         }
     }
@@ -86,6 +94,7 @@ pub fn parts(word: &str) -> Vec<&str> {
 /// The condition, if `rest` (what follows a command) begins with the word `if`.
 pub fn split_condition(rest: &str) -> Option<&str> {
     let (word, condition) = rest.trim_start().split_at_checked(2)?;
-    let ends_there = condition.chars().next().is_none_or(|next| next.is_whitespace() || "(!".contains(next));
+    let ends_there =
+        condition.chars().next().is_none_or(|next| next.is_whitespace() || "(!".contains(next));
     (word.eq_ignore_ascii_case("if") && ends_there).then(|| condition.trim())
 }

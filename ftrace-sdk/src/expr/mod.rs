@@ -3,7 +3,6 @@
 //! Text is compiled once into a list of tests, each of which names the test to go to next. Jumps
 //! only go forwards, so evaluating needs no stack and ends within the length of the list.
 
-pub mod closest;
 pub mod glob;
 pub mod number;
 pub mod operand;

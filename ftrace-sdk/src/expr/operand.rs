@@ -1,6 +1,6 @@
 //! What a name in a filter or a histogram stands for: a field, or a fact about the thread.
 
-use super::closest::closest;
+use crate::closest::closest;
 use crate::error::{Error, Quoted, Result};
 use crate::thread::{self, names};
 use crate::value::{Field, Kind, Value};

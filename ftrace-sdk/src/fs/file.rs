@@ -81,7 +81,9 @@ impl File {
         self.end_when_empty();
         let mut all = Vec::new();
         while let Chunk::Data(bytes) = self.next_chunk() {
-            all.try_reserve(bytes.len()).map_err(|_| Error::new(Errno::ENOMEM, "the file does not fit in memory; use `open`"))?;
+            all.try_reserve(bytes.len()).map_err(|_| {
+                Error::new(Errno::ENOMEM, "the file does not fit in memory; use `open`")
+            })?;
             all.extend_from_slice(&bytes);
         }
         Ok(all)

@@ -3,7 +3,8 @@
 use crate::error::{Errno, Error, Quoted, Result};
 
 /// Said when input looks like several lines run together.
-pub const JOINED_LINES: &str = "if this was several lines, note that `curl -d` strips newlines: use `--data-binary`";
+pub const JOINED_LINES: &str =
+    "if this was several lines, note that `curl -d` strips newlines: use `--data-binary`";
 
 pub struct Input<'a> {
     pub bytes: &'a [u8],
@@ -14,16 +15,25 @@ pub struct Input<'a> {
 impl<'a> Input<'a> {
     /// All of it, less a byte-order mark and the blanks at both ends.
     pub fn text(&self) -> Result<&'a str> {
-        if self.bytes.starts_with(b"\xff\xfe") || self.bytes.starts_with(b"\xfe\xff") || self.bytes.contains(&0) {
+        if self.bytes.starts_with(b"\xff\xfe")
+            || self.bytes.starts_with(b"\xfe\xff")
+            || self.bytes.contains(&0)
+        {
             return Err(Error::invalid("the input is UTF-16 or binary; write it as UTF-8 text"));
         }
         let text = str::from_utf8(self.bytes).map_err(|error| {
-            Error::invalid(format!("the input is not UTF-8 text, from byte {} on", error.valid_up_to()))
+            Error::invalid(format!(
+                "the input is not UTF-8 text, from byte {} on",
+                error.valid_up_to()
+            ))
         })?;
         let text = text.strip_prefix('\u{feff}').unwrap_or(text).trim();
         // Skipping this as a comment would empty a filter that the user meant to restore.
         if self.is_one_bare_line() && text.starts_with('#') && !text.ends_with("####") {
-            return Err(Error::invalid("the input is one line that starts with #, so all of it is a comment").hint(JOINED_LINES));
+            return Err(Error::invalid(
+                "the input is one line that starts with #, so all of it is a comment",
+            )
+            .hint(JOINED_LINES));
         }
         Ok(text)
     }
@@ -50,7 +60,11 @@ impl<'a> Input<'a> {
         match (lines.next(), lines.next()) {
             (Some(value), None) => Ok(value),
             (None, _) => Err(Error::invalid(format!("nothing was written; write {wanted}"))),
-            (_, Some(extra)) => Err(Error::invalid(format!("{} is one value too many; write {wanted}", Quoted(extra))).at_part(self.text()?, extra)),
+            (_, Some(extra)) => Err(Error::invalid(format!(
+                "{} is one value too many; write {wanted}",
+                Quoted(extra)
+            ))
+            .at_part(self.text()?, extra)),
         }
     }
 
@@ -62,7 +76,11 @@ impl<'a> Input<'a> {
     /// A decimal number that is at most `max`.
     pub fn number_up_to(&self, max: u64) -> Result<u64> {
         let number = self.number()?;
-        if number <= max { Ok(number) } else { Err(Error::invalid(format!("{number} is too large; the most is {max}"))) }
+        if number <= max {
+            Ok(number)
+        } else {
+            Err(Error::invalid(format!("{number} is too large; the most is {max}")))
+        }
     }
 
     /// `0` or `1`.
@@ -76,7 +94,9 @@ impl<'a> Input<'a> {
 
     /// `0` for off, and any other number for on.
     pub fn switch(&self) -> Result<bool> {
-        decimal(self.value("0 or 1")?).map(|number| number != 0).map_err(|error| error.hint("write 0 or 1"))
+        decimal(self.value("0 or 1")?)
+            .map(|number| number != 0)
+            .map_err(|error| error.hint("write 0 or 1"))
     }
 }
 
@@ -89,11 +109,17 @@ pub fn decimal(word: &str) -> Result<u64> {
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return Err(Error::invalid(format!("{} is not a whole number of 0 or more", Quoted(word))));
     }
-    digits.parse().map_err(|_| Error::new(Errno::ERANGE, format!("{} is too large a number", Quoted(word))))
+    digits
+        .parse()
+        .map_err(|_| Error::new(Errno::ERANGE, format!("{} is too large a number", Quoted(word))))
 }
 
 /// The one of `choices` that `word` names, in any case. `what` is its kind, as in "a tracer".
-pub fn choose<T>(word: &str, what: &str, choices: impl Iterator<Item = (T, &'static str)>) -> Result<T> {
+pub fn choose<T>(
+    word: &str,
+    what: &str,
+    choices: impl Iterator<Item = (T, &'static str)>,
+) -> Result<T> {
     let mut names = Vec::new();
     for (choice, name) in choices {
         if name.eq_ignore_ascii_case(word) {

@@ -73,7 +73,8 @@ pub fn read(path: &str) -> Result<Vec<u8>, Error> {
 /// # Errors
 /// As for [`read`], or if the file is a binary one.
 pub fn read_to_string(path: &str) -> Result<String, Error> {
-    String::from_utf8(read(path)?).map_err(|_| Error::invalid(format!("{path} is not text; use `read`")))
+    String::from_utf8(read(path)?)
+        .map_err(|_| Error::invalid(format!("{path} is not text; use `read`")))
 }
 
 /// Lists a directory, by name. `""` is the top one.

@@ -1,10 +1,10 @@
 //! The operations on paths, for a tracer that has been started.
 
+use super::MAX_WRITE;
 use super::file::File;
 use super::input::Input;
 use super::path::{self, Entry, INSTANCES, Node};
 use super::row::{At, Row};
-use super::MAX_WRITE;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::instance::{Control, control};
 
@@ -13,7 +13,9 @@ const MAX_INSTANCE_NAME: usize = 255;
 fn file<'a>(control: &'a mut Control, path: &str) -> Result<(&'static Row, At<'a>)> {
     match path::resolve(control, &path::segments(path))? {
         Node::File(index, row, bound) => Ok((row, At { control, index, bound })),
-        Node::Directory => Err(Error::new(Errno::EISDIR, format!("{} is a directory", Quoted(path)))),
+        Node::Directory => {
+            Err(Error::new(Errno::EISDIR, format!("{} is a directory", Quoted(path))))
+        }
     }
 }
 
@@ -21,7 +23,11 @@ pub fn open(path: &str) -> Result<File> {
     let opener = {
         let mut control = control();
         let (row, at) = file(&mut control, path)?;
-        row.read.as_ref().ok_or_else(|| Error::new(Errno::EACCES, format!("{path} can only be written")))?(&at)?
+        row.read
+            .as_ref()
+            .ok_or_else(|| Error::new(Errno::EACCES, format!("{path} can only be written")))?(
+            &at
+        )?
     };
     opener()
 }
@@ -31,9 +37,10 @@ pub fn write(path: &str, bytes: &[u8], append: bool) -> Result<()> {
     let (row, mut at) = file(&mut control, path)?;
     let result = match &row.write {
         None => Err(Error::new(Errno::EACCES, format!("{path} can only be read"))),
-        Some(_) if bytes.len() > MAX_WRITE => {
-            Err(Error::new(Errno::E2BIG, format!("a write can have {MAX_WRITE} bytes; append the rest in further writes")))
-        }
+        Some(_) if bytes.len() > MAX_WRITE => Err(Error::new(
+            Errno::E2BIG,
+            format!("a write can have {MAX_WRITE} bytes; append the rest in further writes"),
+        )),
         Some(write) => write(&mut at, &Input { bytes, append }),
     };
     result.inspect_err(|error| {
@@ -58,9 +65,15 @@ pub fn entry(path: &str) -> Result<Entry> {
 pub fn mkdir(path: &str) -> Result<()> {
     let mut control = control();
     match path::segments(path)[..] {
-        [INSTANCES, name] if name.len() > MAX_INSTANCE_NAME || name.contains(char::is_control) || [".", ".."].contains(&name) => {
+        [INSTANCES, name]
+            if name.len() > MAX_INSTANCE_NAME
+                || name.contains(char::is_control)
+                || [".", ".."].contains(&name) =>
+        {
             Err(Error::invalid(format!(
-                "{} cannot name an instance: use at most {MAX_INSTANCE_NAME} bytes, no control characters, and not . or ..", Quoted(name))))
+                "{} cannot name an instance: use at most {MAX_INSTANCE_NAME} bytes, no control characters, and not . or ..",
+                Quoted(name)
+            )))
         }
         [INSTANCES, name] => control.add(name),
         [ref parent @ .., _] => path::list(&control, parent).and(Err(not_an_instance())),

@@ -64,7 +64,10 @@ pub(super) fn segments(path: &str) -> Vec<&str> {
 }
 
 /// The instance that `path` lies in, and the rest of it.
-pub(super) fn in_instance<'a>(control: &Control, path: &'a [&'a str]) -> Option<(usize, &'a [&'a str])> {
+pub(super) fn in_instance<'a>(
+    control: &Control,
+    path: &'a [&'a str],
+) -> Option<(usize, &'a [&'a str])> {
     match path {
         [INSTANCES, name, rest @ ..] => Some((control.position(name)?, rest)),
         _ => Some((0, path)),
@@ -72,25 +75,38 @@ pub(super) fn in_instance<'a>(control: &Control, path: &'a [&'a str]) -> Option<
 }
 
 /// The rows whose paths begin with `path`, each with its placeholders so far and its other segments.
-fn rows_under(control: &Control, index: usize, path: &[&str]) -> impl Iterator<Item = (&'static Row, Vec<String>, Vec<&'static str>)> {
+fn rows_under(
+    control: &Control,
+    index: usize,
+    path: &[&str],
+) -> impl Iterator<Item = (&'static Row, Vec<String>, Vec<&'static str>)> {
     files::table().iter().filter(move |row| index == 0 || !row.is_top_only).filter_map(move |row| {
         let (mut segments, mut bound) = (row.path.split('/'), Vec::new());
-        let pairs: Vec<(&str, &str)> = path.iter().map(|&wanted| Some((segments.next()?, wanted))).collect::<Option<_>>()?;
+        let pairs: Vec<(&str, &str)> =
+            path.iter().map(|&wanted| Some((segments.next()?, wanted))).collect::<Option<_>>()?;
         if pairs.iter().any(|(segment, wanted)| !segment.contains('{') && segment != wanted) {
             return None;
         }
-        for (prefix, wanted) in pairs.iter().filter_map(|(segment, wanted)| Some((segment.split_once('{')?.0, wanted))) {
+        for (prefix, wanted) in
+            pairs.iter().filter_map(|(segment, wanted)| Some((segment.split_once('{')?.0, wanted)))
+        {
             let wanted = wanted.strip_prefix(prefix)?;
-            bound.push(row.choices.get(bound.len())?(control, &bound).into_iter().find(|choice| choice == wanted)?);
+            bound.push(
+                row.choices.get(bound.len())?(control, &bound)
+                    .into_iter()
+                    .find(|choice| choice == wanted)?,
+            );
         }
         Some((row, bound, segments.collect()))
     })
 }
 
 pub(super) fn resolve(control: &Control, path: &[&str]) -> Result<Node> {
-    let found = in_instance(control, path).and_then(|(index, rest)| match rows_under(control, index, rest).next() {
-        Some((row, bound, more)) if more.is_empty() => Some(Node::File(index, row, bound)),
-        other => (other.is_some() || path == [INSTANCES]).then_some(Node::Directory),
+    let found = in_instance(control, path).and_then(|(index, rest)| {
+        match rows_under(control, index, rest).next() {
+            Some((row, bound, more)) if more.is_empty() => Some(Node::File(index, row, bound)),
+            other => (other.is_some() || path == [INSTANCES]).then_some(Node::Directory),
+        }
     });
     found.ok_or_else(|| missing(control, path))
 }
@@ -115,13 +131,18 @@ fn missing(control: &Control, path: &[&str]) -> Error {
 
 pub(super) fn list(control: &Control, path: &[&str]) -> Result<Vec<Entry>> {
     if let Node::File(..) = resolve(control, path)? {
-        return Err(Error::new(Errno::ENOTDIR, format!("{} is a file, not a directory", path.join("/"))));
+        return Err(Error::new(
+            Errno::ENOTDIR,
+            format!("{} is a file, not a directory", path.join("/")),
+        ));
     }
     let mut entries = BTreeMap::new();
     let mut add = |name: String, file| drop(entries.insert(name.clone(), Entry::new(&name, file)));
     match path {
         [] => add(INSTANCES.to_owned(), None),
-        [INSTANCES] => control.instances.iter().skip(1).for_each(|instance| add(instance.name.clone(), None)),
+        [INSTANCES] => {
+            control.instances.iter().skip(1).for_each(|instance| add(instance.name.clone(), None))
+        }
         _ => {}
     }
     let (index, rest) = in_instance(control, path).unwrap_or((0, path));
@@ -129,7 +150,9 @@ pub(super) fn list(control: &Control, path: &[&str]) -> Result<Vec<Entry>> {
         let Some(&next) = more.first() else { continue };
         let file = (more.len() == 1).then_some(row);
         match next.split_once('{').zip(row.choices.get(bound.len())) {
-            Some(((prefix, _), choices)) => choices(control, &bound).iter().for_each(|choice| add(format!("{prefix}{choice}"), file)),
+            Some(((prefix, _), choices)) => choices(control, &bound)
+                .iter()
+                .for_each(|choice| add(format!("{prefix}{choice}"), file)),
             None => add(next.to_owned(), file),
         }
     }

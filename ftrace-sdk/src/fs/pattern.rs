@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::input::{JOINED_LINES, decimal};
+use crate::closest::closest;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::expr::glob::{self, Glob};
 use crate::site::{self, Listed, SiteId};
@@ -55,9 +56,16 @@ impl Chooser {
     /// The functions that `pattern` matches, within `module` if there is one. Never none.
     pub fn choose(&mut self, pattern: &str, module: Option<&str>) -> Result<Vec<SiteId>> {
         if pattern.len().max(module.map_or(0, str::len)) > MAX_PATTERN {
-            return Err(Error::invalid(format!("{} is longer than a pattern's {MAX_PATTERN} bytes", Quoted(pattern))).hint(JOINED_LINES));
+            return Err(Error::invalid(format!(
+                "{} is longer than a pattern's {MAX_PATTERN} bytes",
+                Quoted(pattern)
+            ))
+            .hint(JOINED_LINES));
         }
-        if module.is_none() && !pattern.is_empty() && pattern.bytes().all(|byte| byte.is_ascii_digit()) {
+        if module.is_none()
+            && !pattern.is_empty()
+            && pattern.bytes().all(|byte| byte.is_ascii_digit())
+        {
             return self.by_number(pattern).map(|function| vec![function]);
         }
         let chosen = match module {
@@ -68,10 +76,17 @@ impl Chooser {
     }
 
     fn by_number(&mut self, word: &str) -> Result<SiteId> {
-        let functions = self.numbered.get_or_insert_with(|| site::functions().map(|function| function.id).collect());
-        let index = decimal(word).ok().and_then(|number| usize::try_from(number).ok()?.checked_sub(1));
+        let functions = self
+            .numbered
+            .get_or_insert_with(|| site::functions().map(|function| function.id).collect());
+        let index =
+            decimal(word).ok().and_then(|number| usize::try_from(number).ok()?.checked_sub(1));
         index.and_then(|index| functions.get(index).copied()).ok_or_else(|| {
-            Error::invalid(format!("no function has the number {}; available_filter_functions has lines 1 to {}", Quoted(word), functions.len()))
+            Error::invalid(format!(
+                "no function has the number {}; available_filter_functions has lines 1 to {}",
+                Quoted(word),
+                functions.len()
+            ))
         })
     }
 
@@ -83,7 +98,9 @@ impl Chooser {
         }
         let index = self.index.get_or_insert_with(|| {
             let mut index: HashMap<_, Vec<_>> = HashMap::new();
-            site::functions().for_each(|function| tails(function.name).for_each(|tail| index.entry(tail).or_default().push(function)));
+            site::functions().for_each(|function| {
+                tails(function.name).for_each(|tail| index.entry(tail).or_default().push(function))
+            });
             index
         });
         index.get(name).into_iter().flatten().map(|function| function.id).collect()
@@ -94,12 +111,17 @@ impl Chooser {
         let name = Glob::new(if pattern.is_empty() && module.is_some() { "*" } else { pattern });
         // A pattern that begins with a star matches a tail only if it matches the whole.
         let tried = if pattern.starts_with('*') { 1 } else { usize::MAX };
-        let module = module.map(|module| (Glob::new(module.strip_prefix('!').unwrap_or(module)), !module.starts_with('!')));
+        let module = module.map(|module| {
+            (Glob::new(module.strip_prefix('!').unwrap_or(module)), !module.starts_with('!'))
+        });
         let matches = |listed: &&Listed| {
             tails(listed.name).take(tried).any(|tail| name.matches(tail))
-                && module.as_ref().is_none_or(|(glob, wanted)| is_in_module(listed.site.info.module, glob) == *wanted)
+                && module.as_ref().is_none_or(|(glob, wanted)| {
+                    is_in_module(listed.site.info.module, glob) == *wanted
+                })
         };
-        let mut chosen: Vec<_> = site::all().filter(matches).map(|listed| listed.function).collect();
+        let mut chosen: Vec<_> =
+            site::all().filter(matches).map(|listed| listed.function).collect();
         chosen.sort_unstable();
         chosen.dedup();
         Ok(chosen)
@@ -109,18 +131,26 @@ impl Chooser {
     fn charge(&mut self) -> Result<()> {
         self.scans += 1;
         if self.scans > MAX_SCANS {
-            return Err(Error::new(Errno::E2BIG, format!("a write can have {MAX_SCANS} globs; append the rest in further writes")));
+            return Err(Error::new(
+                Errno::E2BIG,
+                format!("a write can have {MAX_SCANS} globs; append the rest in further writes"),
+            ));
         }
         Ok(())
     }
 
     fn no_match(&self, pattern: &str, module: Option<&str>) -> Error {
         let error = Error::invalid(match module {
-            Some(module) => format!("no function matches {} in the module {}", Quoted(pattern), Quoted(module)),
+            Some(module) => {
+                format!("no function matches {} in the module {}", Quoted(pattern), Quoted(module))
+            }
             None => format!("no function matches {}", Quoted(pattern)),
         });
         let names = site::functions().map(|function| function.name);
-        let begins_with_name = |name| tails(name).any(|tail: &str| pattern.len() > tail.len() + 2 && pattern.starts_with(tail));
+        let begins_with_name = |name| {
+            tails(name)
+                .any(|tail: &str| pattern.len() > tail.len() + 2 && pattern.starts_with(tail))
+        };
         if site::count() == 0 {
             error.hint("this program has no traced functions: add #[traced] to some")
         } else if module.is_some() || !glob::is_literal(pattern) {
@@ -129,7 +159,11 @@ impl Chooser {
             error.hint(JOINED_LINES)
         } else {
             let segments = tails(pattern).count();
-            error.suggest_by(pattern, names, |name| last_segments(name, segments))
+            let near = closest(pattern, names.clone().map(|name| last_segments(name, segments)));
+            match near.and_then(|near| names.clone().find(|name| has_tail(name, near))) {
+                Some(name) => error.hint(&format!("closest: {name}")),
+                None => error.hint("see available_filter_functions"),
+            }
         }
     }
 }

@@ -84,7 +84,10 @@ impl Row {
     }
 
     /// Reads as one line.
-    pub fn line<T: std::fmt::Display>(self, line: impl Fn(&At<'_>) -> T + Send + Sync + 'static) -> Self {
+    pub fn line<T: std::fmt::Display>(
+        self,
+        line: impl Fn(&At<'_>) -> T + Send + Sync + 'static,
+    ) -> Self {
         self.text(move |at| format!("{}\n", line(at)))
     }
 
@@ -97,12 +100,18 @@ impl Row {
     }
 
     /// A write that leaves the plan as it is. It must not fail once it has changed anything.
-    pub fn acts(self, write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn acts(
+        self,
+        write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         Self { write: Some(Box::new(write)), ..self }
     }
 
     /// As [`Self::acts`], and then the settings are published.
-    pub fn sets(self, write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn sets(
+        self,
+        write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
         self.acts(move |at, input| write(at, input).map(|()| at.control.publish()))
     }
 

@@ -33,7 +33,9 @@ pub fn init() {
         drop(control());
         match std::env::var("FTRACE") {
             Ok(variable) => apply_all(&variable),
-            Err(std::env::VarError::NotUnicode(_)) => complain("FTRACE", &"the variable is not UTF-8 text"),
+            Err(std::env::VarError::NotUnicode(_)) => {
+                complain("FTRACE", &"the variable is not UTF-8 text")
+            }
             Err(std::env::VarError::NotPresent) => {}
         }
     });
@@ -47,7 +49,11 @@ fn complain(what: &str, why: &dyn std::fmt::Display) {
 fn apply_all(variable: &str) {
     let mut settings = split(variable);
     // The tracer starts last, so that it never runs without its filters.
-    settings.sort_by_key(|setting| setting.as_ref().is_ok_and(|(name, _)| ["ftrace", "current_tracer"].contains(&name.as_str())));
+    settings.sort_by_key(|setting| {
+        setting
+            .as_ref()
+            .is_ok_and(|(name, _)| ["ftrace", "current_tracer"].contains(&name.as_str()))
+    });
     for setting in settings {
         match setting {
             Ok((name, value)) => apply(&name, value.as_deref()).unwrap_or_else(|error| {
@@ -62,21 +68,29 @@ fn apply_all(variable: &str) {
 fn split(variable: &str) -> Vec<Result<(String, Option<String>)>> {
     let (mut settings, mut rest) = (Vec::new(), variable.trim_start());
     while !rest.is_empty() {
-        let (name, after) = rest.split_at(rest.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(rest.len()));
+        let (name, after) =
+            rest.split_at(rest.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(rest.len()));
         let (value, after) = match after.strip_prefix('=') {
             None => (None, after),
             Some(text) if text.starts_with(['"', '\'']) => {
                 // The value's own quotes, as in a condition, are followed by more of it.
                 let (quote, text) = text.split_at(1);
-                let closes = |&(at, _): &(usize, &str)| text[..at].matches(quote).count() % 2 == 0 && text[at + 1..].chars().next().is_none_or(char::is_whitespace);
+                let closes = |&(at, _): &(usize, &str)| {
+                    text[..at].matches(quote).count() % 2 == 0
+                        && text[at + 1..].chars().next().is_none_or(char::is_whitespace)
+                };
                 let Some((end, _)) = text.match_indices(quote).find(closes) else {
-                    settings.push(Err(Error::invalid(format!("the quote after {} is never closed", Quoted(name)))));
+                    settings.push(Err(Error::invalid(format!(
+                        "the quote after {} is never closed",
+                        Quoted(name)
+                    ))));
                     break;
                 };
                 (Some(&text[..end]), &text[end + 1..])
             }
             Some(text) => {
-                let (value, after) = text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
+                let (value, after) =
+                    text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
                 (Some(value), after)
             }
         };
@@ -88,7 +102,10 @@ fn split(variable: &str) -> Vec<Result<(String, Option<String>)>> {
 
 fn apply(name: &str, value: Option<&str>) -> Result<()> {
     let keyword = name.to_ascii_lowercase();
-    let file = PARAMETERS.iter().find(|(parameter, _)| *parameter == keyword).map_or(name, |(_, file)| file);
+    let file = PARAMETERS
+        .iter()
+        .find(|(parameter, _)| *parameter == keyword)
+        .map_or(name, |(_, file)| file);
     match (keyword.as_str(), value) {
         ("trace_output", Some(path)) if !path.is_empty() => set_output(path),
         ("ftrace_dump_on_oops" | "stacktrace", None) => operations::write(file, b"1", true),
@@ -98,12 +115,18 @@ fn apply(name: &str, value: Option<&str>) -> Result<()> {
             let kib = value.parse::<u64>().map(|bytes| bytes.div_ceil(1024).to_string());
             operations::write(file, kib.as_deref().unwrap_or(value).as_bytes(), true)
         }
-        _ if keyword != "trace_output" && operations::entry(file).is_err() && !name.contains('/') => {
+        _ if keyword != "trace_output"
+            && operations::entry(file).is_err()
+            && !name.contains('/') =>
+        {
             let known = PARAMETERS.iter().map(|(parameter, _)| *parameter);
             let others = ["trace_output", "trace_options", "trace_clock", "ftrace_dump_on_oops"];
-            Err(Error::invalid("it is neither a parameter nor a control file").suggest(name, known.chain(others)))
+            Err(Error::invalid("it is neither a parameter nor a control file")
+                .suggest(name, known.chain(others)))
         }
-        (_, Some(value)) if !value.is_empty() => operations::write(file, format!("{value}\n").as_bytes(), true),
+        (_, Some(value)) if !value.is_empty() => {
+            operations::write(file, format!("{value}\n").as_bytes(), true)
+        }
         _ => Err(Error::invalid(format!("it needs a value, as in {name}=VALUE"))),
     }
 }
@@ -112,7 +135,10 @@ fn set_output(path: &str) -> Result<()> {
     // The program may change its directory before it exits.
     let path = std::path::absolute(path).map_err(|error| Error::invalid(error.to_string()))?;
     if path.is_dir() || !path.parent().is_some_and(Path::is_dir) {
-        return Err(Error::invalid(format!("{} is not a file in a directory that exists", Quoted(&path.to_string_lossy()))));
+        return Err(Error::invalid(format!(
+            "{} is not a file in a directory that exists",
+            Quoted(&path.to_string_lossy())
+        )));
     }
     OUTPUT.set((path, std::process::id())).map_err(|_| Error::invalid("it is given twice"))?;
     sys::at_exit(write_output);
@@ -120,10 +146,15 @@ fn set_output(path: &str) -> Result<()> {
 }
 
 extern "C" fn write_output() {
-    let Some((path, _)) = OUTPUT.get().filter(|(_, pid)| *pid == std::process::id()) else { return };
+    let Some((path, _)) = OUTPUT.get().filter(|(_, pid)| *pid == std::process::id()) else {
+        return;
+    };
     let write = || -> std::result::Result<(), Box<dyn std::error::Error>> {
         let name = path.to_string_lossy().to_ascii_lowercase();
-        let suffix = FORMATS.iter().rfind(|format| name.ends_with(format.suffix)).map_or("", |format| format.suffix);
+        let suffix = FORMATS
+            .iter()
+            .rfind(|format| name.ends_with(format.suffix))
+            .map_or("", |format| format.suffix);
         let mut trace = operations::open(&format!("trace{suffix}"))?;
         let mut output = std::fs::File::create(path)?;
         while let Chunk::Data(bytes) = trace.next_chunk() {

@@ -108,7 +108,8 @@ impl Call {
         let thread = thread::current();
         let poll = thread.and_then(|thread| self.poll_on(thread, is_first));
         let token = thread.and_then(|thread| short::try_open(thread, state, poll));
-        self.token = token.unwrap_or_else(|| planned::open(state, Opening { poll, ..Opening::default() }));
+        self.token =
+            token.unwrap_or_else(|| planned::open(state, Opening { poll, ..Opening::default() }));
     }
 
     #[inline(never)]
@@ -119,7 +120,8 @@ impl Call {
         let poll = self.poll_on(thread, true);
         values::of_call(self.site.info.args.len(), args, |args| {
             let mut keep = false;
-            self.token = planned::open(state, Opening { poll, args: Some(args), keep: Some(&mut keep) });
+            self.token =
+                planned::open(state, Opening { poll, args: Some(args), keep: Some(&mut keep) });
             // The one allocation in any hook. No allocator or signal handler is an async function.
             let mut kept = Vec::new();
             if keep && kept.try_reserve_exact(args.encoded().len()).is_ok() {
@@ -137,13 +139,23 @@ impl Call {
         if short::try_leave(thread, token) {
             return;
         }
-        let (site, depth, progress) = (token.state().id(), token.level().top_depth(), &mut self.progress);
+        let (site, depth, progress) =
+            (token.state().id(), token.level().top_depth(), &mut self.progress);
         let times = if end != End::Pending && progress.is_resumed {
             short::try_exit(thread, token, |tag, start, now| {
-                encode::last_exit(tag, site, depth, now.saturating_sub(start), end, progress.totals_with(start, now, end))
+                encode::last_exit(
+                    tag,
+                    site,
+                    depth,
+                    now.saturating_sub(start),
+                    end,
+                    progress.totals_with(start, now, end),
+                )
             })
         } else {
-            short::try_exit(thread, token, |tag, start, now| encode::exit(tag, site, depth, now.saturating_sub(start), end))
+            short::try_exit(thread, token, |tag, start, now| {
+                encode::exit(tag, site, depth, now.saturating_sub(start), end)
+            })
         };
         match times {
             Some((start, now)) => drop(progress.add_poll(start, now, end)),
@@ -158,6 +170,8 @@ impl Call {
             return self.close_poll(End::Returned);
         }
         let (token, call) = (std::mem::take(&mut self.token), Some(&mut self.progress));
-        values::of_call(1, retval, |retval| planned::close(token, Closing { end: End::Returned, retval: Some(retval), call }));
+        values::of_call(1, retval, |retval| {
+            planned::close(token, Closing { end: End::Returned, retval: Some(retval), call })
+        });
     }
 }

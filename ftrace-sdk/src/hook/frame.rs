@@ -40,7 +40,13 @@ pub(super) fn free(thread: &Thread, level: Level) -> Option<&Frame> {
 
 /// Opens `frame`, which [`free`] gave for `level`.
 #[inline(always)]
-pub(super) fn push(thread: &Thread, level: Level, frame: &Frame, state: State, in_top_graph: bool) -> Token {
+pub(super) fn push(
+    thread: &Thread,
+    level: Level,
+    frame: &Frame,
+    state: State,
+    in_top_graph: bool,
+) -> Token {
     // A signal handler may use the frame until the level is raised, and names it as its parent
     // from then on. So the state is stored on both sides.
     frame.state.store(state.0, Ordering::Relaxed);

@@ -49,7 +49,11 @@ impl Call {
     /// As [`Self::run`], for a site that captures its result.
     #[inline(always)]
     #[allow(clippy::type_complexity)]
-    pub fn run_with<F: Future>(self, body: F, retval: fn(&F::Output, &mut Encoder)) -> Traced<F, fn(&F::Output, &mut Encoder)> {
+    pub fn run_with<F: Future>(
+        self,
+        body: F,
+        retval: fn(&F::Output, &mut Encoder),
+    ) -> Traced<F, fn(&F::Output, &mut Encoder)> {
         Traced { call: self, body: ManuallyDrop::new(body), retval }
     }
 }

@@ -32,7 +32,9 @@ pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
         if !planned::wants_values(state) {
             return short::open(state);
         }
-        values::of_call(site.info.args.len(), args, |args| planned::open(state, Opening { args: Some(args), ..Opening::default() }))
+        values::of_call(site.info.args.len(), args, |args| {
+            planned::open(state, Opening { args: Some(args), ..Opening::default() })
+        })
     }
     Guard(site.state().map_or(Token::NONE, |state| open(site, state, &args)), PhantomData)
 }
@@ -46,7 +48,9 @@ impl Guard {
             if !planned::wants_values(token.state()) {
                 return short::close(token);
             }
-            values::of_call(1, retval, |retval| planned::close(token, Closing { retval: Some(retval), ..Closing::plain(token) }));
+            values::of_call(1, retval, |retval| {
+                planned::close(token, Closing { retval: Some(retval), ..Closing::plain(token) })
+            });
         }
         let token = std::mem::ManuallyDrop::new(self).0;
         if token != Token::NONE {

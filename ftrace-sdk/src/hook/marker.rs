@@ -18,7 +18,11 @@ pub fn raw(buffer: &'static Buffer, bytes: &[u8]) -> Result<(), Refused> {
     write(buffer, encode::raw_marker, bytes)
 }
 
-fn write(buffer: &'static Buffer, head: fn(Tag, usize) -> Head, bytes: &[u8]) -> Result<(), Refused> {
+fn write(
+    buffer: &'static Buffer,
+    head: fn(Tag, usize) -> Head,
+    bytes: &[u8],
+) -> Result<(), Refused> {
     let Some(thread) = thread::current() else {
         buffer.ring.count_dropped();
         return Err(Refused::Dropped);

@@ -23,7 +23,11 @@ fn record(message: &'static Message, with_stack: bool, fill: impl Fn(&mut Encode
     let Some(thread) = thread::current() else { return buffer.ring.count_dropped() };
     let mut encoder = Encoder::new(message.values, usize::MAX);
     values::collect(thread, &mut encoder, fill);
-    write(encoder.behind(encode::message(Tag::new(thread.tid()), message.id())), with_stack, Tag::new(thread.tid()));
+    write(
+        encoder.behind(encode::message(Tag::new(thread.tid()), message.id())),
+        with_stack,
+        Tag::new(thread.tid()),
+    );
 }
 
 /// Apart from [`record`], of which each message has a copy.

@@ -10,6 +10,7 @@ use crate::options::{Flag, Options};
 use crate::published::{Pinned, Published};
 use crate::site::{self, Listed, Path, SiteId};
 use crate::thread::MAX_INSTANCES;
+use crate::tracer::Tracer;
 
 static PLAN: Published<Plan> = Published::new();
 /// Whether a call that came in by [`Path::Graph`] may still leave by it.
@@ -38,6 +39,7 @@ pub struct Plan {
 /// What one instance asks of every call.
 #[derive(Default)]
 pub struct Channel {
+    pub tracer: &'static Tracer,
     pub options: Options,
     pub threads: Threads,
     /// Zero for any depth.
@@ -61,7 +63,8 @@ impl Threads {
 
     #[inline]
     pub fn admits(&self, tid: u32) -> bool {
-        (self.only.is_empty() || self.only.binary_search(&tid).is_ok()) && self.never.binary_search(&tid).is_err()
+        (self.only.is_empty() || self.only.binary_search(&tid).is_ok())
+            && self.never.binary_search(&tid).is_err()
     }
 }
 
@@ -114,7 +117,10 @@ impl Plan {
         let paths: Vec<Path> = site::all().map(|listed| self.path(listed)).collect();
         let top = &self.channels[0];
         let short_exits = self.graphs & TOP != 0 && self.top_is_plain();
-        let messages = top.options.has(Flag::TracePrintk).then(|| 1 + u8::from(top.options.has(Flag::Stacktrace)));
+        let messages = top
+            .options
+            .has(Flag::TracePrintk)
+            .then(|| 1 + u8::from(top.options.has(Flag::Stacktrace)));
         PLAN.replace(self);
         SHORT_EXITS.store(short_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
@@ -124,7 +130,11 @@ impl Plan {
     /// Whether the top instance records every call of a site that it wants, and nothing more.
     fn top_is_plain(&self) -> bool {
         let top = &self.channels[0];
-        let extras = if self.graphs & TOP != 0 { top.threshold != 0 } else { top.options.has(Flag::FuncStackTrace) };
+        let extras = if self.graphs & TOP != 0 {
+            top.threshold != 0
+        } else {
+            top.options.has(Flag::FuncStackTrace)
+        };
         (self.rooted | self.choosy) & TOP == 0 && !extras && buffer::top().is_on_counter()
     }
 

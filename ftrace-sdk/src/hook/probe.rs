@@ -27,7 +27,10 @@ pub const FIRST_ARG: usize = RETVAL + 1;
 /// The fields that conditions on this site may name, in the order of [`with_values`].
 pub fn fields(info: &Info) -> Vec<Field> {
     // An argument keeps its name. A field that it hides, or that the site lacks, has none.
-    let unless_hidden = |field: Field| Field { name: if info.args.contains(&field.name) { "" } else { field.name }, ..field };
+    let unless_hidden = |field: Field| Field {
+        name: if info.args.contains(&field.name) { "" } else { field.name },
+        ..field
+    };
     let retval = Field { name: if info.has_retval { "retval" } else { "" }, kind: Kind::Any };
     let args = info.args.iter().map(|&name| Field { name, kind: Kind::Any });
     ENDING.into_iter().chain([retval]).map(unless_hidden).chain(args).collect()
@@ -45,7 +48,10 @@ pub struct Probes {
 impl Probes {
     pub fn add(&mut self, slot: usize, info: &Info, trigger: Trigger) {
         let uses = |mut fields: std::ops::Range<usize>| {
-            trigger.condition.as_deref().is_some_and(|condition: &Expr| fields.any(|field| condition.uses(field)))
+            trigger
+                .condition
+                .as_deref()
+                .is_some_and(|condition: &Expr| fields.any(|field| condition.uses(field)))
         };
         if uses(0..FIRST_ARG) {
             self.keeps_args |= uses(FIRST_ARG..FIRST_ARG + info.args.len());
@@ -76,7 +82,14 @@ impl Triggers {
 
     /// Runs the triggers, and has `record` write to each of the instances in `recording`.
     #[inline]
-    pub(super) fn around(&self, values: &[Value<'_>], recording: u32, now: u64, tag: Tag, mut record: impl FnMut(usize, Pen)) {
+    pub(super) fn around(
+        &self,
+        values: &[Value<'_>],
+        recording: u32,
+        now: u64,
+        tag: Tag,
+        mut record: impl FnMut(usize, Pen),
+    ) {
         for (slot, buffer) in buffer::each(self.mask | recording) {
             let triggers = self.by_slot.get(slot).map_or(&[][..], Vec::as_slice);
             action::around(triggers, values, buffer.pen().at(now), tag, |pen| {
@@ -99,10 +112,20 @@ pub(super) struct Outcome {
 /// Calls `then` with a call's values, by the indexes of [`fields`]. Without an outcome, those of
 /// the call's end are stand-ins.
 #[inline]
-pub(super) fn with_values(outcome: Option<Outcome>, retval: &[u32], args: &[u32], then: impl FnOnce(&[Value<'_>])) {
+pub(super) fn with_values(
+    outcome: Option<Outcome>,
+    retval: &[u32],
+    args: &[u32],
+    then: impl FnOnce(&[Value<'_>]),
+) {
     let ending = outcome.map_or([ABSENT; RETVAL], |Outcome { wall, busy, end }| {
         let nanos = |ticks| Value::Unsigned(clock::nanos_in(ticks));
-        [nanos(wall), nanos(busy), Value::Bool(end == End::Panicked), Value::Bool(end == End::Cancelled)]
+        [
+            nanos(wall),
+            nanos(busy),
+            Value::Bool(end == End::Panicked),
+            Value::Bool(end == End::Cancelled),
+        ]
     });
     if retval.is_empty() && args.is_empty() {
         return then(&ending);

@@ -7,13 +7,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::frame::{self, Token};
-use super::planned::{self, Closing, Opening};
 use super::plan;
+use super::planned::{self, Closing, Opening};
+use crate::buffer;
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Poll};
 use crate::site::{Path, State};
 use crate::thread::{self, Thread};
-use crate::buffer;
 
 /// Opens a plain call.
 #[inline(never)]
@@ -23,7 +23,9 @@ pub fn open(state: State) -> Token {
     fn by_plan(state: State) -> Token {
         planned::open(state, Opening::default())
     }
-    thread::existing().and_then(|thread| try_open(thread, state, None)).unwrap_or_else(|| by_plan(state))
+    thread::existing()
+        .and_then(|thread| try_open(thread, state, None))
+        .unwrap_or_else(|| by_plan(state))
 }
 
 /// Closes the plain call that `token` stands for.
@@ -36,9 +38,17 @@ pub fn close(token: Token) {
     }
     let Some(thread) = thread::existing() else { return };
     let closed = try_leave(thread, token)
-        || !panicking() && try_exit(thread, token, |tag, start, now| {
-            encode::exit(tag, token.state().id(), token.level().top_depth(), now.saturating_sub(start), End::Returned)
-        }).is_some();
+        || !panicking()
+            && try_exit(thread, token, |tag, start, now| {
+                encode::exit(
+                    tag,
+                    token.state().id(),
+                    token.level().top_depth(),
+                    now.saturating_sub(start),
+                    End::Returned,
+                )
+            })
+            .is_some();
     if !closed {
         by_plan(token);
     }
@@ -60,7 +70,8 @@ pub(super) fn try_open(thread: &Thread, state: State, poll: Option<Poll>) -> Opt
         return Some(token);
     }
     if state.is(Path::Function) && poll.is_none_or(|poll| poll.is_first) {
-        let record = encode::function(tag, state.id(), frame::innermost(thread, level).map(State::id));
+        let record =
+            encode::function(tag, state.id(), frame::innermost(thread, level).map(State::id));
         buffer::top().try_write_counted(|_| record)?;
     } else if !state.is_untimed() {
         return None;
@@ -80,12 +91,20 @@ pub(super) fn try_leave(thread: &Thread, token: Token) -> bool {
 
 /// Closes a call in the top instance's graph with what `record` makes of its start and its end.
 #[inline(always)]
-pub(super) fn try_exit<const N: usize>(thread: &Thread, token: Token, record: impl Fn(Tag, u64, u64) -> [u32; N]) -> Option<(u64, u64)> {
+pub(super) fn try_exit<const N: usize>(
+    thread: &Thread,
+    token: Token,
+    record: impl Fn(Tag, u64, u64) -> [u32; N],
+) -> Option<(u64, u64)> {
     let level = token.level();
-    if !token.state().is(Path::Graph) || thread.level() != level.deeper(true) || !plan::allows_short_exits() {
+    if !token.state().is(Path::Graph)
+        || thread.level() != level.deeper(true)
+        || !plan::allows_short_exits()
+    {
         return None;
     }
-    let (tag, start) = (Tag::new(thread.tid()), thread.frames.get(level.height())?.start.load(Relaxed));
+    let (tag, start) =
+        (Tag::new(thread.tid()), thread.frames.get(level.height())?.start.load(Relaxed));
     let now = buffer::top().try_write_counted(|now| record(tag, start, now))?;
     frame::pop(thread, level);
     Some((start, now))

@@ -22,7 +22,11 @@ pub(super) fn collect(thread: &Thread, encoder: &mut Encoder, fill: impl FnOnce(
 
 /// Calls `then` with a call's `count` arguments, or with its result.
 #[inline(always)]
-pub(super) fn of_call<T>(count: usize, fill: &dyn Fn(&mut Encoder), then: impl FnOnce(&mut Encoder) -> T) -> T {
+pub(super) fn of_call<T>(
+    count: usize,
+    fill: &dyn Fn(&mut Encoder),
+    then: impl FnOnce(&mut Encoder) -> T,
+) -> T {
     let mut encoder = Encoder::new(count, crate::value::ARGUMENT_TEXT);
     if let Some(thread) = crate::thread::existing() {
         crate::sys::keeping_errno(|| collect(thread, &mut encoder, fill));

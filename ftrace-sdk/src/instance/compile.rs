@@ -1,11 +1,11 @@
 //! From the settings to the hooks' plan.
 
 use super::{Control, Instance};
+use crate::clock;
 use crate::hook::plan::{Channel, Plan, SitePlan};
 use crate::options::Flag;
 use crate::site::{self, SiteId};
 use crate::tracer::Calls;
-use crate::clock;
 
 impl Control {
     pub fn compile(&self) -> Plan {
@@ -25,7 +25,9 @@ impl Control {
     pub(super) fn takes_stacks(&self) -> bool {
         self.instances.iter().any(|instance| {
             let options = instance.options;
-            options.has(Flag::Stacktrace) || options.has(Flag::FuncStackTrace) || !instance.triggers.is_empty()
+            options.has(Flag::Stacktrace)
+                || options.has(Flag::FuncStackTrace)
+                || !instance.triggers.is_empty()
         })
     }
 }
@@ -39,21 +41,33 @@ impl Instance {
     fn channel(&self) -> Channel {
         let is_graph = self.tracer.calls == Calls::Graph;
         // Calibrating the clock can take a moment, which start-up is spared.
-        let threshold = if self.threshold_nanos == 0 { 0 } else { clock::ticks_in(self.threshold_nanos).max(1) };
-        Channel { options: self.options, threads: self.threads.clone(), max_depth: if is_graph { self.max_depth } else { 0 }, threshold }
+        let threshold = if self.threshold_nanos == 0 {
+            0
+        } else {
+            clock::ticks_in(self.threshold_nanos).max(1)
+        };
+        Channel {
+            tracer: self.tracer,
+            options: self.options,
+            threads: self.threads.clone(),
+            max_depth: if is_graph { self.max_depth } else { 0 },
+            threshold,
+        }
     }
 
     fn plan_calls(&self, plan: &mut Plan) {
         let bit = 1 << self.slot;
         let when = |condition: bool| if condition { bit } else { 0 };
-        let (entries, graphs) = (when(self.tracer.calls == Calls::Entries), when(self.tracer.calls == Calls::Graph));
+        let (entries, graphs) =
+            (when(self.tracer.calls == Calls::Entries), when(self.tracer.calls == Calls::Graph));
         if entries | graphs == 0 {
             return;
         }
         plan.entries |= entries;
         plan.graphs |= graphs;
         plan.rooted |= graphs & when(!self.graph_function.is_empty());
-        plan.choosy |= when(!self.threads.is_all()) | graphs & when(self.max_depth != 0 || !self.graph_notrace.is_empty());
+        plan.choosy |= when(!self.threads.is_all())
+            | graphs & when(self.max_depth != 0 || !self.graph_notrace.is_empty());
         for (listed, site) in site::all().zip(&mut plan.sites) {
             let selected = when(self.selects(listed.function));
             site.entries |= entries & selected;

@@ -6,6 +6,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use super::{Instance, memory};
 use crate::buffer::BUFFERS;
 use crate::clock::{self, Clock};
+use crate::dump::oops;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::thread::{self, MAX_INSTANCES, names};
 use crate::{event, published, site, stack, sys};
@@ -36,7 +37,12 @@ fn start() -> Control {
     // The ring's own fork handlers are registered first, so that its lock is taken after ours.
     ftrace_ring::mode();
     sys::around_fork(before_fork, after_fork, after_fork_in_child);
-    let mut control = Control { instances: Vec::new(), ftrace_enabled: true, next_id: 0, leases: std::array::from_fn(|_| Arc::new(())) };
+    let mut control = Control {
+        instances: Vec::new(),
+        ftrace_enabled: true,
+        next_id: 0,
+        leases: std::array::from_fn(|_| Arc::new(())),
+    };
     control.add_top();
     control
 }
@@ -90,11 +96,22 @@ impl Control {
 
     pub fn add(&mut self, name: &str) -> Result<()> {
         if self.position(name).is_some() {
-            return Err(Error::new(Errno::EEXIST, format!("the instance {} exists already", Quoted(name))));
+            return Err(Error::new(
+                Errno::EEXIST,
+                format!("the instance {} exists already", Quoted(name)),
+            ));
         }
-        let is_free = |&slot: &usize| !self.is_leased(slot) && self.instances.iter().all(|instance| instance.slot != slot);
+        let is_free = |&slot: &usize| {
+            !self.is_leased(slot) && self.instances.iter().all(|instance| instance.slot != slot)
+        };
         let slot = (1..MAX_INSTANCES).find(is_free).ok_or_else(|| {
-            Error::new(Errno::ENOSPC, format!("there can be {} instances beside the top one; remove one first", MAX_INSTANCES - 1))
+            Error::new(
+                Errno::ENOSPC,
+                format!(
+                    "there can be {} instances beside the top one; remove one first",
+                    MAX_INSTANCES - 1
+                ),
+            )
         })?;
         memory::resize(&BUFFERS[slot], None, memory::default_bytes())?;
         BUFFERS[slot].set_clock(Clock::Local);
@@ -107,7 +124,10 @@ impl Control {
 
     pub fn remove(&mut self, index: usize) -> Result<()> {
         if self.is_leased(self.instances[index].slot) {
-            return Err(Error::new(Errno::EBUSY, "a pipe of this instance is open; close it first"));
+            return Err(Error::new(
+                Errno::EBUSY,
+                "a pipe of this instance is open; close it first",
+            ));
         }
         let instance = self.instances.remove(index);
         self.publish();
@@ -121,6 +141,7 @@ impl Control {
         self.ftrace_enabled = true;
         self.publish();
         instances.iter().for_each(|instance| instance.buffer().ring.release());
+        let _ = oops::set(0);
         names::resize(names::DEFAULT_SIZE);
         self.add_top();
     }

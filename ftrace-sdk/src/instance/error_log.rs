@@ -15,15 +15,21 @@ pub struct ErrorLog(VecDeque<String>);
 impl ErrorLog {
     /// `input` stands as the command unless the error points into a part of it.
     pub fn add(&mut self, file: &str, input: &str, error: &Error) {
-        let (command, offset) = error.place().map_or((input.trim(), 0), |place| (&place.command, place.offset));
+        let (command, offset) =
+            error.place().map_or((input.trim(), 0), |place| (&place.command, place.offset));
         let (before, after) = command.split_at_checked(offset).unwrap_or(("", command));
         // One column for each character, so that the caret lands under the right one.
         let printable = |c: char| if c.is_control() { ' ' } else { c };
-        let before: String = before.chars().skip(before.chars().count().saturating_sub(CONTEXT)).map(printable).collect();
+        let before: String = before
+            .chars()
+            .skip(before.chars().count().saturating_sub(CONTEXT))
+            .map(printable)
+            .collect();
         let after: String = after.chars().take(CONTEXT).map(printable).collect();
         let message: String = error.to_string().chars().map(printable).collect();
         let micros = Clock::Mono.now() / 1000;
-        let (seconds, micros, column) = (micros / 1_000_000, micros % 1_000_000, before.chars().count());
+        let (seconds, micros, column) =
+            (micros / 1_000_000, micros % 1_000_000, before.chars().count());
         if self.0.len() == ENTRIES {
             self.0.pop_front();
         }

@@ -47,18 +47,27 @@ fn both_sides(buffer: &Buffer, side: u64) -> u64 {
 /// Refuses to let `buffer` grow to `bytes` in all if the limit would be passed.
 fn admit(buffer: &Buffer, bytes: u64) -> Result<()> {
     let present = |buffer| both_sides(buffer, side_of(buffer));
-    let others: u64 = BUFFERS.iter().filter(|&other| !std::ptr::eq(other, buffer)).map(present).sum();
+    let others: u64 =
+        BUFFERS.iter().filter(|&other| !std::ptr::eq(other, buffer)).map(present).sum();
     let total = others.saturating_add(bytes);
     if total <= *LIMIT || bytes <= present(buffer) {
         return Ok(());
     }
-    Err(Error::new(Errno::ENOMEM, format!(
-        "all buffers and snapshots would take {} KiB over all CPUs, and the limit is {} KiB, an eighth of the memory \
-         that this process may use; choose a smaller buffer_size_kb", total >> 10, *LIMIT >> 10)))
+    Err(Error::new(
+        Errno::ENOMEM,
+        format!(
+            "all buffers and snapshots would take {} KiB over all CPUs, and the limit is {} KiB, an eighth of the memory \
+         that this process may use; choose a smaller buffer_size_kb",
+            total >> 10,
+            *LIMIT >> 10
+        ),
+    ))
 }
 
 pub fn resize(buffer: &Buffer, cpu: Option<usize>, bytes: u64) -> Result<()> {
-    let side = footprint(|each| if cpu.is_none_or(|cpu| cpu == each) { bytes } else { buffer.ring.size(each) as u64 });
+    let side = footprint(|each| {
+        if cpu.is_none_or(|cpu| cpu == each) { bytes } else { buffer.ring.size(each) as u64 }
+    });
     admit(buffer, both_sides(buffer, side))?;
     Ok(buffer.ring.resize(cpu, usize::try_from(bytes).unwrap_or(usize::MAX))?)
 }
@@ -76,7 +85,8 @@ impl Allowance {
     pub fn for_copy(buffer: &Buffer, side: Side, cpu: Option<usize>) -> Result<Self> {
         let cpus = (0..ftrace_ring::cpus()).filter(|&each| cpu.is_none_or(|cpu| cpu == each));
         let bytes: u64 = cpus.map(|cpu| buffer.ring.stats(side, cpu).bytes).sum();
-        let grow = |copied: u64| (copied == 0 || copied + bytes <= *LIMIT).then_some(copied + bytes);
+        let grow =
+            |copied: u64| (copied == 0 || copied + bytes <= *LIMIT).then_some(copied + bytes);
         COPIED.fetch_update(Relaxed, Relaxed, grow).map(|_| Self(bytes)).map_err(|_| {
             Error::new(Errno::EBUSY, "other readers' copies of the trace take all the memory allowed for them; try again when one has finished")
         })

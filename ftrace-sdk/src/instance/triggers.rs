@@ -52,14 +52,26 @@ impl FunctionTriggers {
 
     /// Arms each of `functions` that the condition makes sense for, with a count of its own.
     /// One that is armed so already is re-armed if it is spent or if `may_replace`.
-    pub fn add(&mut self, functions: &[SiteId], command: &Command, condition: Option<&str>, may_replace: bool) -> Result<()> {
+    pub fn add(
+        &mut self,
+        functions: &[SiteId],
+        command: &Command,
+        condition: Option<&str>,
+        may_replace: bool,
+    ) -> Result<()> {
         let mut condition = Condition { text: condition, compiled: HashMap::new() };
         let (mut new, mut misfit) = (BTreeMap::new(), None);
         for listed in functions.iter().flat_map(|&function| site::sites_of(function)) {
             match condition.on(listed) {
                 Ok(condition) => {
-                    let armed = || Armed { trigger: Trigger::new(command, condition.clone()), sites: Vec::new() };
-                    new.entry(listed.function).or_insert_with(armed).sites.push((listed, condition));
+                    let armed = || Armed {
+                        trigger: Trigger::new(command, condition.clone()),
+                        sites: Vec::new(),
+                    };
+                    new.entry(listed.function)
+                        .or_insert_with(armed)
+                        .sites
+                        .push((listed, condition));
                 }
                 Err(error) => misfit = misfit.or(Some(error)),
             }
@@ -75,17 +87,25 @@ impl FunctionTriggers {
         let name = site::get(function).map_or("", |listed| listed.name);
         let is_same = |old: &&mut Armed| {
             let (old, new) = (&old.trigger, &new.trigger);
-            old.action.is(&new.action) && old.is_counted() == new.is_counted() && old.condition_text() == new.condition_text()
+            old.action.is(&new.action)
+                && old.is_counted() == new.is_counted()
+                && old.condition_text() == new.condition_text()
         };
         if let Some(old) = list.iter_mut().find(is_same) {
             if !may_replace && !old.trigger.is_spent() {
                 let mend = format!("remove it first with !{name}:{}", old.trigger.action);
-                return Err(Error::invalid(format!("{name}:{} is set already", old.trigger)).hint(&mend));
+                return Err(
+                    Error::invalid(format!("{name}:{} is set already", old.trigger)).hint(&mend)
+                );
             }
             *old = new;
         } else if list.len() >= MAX_ON_FUNCTION || self.count >= MAX_IN_INSTANCE {
-            let limits = format!("a function can have {MAX_ON_FUNCTION} triggers, and an instance {MAX_IN_INSTANCE}");
-            return Err(Error::new(Errno::ENOSPC, limits).hint("narrow the pattern, or remove some"));
+            let limits = format!(
+                "a function can have {MAX_ON_FUNCTION} triggers, and an instance {MAX_IN_INSTANCE}"
+            );
+            return Err(
+                Error::new(Errno::ENOSPC, limits).hint("narrow the pattern, or remove some")
+            );
         } else {
             list.push(new);
             self.count += 1;
@@ -102,7 +122,10 @@ impl FunctionTriggers {
             }
         }
         if self.count == before {
-            return Err(Error::new(Errno::ENODEV, format!("no matching function has a {action} trigger to remove")));
+            return Err(Error::new(
+                Errno::ENODEV,
+                format!("no matching function has a {action} trigger to remove"),
+            ));
         }
         Ok(())
     }
@@ -119,7 +142,11 @@ impl FunctionTriggers {
         for armed in self.by_function.values().flatten() {
             for (listed, condition) in &armed.sites {
                 if let Some(site) = plan.sites.get_mut(listed.id.0 as usize) {
-                    site.probes.get_or_insert_default().add(slot, &listed.site.info, armed.trigger.on(condition.clone()));
+                    site.probes.get_or_insert_default().add(
+                        slot,
+                        &listed.site.info,
+                        armed.trigger.on(condition.clone()),
+                    );
                 }
             }
         }

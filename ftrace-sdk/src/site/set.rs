@@ -14,7 +14,9 @@ impl FunctionSet {
     }
 
     pub fn contains(&self, function: SiteId) -> bool {
-        self.bits.get(function.0 as usize / 64).is_some_and(|word| word >> (function.0 % 64) & 1 == 1)
+        self.bits
+            .get(function.0 as usize / 64)
+            .is_some_and(|word| word >> (function.0 % 64) & 1 == 1)
     }
 
     /// Reads the set as a filter, where an empty one lets everything through.

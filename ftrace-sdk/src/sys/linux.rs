@@ -101,7 +101,9 @@ pub fn memory_bytes() -> Option<u64> {
             _ => return Vec::new(),
         };
         let groups = std::path::Path::new(group.trim_start_matches('/')).ancestors();
-        groups.filter_map(|group| number(&std::path::Path::new(root).join(group).join(file))).collect()
+        groups
+            .filter_map(|group| number(&std::path::Path::new(root).join(group).join(file)))
+            .collect()
     });
     // SAFETY: `sysconf` has no preconditions.
     let setting = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
@@ -113,6 +115,27 @@ pub fn memory_bytes() -> Option<u64> {
 pub fn online_cpus() -> Option<usize> {
     // SAFETY: `sysconf` has no preconditions.
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).ok()
+}
+
+/// Writes to standard error without a lock. False if it is closed, or takes nothing for seconds.
+pub fn write_stderr(mut bytes: &[u8]) -> bool {
+    while !bytes.is_empty() {
+        let mut stderr =
+            libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
+        // SAFETY: one valid `pollfd`.
+        if unsafe { libc::poll(&raw mut stderr, 1, 5000) } == 0 {
+            return false;
+        }
+        // SAFETY: `bytes` is valid to read.
+        match usize::try_from(unsafe { libc::write(stderr.fd, bytes.as_ptr().cast(), bytes.len()) })
+        {
+            Ok(count) => bytes = bytes.get(count..).unwrap_or_default(),
+            Err(_) if std::io::Error::last_os_error().kind() == std::io::ErrorKind::Interrupted => {
+            }
+            Err(_) => return false,
+        }
+    }
+    true
 }
 
 fn membarrier(command: libc::c_int) -> bool {

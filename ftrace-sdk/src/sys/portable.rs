@@ -63,6 +63,19 @@ pub fn online_cpus() -> Option<usize> {
     None
 }
 
+pub fn write_stderr(bytes: &[u8]) -> bool {
+    std::io::Write::write_all(&mut std::io::stderr(), bytes).is_ok()
+}
+
+/// Fatal signals are not caught here, so only panics are dumped.
+pub mod fatal {
+    pub fn catch(_: fn(&'static str, bool) -> bool) {}
+
+    pub fn on_spare_stack(work: &mut dyn FnMut()) {
+        work();
+    }
+}
+
 pub fn can_fence_all_threads() -> bool {
     false
 }

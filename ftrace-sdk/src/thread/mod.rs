@@ -122,7 +122,11 @@ impl Thread {
 
     #[inline(always)]
     pub fn leave_scope(&self, frame: &Frame) {
-        frame.outer.iter().zip(self.scope()).for_each(|(outer, word)| word.store(outer.load(Relaxed), Relaxed));
+        frame
+            .outer
+            .iter()
+            .zip(self.scope())
+            .for_each(|(outer, word)| word.store(outer.load(Relaxed), Relaxed));
     }
 
     #[inline(always)]

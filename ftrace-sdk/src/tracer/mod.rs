@@ -22,3 +22,9 @@ pub static FUNCTION_GRAPH: Tracer = Tracer { name: "function_graph", calls: Call
 
 /// In the order of `available_tracers`.
 pub static ALL: &[&Tracer] = &[&FUNCTION_GRAPH, &FUNCTION, &NOP];
+
+impl Default for &'static Tracer {
+    fn default() -> Self {
+        &NOP
+    }
+}

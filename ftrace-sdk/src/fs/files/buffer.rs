@@ -10,13 +10,28 @@ use crate::instance::memory;
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("buffer_size_kb", "The buffer's size on each CPU: KiB, or as in `8M`. `X` if they differ.").line(size).acts(resize),
+        Row::new(
+            "buffer_size_kb",
+            "The buffer's size on each CPU: KiB, or as in `8M`. `X` if they differ.",
+        )
+        .line(size)
+        .acts(resize),
         Row::per_cpu("buffer_size_kb", "One CPU's size.").line(size).acts(resize),
-        Row::new("buffer_total_size_kb", "The sum over all CPUs.").line(|at| sizes(at).sum::<usize>()),
-        Row::per_cpu("stats", "How many records the CPU holds, has handed out and has lost.").text(stats),
-        Row::new("tracing_cpumask", "The CPUs that record, as a hexadecimal mask.").line(cpumask).acts(set_cpumask),
-        Row::new("trace_clock", "The clocks, the chosen one in brackets. Choosing one empties the buffer.").line(clocks).sets(set_clock),
-        Row::new("timestamp_mode", "How times are stored: always as differences.").line(|_| "[delta]"),
+        Row::new("buffer_total_size_kb", "The sum over all CPUs.")
+            .line(|at| sizes(at).sum::<usize>()),
+        Row::per_cpu("stats", "How many records the CPU holds, has handed out and has lost.")
+            .text(stats),
+        Row::new("tracing_cpumask", "The CPUs that record, as a hexadecimal mask.")
+            .line(cpumask)
+            .acts(set_cpumask),
+        Row::new(
+            "trace_clock",
+            "The clocks, the chosen one in brackets. Choosing one empties the buffer.",
+        )
+        .line(clocks)
+        .sets(set_clock),
+        Row::new("timestamp_mode", "How times are stored: always as differences.")
+            .line(|_| "[delta]"),
     ]
 }
 
@@ -42,20 +57,31 @@ fn resize(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
         _ => None,
     };
     let number = decimal(digits.trim_end()).ok().filter(|&number| number > 0);
-    let (number, shift) = number.zip(shift).ok_or_else(|| Error::invalid(format!("{} is no size; write {FORM}", Quoted(value))))?;
+    let (number, shift) = number
+        .zip(shift)
+        .ok_or_else(|| Error::invalid(format!("{} is no size; write {FORM}", Quoted(value))))?;
     memory::resize(at.instance().buffer(), at.cpu(), number.saturating_mul(1 << shift))
 }
 
 fn stats(at: &At<'_>) -> String {
-    let (stats, clock) = (at.ring().stats(Side::Live, at.cpu().unwrap_or(0)), at.instance().buffer().clock());
+    let (stats, clock) =
+        (at.ring().stats(Side::Live, at.cpu().unwrap_or(0)), at.instance().buffer().clock());
     let time = |stamp: Option<u64>| match stamp.map_or(0, |stamp| clock.shown(stamp)) {
-        nanos if clock.is_time() => format!("{:5}.{:06}", nanos / 1_000_000_000, nanos / 1000 % 1_000_000),
+        nanos if clock.is_time() => {
+            format!("{:5}.{:06}", nanos / 1_000_000_000, nanos / 1000 % 1_000_000)
+        }
         count => count.to_string(),
     };
     // The kernel's third count is of a loss that this ring cannot have.
     format!(
         "entries: {}\noverrun: {}\ncommit overrun: 0\nbytes: {}\noldest event ts: {}\nnow ts: {}\ndropped events: {}\nread events: {}\n",
-        stats.entries, stats.overrun, stats.bytes, time(stats.oldest), time(Some(clock.now())), stats.dropped, stats.read
+        stats.entries,
+        stats.overrun,
+        stats.bytes,
+        time(stats.oldest),
+        time(Some(clock.now())),
+        stats.dropped,
+        stats.read
     )
 }
 
@@ -70,16 +96,27 @@ fn cpumask(at: &At<'_>) -> String {
 
 fn set_cpumask(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let value = input.value("a hexadecimal mask")?;
-    let malformed = || Error::invalid(format!("{} is not a hexadecimal mask, such as 3 for CPUs 0 and 1", Quoted(value)));
+    let malformed = || {
+        Error::invalid(format!(
+            "{} is not a hexadecimal mask, such as 3 for CPUs 0 and 1",
+            Quoted(value)
+        ))
+    };
     let (mut mask, mut digit) = (vec![false; ftrace_ring::cpus()], 0);
-    for group in value.strip_prefix("0x").or(value.strip_prefix("0X")).unwrap_or(value).rsplit(',') {
+    for group in value.strip_prefix("0x").or(value.strip_prefix("0X")).unwrap_or(value).rsplit(',')
+    {
         if group.is_empty() {
             return Err(malformed());
         }
         for character in group.chars().rev() {
             let bits = character.to_digit(16).ok_or_else(malformed)?;
             for cpu in (0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| digit * 4 + bit) {
-                let beyond = || Error::invalid(format!("the mask has CPU {cpu}, and the highest is {}", ftrace_ring::cpus() - 1));
+                let beyond = || {
+                    Error::invalid(format!(
+                        "the mask has CPU {cpu}, and the highest is {}",
+                        ftrace_ring::cpus() - 1
+                    ))
+                };
                 *mask.get_mut(cpu).ok_or_else(beyond)? = true;
             }
             digit += 1;
@@ -93,13 +130,15 @@ fn set_cpumask(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 
 fn clocks(at: &At<'_>) -> String {
     let chosen = at.instance().buffer().clock();
-    let names = Clock::available().map(|(clock, name)| if clock == chosen { format!("[{name}]") } else { name.to_owned() });
+    let names = Clock::available()
+        .map(|(clock, name)| if clock == chosen { format!("[{name}]") } else { name.to_owned() });
     names.collect::<Vec<_>>().join(" ")
 }
 
 fn set_clock(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let value = input.value("a clock's name")?;
-    let bracketed = value.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map(|(name, _)| name);
+    let bracketed =
+        value.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map(|(name, _)| name);
     let clock = choose(bracketed.unwrap_or(value), "a clock", Clock::available())?;
     at.instance().buffer().set_clock(clock);
     Ok(())

@@ -14,10 +14,16 @@ pub const ALL_ENABLED: &str = "#### all functions enabled ####";
 const NONE_DISABLED: &str = "#### no functions disabled ####";
 
 pub fn rows() -> Vec<Row> {
-    let list = |path, help, empty, set: fn(&Instance) -> &FunctionSet, set_mut: fn(&mut Instance) -> &mut FunctionSet| {
-        Row::new(path, help)
-            .text(move |at| listing(set(at.instance()), empty))
-            .sets(move |at, input| edited(set(at.instance()), input).map(|set| *set_mut(at.instance_mut()) = set))
+    let list = |path,
+                help,
+                empty,
+                set: fn(&Instance) -> &FunctionSet,
+                set_mut: fn(&mut Instance) -> &mut FunctionSet| {
+        Row::new(path, help).text(move |at| listing(set(at.instance()), empty)).sets(
+            move |at, input| {
+                edited(set(at.instance()), input).map(|set| *set_mut(at.instance_mut()) = set)
+            },
+        )
     };
     vec![
         Row::top("available_filter_functions", "Every function that can be traced.")
@@ -61,7 +67,10 @@ struct Item<'a> {
 }
 
 /// Calls `each` with the items of `input`, from left to right.
-fn for_each_item<'a>(input: &Input<'a>, mut each: impl FnMut(Item<'a>) -> Result<()>) -> Result<()> {
+fn for_each_item<'a>(
+    input: &Input<'a>,
+    mut each: impl FnMut(Item<'a>) -> Result<()>,
+) -> Result<()> {
     let mut chooser = Chooser::new(input.is_one_bare_line());
     for line in input.lines()? {
         let mut rest = line.trim_start_matches(is_separator);
@@ -69,12 +78,25 @@ fn for_each_item<'a>(input: &Input<'a>, mut each: impl FnMut(Item<'a>) -> Result
             let (word, after) = rest.split_at(rest.find(is_separator).unwrap_or(rest.len()));
             let parts = action::parts(word.strip_prefix('!').unwrap_or(word));
             let (module, command) = match parts[1..] {
-                [keyword, module, ref command @ ..] if keyword.eq_ignore_ascii_case("mod") => (Some(module), command),
+                [keyword, module, ref command @ ..] if keyword.eq_ignore_ascii_case("mod") => {
+                    (Some(module), command)
+                }
                 ref command => (None, command),
             };
             let condition = action::split_condition(after).filter(|_| !command.is_empty());
-            let item = |functions| Item { line, word, removes: word.starts_with('!'), functions, command: command.to_vec(), condition };
-            chooser.choose(parts[0], module).map(item).and_then(&mut each).map_err(|error| error.at_part(line, word))?;
+            let item = |functions| Item {
+                line,
+                word,
+                removes: word.starts_with('!'),
+                functions,
+                command: command.to_vec(),
+                condition,
+            };
+            chooser
+                .choose(parts[0], module)
+                .map(item)
+                .and_then(&mut each)
+                .map_err(|error| error.at_part(line, word))?;
             rest = if condition.is_some() { "" } else { after.trim_start_matches(is_separator) };
         }
     }
@@ -86,7 +108,10 @@ pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
     let mut set = if input.append { set.clone() } else { FunctionSet::default() };
     for_each_item(input, |item| {
         if !item.command.is_empty() {
-            return Err(Error::invalid(format!("{} is not a name or a pattern; triggers go in set_ftrace_filter", Quoted(item.word))));
+            return Err(Error::invalid(format!(
+                "{} is not a name or a pattern; triggers go in set_ftrace_filter",
+                Quoted(item.word)
+            )));
         }
         item.functions.iter().for_each(|&function| set.set(function, !item.removes));
         Ok(())
@@ -98,7 +123,8 @@ fn set_filter(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let instance = at.instance();
     let mut filter = if input.append { instance.filter.clone() } else { FunctionSet::default() };
     let mut triggers = instance.triggers.clone();
-    let (mut has_names, mut has_triggers, mut takes_snapshots) = (input.text()?.contains(ALL_ENABLED), false, false);
+    let (mut has_names, mut has_triggers, mut takes_snapshots) =
+        (input.text()?.contains(ALL_ENABLED), false, false);
     for_each_item(input, |item| {
         if item.command.is_empty() {
             has_names = true;

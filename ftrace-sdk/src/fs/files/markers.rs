@@ -11,7 +11,11 @@ use crate::options::Flag;
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("trace_marker", "Records the text that is written.").acts(text),
-        Row::new("trace_marker_raw", "Records the bytes that are written. The first four are an id.").acts(raw),
+        Row::new(
+            "trace_marker_raw",
+            "Records the bytes that are written. The first four are an id.",
+        )
+        .acts(raw),
     ]
 }
 
@@ -20,8 +24,12 @@ fn text(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     check(at)?;
     let mut rest = input.bytes.strip_suffix(b"\n").unwrap_or(input.bytes);
     loop {
-        let continues_character = |end: &usize| rest.get(*end).is_some_and(|byte| byte & 0xc0 == 0x80);
-        let end = (MAX_BYTES - 3..=MAX_BYTES).rev().find(|end| !continues_character(end)).unwrap_or(MAX_BYTES);
+        let continues_character =
+            |end: &usize| rest.get(*end).is_some_and(|byte| byte & 0xc0 == 0x80);
+        let end = (MAX_BYTES - 3..=MAX_BYTES)
+            .rev()
+            .find(|end| !continues_character(end))
+            .unwrap_or(MAX_BYTES);
         let (piece, more) = rest.split_at(end.min(rest.len()));
         marker::text(at.instance().buffer(), piece).map_err(refusal)?;
         if more.is_empty() {
@@ -34,19 +42,31 @@ fn text(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 fn raw(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     check(at)?;
     if !(4..=MAX_BYTES).contains(&input.bytes.len()) {
-        return Err(Error::invalid(format!("a raw marker is a 4-byte id and then data, {MAX_BYTES} bytes at most; this has {}", input.bytes.len())));
+        return Err(Error::invalid(format!(
+            "a raw marker is a 4-byte id and then data, {MAX_BYTES} bytes at most; this has {}",
+            input.bytes.len()
+        )));
     }
     marker::raw(at.instance().buffer(), input.bytes).map_err(refusal)
 }
 
 fn check(at: &At<'_>) -> Result<()> {
     let takes_markers = at.instance().options.has(Flag::Markers);
-    takes_markers.then_some(()).ok_or_else(|| Error::invalid("markers are turned off; write 1 to options/markers"))
+    takes_markers
+        .then_some(())
+        .ok_or_else(|| Error::invalid("markers are turned off; write 1 to options/markers"))
 }
 
 fn refusal(refused: Refused) -> Error {
-    Error::new(Errno::EBADF, match refused {
-        Refused::Off => "the marker was not recorded, as tracing is off; see tracing_on and tracing_cpumask",
-        Refused::Dropped => "the marker was dropped, as the buffer is full; empty it, or write 1 to options/overwrite",
-    })
+    Error::new(
+        Errno::EBADF,
+        match refused {
+            Refused::Off => {
+                "the marker was not recorded, as tracing is off; see tracing_on and tracing_cpumask"
+            }
+            Refused::Dropped => {
+                "the marker was dropped, as the buffer is full; empty it, or write 1 to options/overwrite"
+            }
+        },
+    )
 }

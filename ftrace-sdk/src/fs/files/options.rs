@@ -6,9 +6,20 @@ use crate::fs::row::{At, Row, lines};
 use crate::options::{ALL, Flag};
 
 pub fn rows() -> Vec<Row> {
-    let all = Row::new("trace_options", "Every option. Write `NAME` to turn one on and `noNAME` to turn it off.")
-        .text(|at| lines(ALL.iter().map(|option| format!("{}{}", if at.instance().options.has(option.flag) { "" } else { "no" }, option.name))))
-        .sets(set);
+    let all = Row::new(
+        "trace_options",
+        "Every option. Write `NAME` to turn one on and `noNAME` to turn it off.",
+    )
+    .text(|at| {
+        lines(ALL.iter().map(|option| {
+            format!(
+                "{}{}",
+                if at.instance().options.has(option.flag) { "" } else { "no" },
+                option.name
+            )
+        }))
+    })
+    .sets(set);
     let each = ALL.iter().map(|option| {
         Row::new(format!("options/{}", option.name), option.help)
             .line(|at| u8::from(at.instance().options.has(option.flag)))
@@ -19,9 +30,14 @@ pub fn rows() -> Vec<Row> {
 
 fn set(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let text = input.text()?;
-    let changes: Vec<_> = input.words()?.map(|word| change(word).map_err(|error| error.at_part(text, word))).collect::<Result<_>>()?;
+    let changes: Vec<_> = input
+        .words()?
+        .map(|word| change(word).map_err(|error| error.at_part(text, word)))
+        .collect::<Result<_>>()?;
     if changes.is_empty() {
-        return Err(Error::invalid("nothing was written; write an option's name, with `no` before it to turn it off"));
+        return Err(Error::invalid(
+            "nothing was written; write an option's name, with `no` before it to turn it off",
+        ));
     }
     changes.into_iter().for_each(|(flag, on)| at.instance_mut().set_option(flag, on));
     Ok(())
@@ -32,6 +48,7 @@ fn change(word: &str) -> Result<(Flag, bool)> {
     let (name, on) = lower.strip_prefix("no").map_or((lower.as_str(), true), |name| (name, false));
     let option = ALL.iter().find(|option| option.name == name);
     option.map(|option| (option.flag, on)).ok_or_else(|| {
-        Error::invalid(format!("{} is not an option", Quoted(word))).suggest(name, ALL.iter().map(|option| option.name))
+        Error::invalid(format!("{} is not an option", Quoted(word)))
+            .suggest(name, ALL.iter().map(|option| option.name))
     })
 }

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use ftrace_ring::{Consumer, Merge, Side};
+use ftrace_ring::{Consumer, Side};
 
 use crate::error::Result;
 use crate::fs::file::{Chunk, File, Source, TEXT};
 use crate::fs::row::{At, Row};
 use crate::instance::control;
-use crate::render::text::{Printer, Style};
+use crate::render::text::{Cursor, Printer, Style};
 
 /// Bytes of records taken at a time. Few, as they are lost if the reader leaves before it has them.
 const BATCH: usize = 24 << 10;
 
 pub fn rows() -> Vec<Row> {
     vec![
-        Row::new("trace_pipe", "Streams records as text, and consumes them. One reader at a time.").opens(open),
+        Row::new("trace_pipe", "Streams records as text, and consumes them. One reader at a time.")
+            .opens(open),
         Row::per_cpu("trace_pipe", "One CPU's part of `trace_pipe`.").opens(open),
     ]
 }
@@ -49,7 +50,9 @@ enum Last {
 
 impl Source for Pipe {
     fn next_chunk(&mut self) -> Chunk {
-        let Some(view) = control().by_id(self.instance).map(crate::instance::Instance::view) else { return Chunk::End };
+        let Some(view) = control().by_id(self.instance).map(crate::instance::Instance::view) else {
+            return Chunk::End;
+        };
         // A record made after this moment waits for the next batch. Without that, one on a ring
         // that is read late could overtake its thread's earlier record on a ring read just before.
         let now = view.clock.now();
@@ -62,14 +65,10 @@ impl Source for Pipe {
             Last::At(last) => last.min(now),
         };
         let records = self.consumer.take(until, BATCH);
-        let (mut merge, mut text) = (Merge::new(&records), String::new());
+        let (mut cursor, mut text) = (Cursor::new(&records), Vec::new());
         self.printer.set_view(view);
-        while let Some(record) = merge.next(&records) {
-            if self.printer.record(record, merge.peek_ring(&records), &mut text) {
-                merge.skip_peeked(&records);
-            }
-        }
-        if text.is_empty() { Chunk::Pending } else { Chunk::Data(text.into_bytes()) }
+        while cursor.fill(&records, &mut self.printer, &mut text) {}
+        if text.is_empty() { Chunk::Pending } else { Chunk::Data(text) }
     }
 
     fn is_pipe(&self) -> bool {

@@ -1,7 +1,8 @@
 //! Files about the whole process.
 
-use crate::fs::row::{Row, lines};
+use crate::dump::oops;
 use crate::error::Error;
+use crate::fs::row::{Row, lines};
 use crate::instance::ErrorLog;
 use crate::render::escape;
 use crate::thread::names;
@@ -26,10 +27,20 @@ pub fn rows() -> Vec<Row> {
         Row::top("ftrace_enabled", "0 turns all function hooks off, and keeps their settings.")
             .line(|at| u8::from(at.control.ftrace_enabled))
             .sets(|at, input| input.switch().map(|on| at.control.ftrace_enabled = on)),
+        Row::top("ftrace_dump_on_oops", "On a panic or a crash, 1 writes the trace to standard error; 2 (`orig_cpu`), one CPU's part.")
+            .line(|_| oops::setting())
+            .acts(|_, input| match input.value("0, 1 or 2")? {
+                value if value.eq_ignore_ascii_case("orig_cpu") => oops::set(2),
+                _ => oops::set(input.number_up_to(2)? as u8),
+            }),
         Row::top("ring_mode", "How records are written: `rseq`, or the portable `atomic`.").line(|_| ftrace_ring::mode()),
         Row::top("saved_cmdlines", "The ids and names of threads that have recorded.").text(|_| {
             names::refresh();
-            lines(names::all().iter().map(|(tid, name)| format!("{tid} {}", escape::Escaped(name.as_bytes()))))
+            lines(names::all().iter().map(|(tid, name)| {
+                let mut line = format!("{tid} ");
+                let _ = escape::bytes(name.as_bytes(), &mut line);
+                line
+            }))
         }),
         Row::top("saved_cmdlines_size", "How many names of ended threads are kept.").line(|_| names::size()).acts(|_, input| {
             match input.number_up_to(names::MAX_SIZE as u64)? {
@@ -45,8 +56,14 @@ pub fn rows() -> Vec<Row> {
 
 fn readme() -> String {
     let rows = super::table().iter().map(|row| {
-        let access = ["--", "-w", "r-", "rw"][usize::from(row.read.is_some()) * 2 + usize::from(row.write.is_some())];
-        format!("{access} {} {:<34} {}", if row.is_top_only { ' ' } else { 'i' }, row.shown_path(), row.help)
+        let access = ["--", "-w", "r-", "rw"]
+            [usize::from(row.read.is_some()) * 2 + usize::from(row.write.is_some())];
+        format!(
+            "{access} {} {:<34} {}",
+            if row.is_top_only { ' ' } else { 'i' },
+            row.shown_path(),
+            row.help
+        )
     });
     let introduction = "\
         ftrace for this process. Read and write these files as in /sys/kernel/tracing:\n\n  \

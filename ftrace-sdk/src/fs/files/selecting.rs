@@ -55,7 +55,13 @@ fn set_tracer(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 }
 
 /// A file of thread ids, which reads as `empty` when it has none.
-pub fn thread_list(path: &str, help: &'static str, empty: &'static str, list: fn(&Instance) -> &Vec<u32>, list_mut: fn(&mut Instance) -> &mut Vec<u32>) -> Row {
+pub fn thread_list(
+    path: &str,
+    help: &'static str,
+    empty: &'static str,
+    list: fn(&Instance) -> &Vec<u32>,
+    list_mut: fn(&mut Instance) -> &mut Vec<u32>,
+) -> Row {
     let text = move |at: &At<'_>| match list(at.instance()) {
         tids if tids.is_empty() => lines(empty.lines()),
         tids => lines(tids),
@@ -65,7 +71,10 @@ pub fn thread_list(path: &str, help: &'static str, empty: &'static str, list: fn
         let text = input.text()?;
         for word in input.words()?.filter(|_| !text.eq_ignore_ascii_case(NO_PID)) {
             let tid = decimal(word).ok().filter(|&tid| tid < MAX_TID);
-            let refusal = || Error::invalid(format!("{} is not a thread's id; see saved_cmdlines", Quoted(word))).at_part(text, word);
+            let refusal = || {
+                Error::invalid(format!("{} is not a thread's id; see saved_cmdlines", Quoted(word)))
+                    .at_part(text, word)
+            };
             tids.push(tid.ok_or_else(refusal)? as u32);
         }
         tids.sort_unstable();

@@ -19,14 +19,40 @@ pub fn rows() -> Vec<Row> {
     let text = &FORMATS[0];
     let reads = |row: Row, format, side| row.opens(move |at| open(at, format, side));
     let mut rows = vec![
-        reads(Row::new("trace", "The buffer, as text. Write anything to empty it."), text, Side::Live).acts(clear),
-        reads(Row::new("snapshot", "The snapshot, as text. Write 1 to take one, 2 to empty it, 0 to free it."), text, Side::Snapshot).acts(snapshot),
+        reads(
+            Row::new("trace", "The buffer, as text. Write anything to empty it."),
+            text,
+            Side::Live,
+        )
+        .acts(clear),
+        reads(
+            Row::new(
+                "snapshot",
+                "The snapshot, as text. Write 1 to take one, 2 to empty it, 0 to free it.",
+            ),
+            text,
+            Side::Snapshot,
+        )
+        .acts(snapshot),
         reads(Row::per_cpu("trace", "One CPU's part of `trace`."), text, Side::Live).acts(clear),
-        reads(Row::per_cpu("snapshot", "One CPU's part of `snapshot`. Write 2 to empty it."), text, Side::Snapshot).acts(snapshot),
+        reads(
+            Row::per_cpu("snapshot", "One CPU's part of `snapshot`. Write 2 to empty it."),
+            text,
+            Side::Snapshot,
+        )
+        .acts(snapshot),
     ];
     for format in &FORMATS[1..] {
-        rows.push(reads(Row::new(format!("trace{}", format.suffix), format.help), format, Side::Live));
-        rows.push(reads(Row::new(format!("snapshot{}", format.suffix), "The same, of the snapshot."), format, Side::Snapshot));
+        rows.push(reads(
+            Row::new(format!("trace{}", format.suffix), format.help),
+            format,
+            Side::Live,
+        ));
+        rows.push(reads(
+            Row::new(format!("snapshot{}", format.suffix), "The same, of the snapshot."),
+            format,
+            Side::Snapshot,
+        ));
     }
     rows
 }
@@ -39,10 +65,22 @@ fn clear(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 }
 
 fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
-    match (input.number().map_err(|error| error.hint("write 1 to take a snapshot, 2 to empty it, 0 to free it"))?, at.cpu()) {
-        (0 | 1, Some(_)) => return Err(Error::invalid("a snapshot is taken and freed for all CPUs at once; write to the instance's `snapshot`")),
+    match (
+        input.number().map_err(|error| {
+            error.hint("write 1 to take a snapshot, 2 to empty it, 0 to free it")
+        })?,
+        at.cpu(),
+    ) {
+        (0 | 1, Some(_)) => {
+            return Err(Error::invalid(
+                "a snapshot is taken and freed for all CPUs at once; write to the instance's `snapshot`",
+            ));
+        }
         (0, None) if at.instance().needs_snapshot() => {
-            return Err(Error::new(Errno::EBUSY, "a trigger needs the snapshot's memory; remove it first, or write 2 to empty the snapshot"));
+            return Err(Error::new(
+                Errno::EBUSY,
+                "a trigger needs the snapshot's memory; remove it first, or write 2 to empty the snapshot",
+            ));
         }
         (0, None) => at.ring().free_snapshot(),
         (1, None) => {
@@ -58,7 +96,8 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
     let (buffer, view) = (instance.buffer(), instance.view());
     let allowance = Allowance::for_copy(buffer, side, cpu)?;
-    let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace)).then(|| Pause::new(buffer, instance.slot, at.control.lease(instance)));
+    let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
+        .then(|| Pause::new(buffer, instance.slot, at.control.lease(instance)));
     let records = buffer.ring.copy(side, cpu)?;
     if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
         let text = empty_snapshot(view.tracer.name, buffer.ring.has_snapshot());
@@ -67,7 +106,10 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     Ok(Box::new(move || {
         names::refresh();
         let document = Some((format.open)(render::Source { view, records, side })?);
-        Ok(File::new(format.content_type, Rendering { document, _allowance: allowance, _pause: pause }))
+        Ok(File::new(
+            format.content_type,
+            Rendering { document, _allowance: allowance, _pause: pause },
+        ))
     }))
 }
 

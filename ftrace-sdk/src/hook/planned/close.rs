@@ -9,7 +9,7 @@ use crate::clock;
 use crate::hook::call::Progress;
 use crate::hook::frame::{self, Token};
 use crate::hook::plan::{self, Plan, TOP};
-use crate::hook::probe::{with_values, Outcome, Triggers};
+use crate::hook::probe::{Outcome, Triggers, with_values};
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
 use crate::site::{Path, State};
@@ -26,7 +26,8 @@ pub struct Closing<'a> {
 
 impl Closing<'_> {
     pub fn plain(token: Token) -> Self {
-        let end = if panicking() && !token.began_unwinding() { End::Panicked } else { End::Returned };
+        let end =
+            if panicking() && !token.began_unwinding() { End::Panicked } else { End::Returned };
         Self { end, retval: None, call: None }
     }
 }
@@ -36,7 +37,11 @@ pub fn close(token: Token, closing: Closing<'_>) {
     let (thread, height) = (plan.thread(), token.level().height());
     // Guards can be leaked or dropped out of turn, and coroutines switch stacks. A call that is
     // no longer open is left alone, and those still open inside this one end with it.
-    if thread.open_frames().get(height).is_none_or(|frame| frame.state.load(Relaxed) != token.state().0) {
+    if thread
+        .open_frames()
+        .get(height)
+        .is_none_or(|frame| frame.state.load(Relaxed) != token.state().0)
+    {
         return;
     }
     while thread.level().height() > height + 1 {
@@ -50,7 +55,8 @@ fn close_innermost(plan: &Plan, thread: &Thread, closing: Closing<'_>) {
     let Some(frame) = thread.open_frames().last() else { return };
     let state = State(frame.state.load(Relaxed));
     let is_planned = state.is(Path::Planned);
-    let graphs = if is_planned { frame.graphs.load(Relaxed) } else { u32::from(state.is(Path::Graph)) };
+    let graphs =
+        if is_planned { frame.graphs.load(Relaxed) } else { u32::from(state.is(Path::Graph)) };
     let duties = if is_planned { frame.duties.load(Relaxed) } else { 0 };
     let level = thread.level().shallower(graphs & TOP != 0);
     if graphs | duties != 0 {
@@ -89,7 +95,10 @@ impl Exit<'_> {
             }
         };
 
-        let site = self.plan.site(self.state.id()).filter(|_| duties & duty::PROBES != 0 && end != End::Pending);
+        let site = self
+            .plan
+            .site(self.state.id())
+            .filter(|_| duties & duty::PROBES != 0 && end != End::Pending);
         let Some(probes) = site.and_then(|site| site.probes.as_deref()) else {
             for (slot, buffer) in buffer::each(graphs) {
                 record(slot, buffer.pen().at(self.now), retval.as_deref_mut());
@@ -99,9 +108,15 @@ impl Exit<'_> {
         let retval = retval.as_deref().map_or(&[][..], Encoder::encoded);
         let fire = |triggers: &Triggers, args: &[u32]| {
             with_values(Some(Outcome { wall, busy, end }), retval, args, |values| {
-                triggers.around(values, graphs, self.now, Tag::new(self.thread.tid()), |slot, pen| {
-                    record(slot, pen, Encoder::copy_of(retval).as_mut());
-                });
+                triggers.around(
+                    values,
+                    graphs,
+                    self.now,
+                    Tag::new(self.thread.tid()),
+                    |slot, pen| {
+                        record(slot, pen, Encoder::copy_of(retval).as_mut());
+                    },
+                );
             });
         };
         match call {
@@ -119,8 +134,20 @@ impl Exit<'_> {
     }
 
     #[inline(always)]
-    fn record(&self, slot: usize, pen: Pen, duration: u64, end: End, totals: Option<Totals>, retval: Option<&mut Encoder>) {
-        let depth = if slot == 0 { self.level.top_depth() } else { self.thread.depths[slot].load(Relaxed).wrapping_sub(1) };
+    fn record(
+        &self,
+        slot: usize,
+        pen: Pen,
+        duration: u64,
+        end: End,
+        totals: Option<Totals>,
+        retval: Option<&mut Encoder>,
+    ) {
+        let depth = if slot == 0 {
+            self.level.top_depth()
+        } else {
+            self.thread.depths[slot].load(Relaxed).wrapping_sub(1)
+        };
         let (tag, site) = (Tag::new(self.thread.tid()), self.state.id());
         let plain = || encode::exit(tag, site, depth, duration, end);
         let last = |totals| encode::last_exit(tag, site, depth, duration, end, totals);

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::duty;
 use crate::buffer::{self, Pen};
+use crate::clock;
 use crate::hook::frame::{self, Token};
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
 use crate::hook::probe::with_values;
@@ -13,7 +14,6 @@ use crate::record::encode::{self, Tag};
 use crate::site::{Path, State};
 use crate::thread::{Level, MAX_DEPTH, Thread};
 use crate::value::Encoder;
-use crate::clock;
 
 /// What is special about the call that begins.
 #[derive(Default)]
@@ -33,7 +33,8 @@ pub fn wants_values(state: State) -> bool {
         let mut buffers = buffer::each(site.entries | site.graphs);
         Some(site.probes.is_some() || buffers.any(|(_, buffer)| buffer.ring.is_on()))
     };
-    state.is(Path::Planned) && plan::current().and_then(|plan| wants(&plan, plan.thread())).unwrap_or(false)
+    state.is(Path::Planned)
+        && plan::current().and_then(|plan| wants(&plan, plan.thread())).unwrap_or(false)
 }
 
 pub fn open(state: State, mut opening: Opening<'_>) -> Token {
@@ -52,10 +53,13 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     };
 
     let probes = site.probes.as_deref();
-    let duties = if probes.is_some_and(|probes| probes.at_exit.mask != 0) { duty::PROBES } else { 0 };
-    let at_entry = probes.map(|probes| &probes.at_entry).filter(|triggers| begins && triggers.mask != 0);
+    let duties =
+        if probes.is_some_and(|probes| probes.at_exit.mask != 0) { duty::PROBES } else { 0 };
+    let at_entry =
+        probes.map(|probes| &probes.at_entry).filter(|triggers| begins && triggers.mask != 0);
     let is_timed = graphs | duties | site.roots | site.hides != 0;
-    let state = if is_timed { state.by(Path::Planned).noting_panic() } else { state.by(Path::Parent) };
+    let state =
+        if is_timed { state.by(Path::Planned).noting_panic() } else { state.by(Path::Parent) };
     let parent = frame::innermost(thread, level).map(State::id);
     let token = frame::push(thread, level, frame, state, graphs & TOP != 0);
     if !is_timed && entries == 0 && at_entry.is_none() {
@@ -84,7 +88,12 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
         let head = match is_graph {
             true if channel.threshold != 0 => return,
             true if slot == 0 => encode::entry(tag, state.id(), level.top_depth(), opening.poll),
-            true => encode::entry(tag, state.id(), thread.depths[slot].load(Relaxed).wrapping_sub(1), opening.poll),
+            true => encode::entry(
+                tag,
+                state.id(),
+                thread.depths[slot].load(Relaxed).wrapping_sub(1),
+                opening.poll,
+            ),
             false => encode::function(tag, state.id(), parent),
         };
         match args {
@@ -135,5 +144,7 @@ fn pass_by(thread: &Thread, level: Level, entries: u32, graphs: u32) {
         thread.overrun.fetch_add(1, Relaxed);
     }
     // A graph loses an entry and an exit.
-    buffer::each(entries | graphs).chain(buffer::each(graphs)).for_each(|(_, buffer)| buffer.ring.count_dropped());
+    buffer::each(entries | graphs)
+        .chain(buffer::each(graphs))
+        .for_each(|(_, buffer)| buffer.ring.count_dropped());
 }

@@ -1,0 +1,157 @@
+//! Being told of fatal signals on Linux, without changing what they do.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use libc::{SIGABRT, sigaction, siginfo_t};
+
+const SIGNALS: [(c_int, &str); 4] = [
+    (libc::SIGSEGV, "SIGSEGV"),
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGILL, "SIGILL"),
+    (SIGABRT, "SIGABRT"),
+];
+const SPARE_STACK: usize = 256 << 10;
+
+/// Gets the signal's name, and whether the process is sure to die. If that is unsure and it
+/// returns false, it is called again should the process turn out to be dying.
+pub type Report = fn(&'static str, bool) -> bool;
+
+struct Caught {
+    report: Report,
+    earlier: [sigaction; SIGNALS.len()],
+    /// The address just above the spare stack, or zero.
+    spare_top: usize,
+}
+
+static CAUGHT: OnceLock<Caught> = OnceLock::new();
+
+/// Gives the signal's action, and replaces it if there is a `new` one.
+fn swap(signal: c_int, new: Option<&sigaction>) -> sigaction {
+    // SAFETY: zeros are a valid `sigaction`.
+    let mut old = unsafe { std::mem::zeroed() };
+    // SAFETY: `new` is an action that the kernel gave, or names `handle`, whose type suits its flags.
+    unsafe { libc::sigaction(signal, new.map_or(ptr::null(), ptr::from_ref), &raw mut old) };
+    old
+}
+
+/// Has `report` called before whatever the signals do now. Runs once.
+pub fn catch(report: Report) {
+    let spare_top = super::zeroed_pages(SPARE_STACK)
+        .map_or(0, |stack| stack.as_ptr().expose_provenance() + SPARE_STACK);
+    let caught = CAUGHT.get_or_init(|| Caught {
+        report,
+        earlier: SIGNALS.map(|(signal, _)| swap(signal, None)),
+        spare_top,
+    });
+    for ((signal, _), mut action) in SIGNALS.into_iter().zip(caught.earlier) {
+        action.sa_sigaction = handle as *const () as usize;
+        // On the signal stack, or a stack overflow could not be reported.
+        action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
+        swap(signal, Some(&action));
+    }
+}
+
+extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    let Some((caught, index)) = CAUGHT.get().zip(SIGNALS.iter().position(|each| each.0 == signal))
+    else {
+        return;
+    };
+    let (name, earlier) = (SIGNALS[index].1, &caught.earlier[index]);
+    let report = |is_fatal| super::keeping_errno(|| (caught.report)(name, is_fatal));
+    // SAFETY: with `SA_SIGINFO` the kernel passes a valid pointer. A later handler that chains may pass null.
+    let is_fault = unsafe { info.as_ref() }.is_some_and(|info| info.si_code > 0);
+    match earlier.sa_sigaction {
+        libc::SIG_IGN if !is_fault && signal != SIGABRT => {}
+        libc::SIG_DFL | libc::SIG_IGN => {
+            report(true);
+            swap(signal, Some(earlier));
+            // A fault happens again on return, with its own details for the core file.
+            if !is_fault {
+                // SAFETY: `raise` has no preconditions.
+                unsafe { libc::raise(signal) };
+            }
+        }
+        handler => {
+            let is_reported = report(signal == SIGABRT);
+            // Rust's own handler aborts on a stack overflow, and the signal stack has no room
+            // for a second handler on top of this one.
+            let own =
+                (signal != SIGABRT && is_reported).then(|| swap(SIGABRT, caught.earlier.last()));
+            call(handler, earlier.sa_flags, signal, info, context);
+            // Another thread in this handler may have taken ours away before we looked.
+            if let Some(own) = own.filter(|own| {
+                Some(own.sa_sigaction) != caught.earlier.last().map(|earlier| earlier.sa_sigaction)
+            }) {
+                swap(SIGABRT, Some(&own));
+            }
+            if !is_reported && swap(signal, None).sa_sigaction == libc::SIG_DFL {
+                report(true);
+            }
+        }
+    }
+}
+
+fn call(handler: usize, flags: c_int, signal: c_int, info: *mut siginfo_t, context: *mut c_void) {
+    if flags & libc::SA_SIGINFO == 0 {
+        // SAFETY: the program installed this address as a handler of this type.
+        let handler = unsafe { std::mem::transmute::<usize, extern "C" fn(c_int)>(handler) };
+        handler(signal);
+    } else {
+        // SAFETY: as above.
+        let handler = unsafe {
+            std::mem::transmute::<usize, extern "C" fn(c_int, *mut siginfo_t, *mut c_void)>(handler)
+        };
+        handler(signal, info, context);
+    }
+}
+
+/// Runs `work` on a stack with room for it, which a signal stack has not. Does nothing if there
+/// is no such stack, or another thread is on it.
+pub fn on_spare_stack(mut work: &mut dyn FnMut()) {
+    static TAKEN: AtomicBool = AtomicBool::new(false);
+    let top = CAUGHT.get().map_or(0, |caught| caught.spare_top);
+    if top == 0 || TAKEN.swap(true, Ordering::Acquire) {
+        return;
+    }
+    // Off the signal stack, the kernel would start another handler at its top, over this one.
+    // SAFETY: zeros are a valid `sigset_t`.
+    let (mut all, mut before) = unsafe { std::mem::zeroed() };
+    // SAFETY: both sets are valid to read and write.
+    unsafe {
+        libc::sigfillset(&raw mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut before);
+    }
+    // SAFETY: `top` ends a page-aligned stack, which `TAKEN` keeps for this thread.
+    unsafe { switch(top, &mut work) };
+    // SAFETY: `before` was filled in above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut()) };
+    TAKEN.store(false, Ordering::Release);
+}
+
+/// # Safety
+/// `top` must be 16-byte aligned, and the end of a stack that nothing else uses.
+unsafe fn switch(top: usize, work: &mut &mut dyn FnMut()) {
+    extern "C" fn run(work: &mut &mut dyn FnMut()) {
+        work();
+    }
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a C call, around which a register that it preserves holds the stack pointer.
+    unsafe {
+        std::arch::asm!("xchg rsp, r12", "call {run}", "mov rsp, r12",
+            run = sym run, inout("r12") top => _, in("rdi") ptr::from_mut(work), clobber_abi("C"));
+    }
+    #[cfg(target_arch = "aarch64")]
+    // SAFETY: as above.
+    unsafe {
+        std::arch::asm!("mov x20, sp", "mov sp, x1", "bl {run}", "mov sp, x20",
+            run = sym run, out("x20") _, in("x1") top, in("x0") ptr::from_mut(work), clobber_abi("C"));
+    }
+    #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+    {
+        let _ = top;
+        run(work);
+    }
+}
