@@ -2,19 +2,19 @@
 
 #![allow(dead_code, unused_imports)]
 
-mod capture;
 mod action;
 mod buffer;
+mod capture;
 mod clock;
 mod closest;
 mod dump;
 mod error;
 mod event;
 mod expr;
-mod macros;
 pub mod fs;
 mod hook;
 mod instance;
+mod macros;
 mod options;
 mod published;
 mod record;

@@ -36,7 +36,7 @@ pub fn buffer(buffer: &'static Buffer, cpu: Option<usize>) {
     match Turn::take(0) {
         Some(_turn) => write(buffer, Extent { cpu, newest: u64::MAX }, format_args!("on request")),
         None => {
-            drop(Stderr::new().write_str("ftrace: not dumping, as another dump is being written\n"))
+            sys::write_stderr(b"ftrace: not dumping, as another dump is being written\n");
         }
     }
 }
