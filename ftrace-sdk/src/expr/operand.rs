@@ -39,7 +39,11 @@ impl Operand {
         if let Some(&(_, operand, kind)) = COMMON.iter().find(|common| common.0 == name) {
             return Ok((operand, kind));
         }
-        let known = fields.iter().map(|field| field.name).chain(["common_pid", "cpu", "comm"]);
+        let known = fields.iter().map(|field| field.name).filter(|name| !name.is_empty()).chain([
+            "common_pid",
+            "cpu",
+            "comm",
+        ]);
         let hint = match closest(name, known.clone()) {
             Some(near) => format!("closest: {near}"),
             None => format!("the fields are {}", known.collect::<Vec<_>>().join(", ")),

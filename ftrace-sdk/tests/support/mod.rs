@@ -37,7 +37,8 @@ pub fn get(path: &str) -> String {
 #[track_caller]
 pub fn records(path: &str) -> Vec<String> {
     static PATTERNS: std::sync::LazyLock<[regex::Regex; 2]> = std::sync::LazyLock::new(|| {
-        [r"^ *\d+\)[^|]*\|  |^.*?\[\d+\] \.{5} +[\d.]+: ", r"(\w+::)+"].map(|pattern| regex::Regex::new(pattern).unwrap())
+        [r"^ *\d+\)[^|]*\|  |^.*?\[\d+\] \.{5} +[\d.]+: ", r"(\w+::)+"]
+            .map(|pattern| regex::Regex::new(pattern).unwrap())
     });
     let [columns, modules] = &*PATTERNS;
     let text = get(path);
@@ -49,7 +50,10 @@ pub fn records(path: &str) -> Vec<String> {
 pub fn stat(instance: &str, name: &str) -> u64 {
     let count = |cpu: &fs::Entry| {
         let stats = get(&format!("{instance}per_cpu/{}/stats", cpu.name()));
-        stats.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")?.parse::<u64>().ok()).unwrap()
+        stats
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")?.parse::<u64>().ok())
+            .unwrap()
     };
     fs::list("per_cpu").unwrap().iter().map(count).sum()
 }
@@ -76,7 +80,12 @@ pub fn in_child(variables: &[(&str, &str)], body: impl FnOnce()) -> Output {
     words.push(std::env::current_exe().unwrap().into());
     Command::new(&words[0])
         .args(&words[1..])
-        .args([std::thread::current().name().unwrap(), "--exact", "--include-ignored", "--nocapture"])
+        .args([
+            std::thread::current().name().unwrap(),
+            "--exact",
+            "--include-ignored",
+            "--nocapture",
+        ])
         .env("FTRACE_TEST_CHILD", "1")
         .env("RUST_BACKTRACE", "0")
         .envs(variables.iter().copied())
@@ -88,5 +97,10 @@ pub fn in_child(variables: &[(&str, &str)], body: impl FnOnce()) -> Output {
 #[track_caller]
 pub fn passes_in_child(variables: &[(&str, &str)], body: impl FnOnce()) {
     let output = in_child(variables, body);
-    assert!(output.status.success(), "{}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
 }

@@ -1,0 +1,127 @@
+//! Pipes, losses, clocks and the options that bear on recording.
+
+use ftrace_sdk::fs::{self, Chunk, Errno};
+use ftrace_sdk::trace_printk;
+
+use crate::support::{fresh, get, records, set, stat};
+use crate::{OUTER, graph, leaf, outer};
+
+#[test]
+fn every_record_is_read_or_counted_as_lost() {
+    for overwrite in ["1", "0"] {
+        let _turn = fresh();
+        set("buffer_size_kb", "16");
+        set("options/overwrite", overwrite);
+        set("current_tracer", "function");
+        (0..1_000_000).for_each(|_| leaf());
+        let (overrun, dropped) = (stat("", "overrun"), stat("", "dropped events"));
+        assert_eq!((overrun > 0, dropped > 0), (overwrite == "1", overwrite == "0"));
+        let read = records("trace_pipe").len() as u64;
+        assert_eq!((read + overrun + dropped, stat("", "read events")), (1_000_000, read));
+    }
+}
+
+#[test]
+fn a_pipe_says_how_many_records_were_overwritten() {
+    let _turn = fresh();
+    set("buffer_size_kb", "16");
+    set("current_tracer", "function");
+    (0..1_000_000).for_each(|_| leaf());
+    let overrun = stat("", "overrun");
+    let lost =
+        |line: &str| line.split_once("[LOST ")?.1.strip_suffix(" EVENTS]")?.parse::<u64>().ok();
+    assert_eq!(get("trace_pipe").lines().filter_map(lost).sum::<u64>(), overrun);
+}
+
+#[test]
+fn a_pipe_has_one_reader_and_outlives_changes() {
+    let _turn = fresh();
+    let mut pipe = fs::open("trace_pipe").unwrap();
+    for other in ["trace_pipe", "per_cpu/cpu0/trace_pipe"] {
+        assert_eq!(fs::open(other).unwrap_err().errno(), Errno::EBUSY);
+    }
+    assert_eq!(pipe.next_chunk(), Chunk::Pending);
+    for (file, value) in [
+        ("tracing_on", "0"),
+        ("reset", "1"),
+        ("buffer_size_kb", "64"),
+        ("current_tracer", "function"),
+    ] {
+        set(file, value);
+    }
+    leaf();
+    let Chunk::Data(line) = pipe.next_chunk() else { panic!("the pipe is empty") };
+    assert!(line.ends_with(b"leaf <-?\n"));
+    drop(pipe);
+    assert_eq!(get("trace_pipe"), "");
+}
+
+#[test]
+fn graphs_are_the_same_by_every_clock() {
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    for clock in get("trace_clock").split_whitespace() {
+        set("trace_clock", clock.trim_matches(['[', ']']));
+        outer();
+        assert_eq!(graph("trace"), OUTER, "{clock}");
+        assert_eq!(graph("trace_pipe"), OUTER, "{clock}");
+    }
+}
+
+#[test]
+fn the_default_clock_keeps_step_with_the_monotonic_one() {
+    let _turn = fresh();
+    let now = |clock| {
+        set("trace_clock", clock);
+        get("per_cpu/cpu0/stats")
+            .lines()
+            .find_map(|line| line.strip_prefix("now ts:")?.trim().parse::<f64>().ok())
+            .unwrap()
+    };
+    let (before, local, after) = (now("mono"), now("local"), now("mono"));
+    assert!(before - 0.05 < local && local < after + 0.05, "{before} {local} {after}");
+}
+
+#[test]
+fn pause_on_trace_lasts_until_the_last_reader_closes() {
+    let _turn = fresh();
+    set("options/pause-on-trace", "1");
+    let (first, second) = (fs::open("trace").unwrap(), fs::open("trace").unwrap());
+    drop(first);
+    assert_eq!(fs::write("trace_marker", "x").unwrap_err().errno(), Errno::EBADF);
+    drop(second);
+    set("trace_marker", "x");
+}
+
+#[test]
+fn options_turn_messages_off_and_add_their_stacks() {
+    let _turn = fresh();
+    set("trace_options", "notrace_printk");
+    trace_printk!("unheard");
+    set("trace_options", "trace_printk stacktrace printk-msg-only");
+    trace_printk!("heard");
+    let trace = get("trace");
+    assert!(
+        !trace.contains("unheard")
+            && trace.contains("\nheard\n")
+            && trace.contains("<stack trace>"),
+        "{trace}"
+    );
+}
+
+#[test]
+fn a_long_marker_is_split_between_characters_and_loses_nothing() {
+    let _turn = fresh();
+    let text = "é€".repeat(3000);
+    set("trace_marker", &text);
+    assert_eq!(records("trace").concat().replace("tracing_mark_write: ", ""), text);
+}
+
+#[test]
+fn a_size_past_the_memory_limit_is_refused() {
+    let _turn = fresh();
+    let before = get("buffer_size_kb");
+    let refusal = fs::write("buffer_size_kb", "100000G").unwrap_err();
+    assert_eq!((refusal.errno(), get("buffer_size_kb")), (Errno::ENOMEM, before));
+    assert!(refusal.to_string().contains("the limit is"));
+}

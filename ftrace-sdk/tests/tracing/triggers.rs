@@ -1,0 +1,207 @@
+//! Triggers on functions.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use ftrace_sdk::{fs, traced};
+
+use crate::support::{fresh, get, records, set, stat};
+use crate::{around, graph, leaf, middle, outer, poll, request};
+
+#[traced(args(id, len = buf.len()), ret)]
+fn write_out(id: u64, buf: &[u8]) -> usize {
+    leaf();
+    buf.len() + id as usize
+}
+
+fn triggers() -> Vec<String> {
+    get("set_ftrace_filter")
+        .lines()
+        .filter_map(|line| Some(line.rsplit_once("::")?.1.to_owned()))
+        .collect()
+}
+
+/// How many times the one trigger acts during `calls`.
+fn firings(trigger: &str, calls: impl FnOnce()) -> usize {
+    let _turn = fresh();
+    set("set_ftrace_filter", trigger);
+    calls();
+    get("trace").matches("<stack trace>").count()
+}
+
+#[test]
+fn the_call_that_stops_tracing_is_last_and_the_one_that_starts_it_first() {
+    let _turn = fresh();
+    set("current_tracer", "function");
+    set("set_ftrace_filter", "middle:traceoff around:traceon");
+    outer();
+    assert_eq!(get("tracing_on"), "0\n");
+    around(leaf);
+    assert_eq!(records("trace"), ["outer <-?", "middle <-outer", "around <-?", "leaf <-around"]);
+}
+
+#[test]
+fn the_call_that_takes_a_snapshot_is_last_in_it() {
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set("set_ftrace_filter", "middle:snapshot:1");
+    outer();
+    assert_eq!(graph("snapshot"), ["outer() {", "  middle() {"]);
+    assert_eq!(graph("trace"), ["    leaf();", "  } /* middle */", "  leaf();", "} /* outer */"]);
+    assert_eq!(fs::write("snapshot", "0").unwrap_err().errno(), fs::Errno::EBUSY);
+}
+
+#[test]
+fn other_threads_get_no_later_record_into_a_stopped_trace() {
+    let _turn = fresh();
+    set("current_tracer", "function");
+    set("set_ftrace_filter", "around:traceoff");
+    let done = AtomicBool::new(false);
+    let last_lines: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !done.load(Relaxed) {
+                leaf()
+            }
+        });
+        let stop = |_| {
+            set("trace", "");
+            set("tracing_on", "1");
+            around(|| {});
+            records("trace").pop()
+        };
+        let lines = (0..20).map(stop).collect();
+        done.store(true, Relaxed);
+        lines
+    });
+    assert_eq!(last_lines, vec![Some("around <-?".to_owned()); 20]);
+}
+
+#[test]
+fn a_count_is_used_only_when_the_trigger_does_something() {
+    let _turn = fresh();
+    set("set_ftrace_filter", "leaf:traceoff:2 middle:stacktrace:2");
+    leaf();
+    outer();
+    assert_eq!(triggers(), ["leaf:traceoff:count=1", "middle:stacktrace:count=2"]);
+}
+
+#[test]
+fn counts_are_exact_under_contention() {
+    let calls = || {
+        std::thread::scope(|scope| {
+            (0..8).for_each(|_| drop(scope.spawn(|| (0..2000).for_each(|_| leaf()))))
+        })
+    };
+    assert_eq!(firings("leaf:stacktrace:300", calls), 300);
+}
+
+#[test]
+fn a_spent_trigger_is_armed_again_by_writing_it() {
+    let _turn = fresh();
+    for _ in 0..2 {
+        fs::append("set_ftrace_filter", "leaf:stacktrace:1").unwrap();
+        outer();
+    }
+    assert_eq!(stat("", "entries"), 2);
+}
+
+#[test]
+fn a_stack_trace_has_untraced_callers_and_none_of_the_tracers_own() {
+    #[inline(never)]
+    fn not_annotated() {
+        middle();
+        std::hint::black_box(());
+    }
+    let _turn = fresh();
+    set("set_ftrace_filter", "outer middle:stacktrace");
+    not_annotated();
+    assert_eq!(records("trace")[..3], ["<stack trace>", " => middle", " => not_annotated"]);
+}
+
+#[test]
+fn conditions_test_arguments_and_results() {
+    let calls = || {
+        (0..5)
+            .for_each(|id| assert_eq!(write_out(id, &[0; 10][..2 * id as usize]), 3 * id as usize))
+    };
+    assert_eq!(firings("write_out:stacktrace if len > 4", calls), 2);
+    assert_eq!(firings("write_out:stacktrace if retval == 9", calls), 1);
+    assert_eq!(firings("*:stacktrace if retval >= 3 && id != 2", calls), 3);
+}
+
+#[test]
+fn a_slow_call_is_whole_in_the_snapshot_that_it_takes() {
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set(
+        "set_ftrace_filter",
+        "around:snapshot:1 if duration > 1ms\nouter:traceoff if duration > 3600s",
+    );
+    around(|| {
+        leaf();
+        std::thread::sleep(Duration::from_millis(2));
+    });
+    outer();
+    assert_eq!(graph("snapshot"), ["around() {", "  leaf();", "}"]);
+    assert_eq!(graph("trace"), crate::OUTER);
+}
+
+#[test]
+fn an_async_calls_duration_includes_its_waits_and_its_busy_time_does_not() {
+    let waits = || {
+        let mut call = std::pin::pin!(request());
+        while !poll(call.as_mut()) {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    };
+    assert_eq!(firings("request:stacktrace", waits), 1);
+    assert_eq!(firings("request:stacktrace if duration >= 4ms", waits), 1);
+
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set("set_ftrace_filter", "request:traceoff if busy > 3600s");
+    waits();
+    assert_eq!(get("tracing_on"), "1\n");
+}
+
+#[test]
+fn conditions_test_how_a_call_ended() {
+    let calls = || {
+        around(|| {});
+        std::panic::catch_unwind(|| around(|| std::panic::resume_unwind(Box::new(()))))
+            .unwrap_err();
+        drop(request());
+        assert!(!poll(std::pin::pin!(request())));
+        let mut whole = std::pin::pin!(request());
+        while !poll(whole.as_mut()) {}
+    };
+    assert_eq!(firings("around:stacktrace if panicked", calls), 1);
+    assert_eq!(firings("request:stacktrace if cancelled", calls), 1);
+    assert_eq!(firings("request:stacktrace if !panicked", calls), 2);
+}
+
+#[test]
+fn an_async_call_keeps_its_arguments_for_its_end() {
+    #[traced(args(id))]
+    async fn lookup(id: u32) {
+        crate::pause().await;
+    }
+    let calls = || {
+        let mut all: Vec<_> = (0..4).map(|id| Box::pin(lookup(id))).collect();
+        while !all.is_empty() {
+            all.retain_mut(|call| !poll(call.as_mut()));
+        }
+    };
+    assert_eq!(firings("lookup:stacktrace if duration >= 0 && id > 0", calls), 3);
+}
+
+#[test]
+fn a_condition_on_a_value_that_is_not_captured_is_refused() {
+    let _turn = fresh();
+    let refusal = fs::write("set_ftrace_filter", "middle leaf:traceoff if len > 1").unwrap_err();
+    assert_eq!(
+        refusal.to_string(),
+        r#"there is no field "len"; the fields are duration, busy, panicked, cancelled, common_pid, cpu, comm"#
+    );
+    assert_eq!(get("set_ftrace_filter"), "#### all functions enabled ####\n");
+}
