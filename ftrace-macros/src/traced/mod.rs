@@ -8,7 +8,7 @@ mod function;
 mod moved;
 mod options;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::{Attribute, Error, ImplItem, Item, TraitItem, TraitItemFn, parse_quote};
 
@@ -32,7 +32,7 @@ pub fn expand(options: TokenStream, tokens: TokenStream) -> syn::Result<TokenStr
             Ok(_) => "a function without a body cannot be traced; trace its implementations",
             Err(_) => "`#[traced]` goes on a function, an impl block, a trait or an inline module",
         };
-        return Err(Error::new(Span::call_site(), message));
+        return Err(Error::new_spanned(item, message));
     };
     options.refuse_function_options("describes one function; put it on that function")?;
     let path = &sdk.0;
