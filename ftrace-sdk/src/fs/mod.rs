@@ -23,6 +23,7 @@ mod path;
 mod pattern;
 mod row;
 mod startup;
+mod tap;
 
 pub use file::{Chunk, File};
 pub use path::Entry;

@@ -36,6 +36,8 @@ pub struct Instance {
     pub threads: Threads,
     /// By CPU, whether it records.
     pub cpumask: Vec<bool>,
+    /// How full a ring is before a raw pipe wakes.
+    pub buffer_percent: u64,
     pub triggers: FunctionTriggers,
     pub errors: ErrorLog,
 }
@@ -56,6 +58,7 @@ impl Instance {
             threshold_nanos: 0,
             threads: Threads::default(),
             cpumask: vec![true; ftrace_ring::cpus()],
+            buffer_percent: 50,
             triggers: FunctionTriggers::default(),
             errors: ErrorLog::default(),
         }

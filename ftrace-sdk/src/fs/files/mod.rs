@@ -6,6 +6,7 @@ mod markers;
 mod options;
 mod pipe;
 mod process;
+mod raw;
 mod selecting;
 mod trace;
 
@@ -21,6 +22,7 @@ pub fn table() -> &'static [Row] {
             filters::rows(),
             trace::rows(),
             pipe::rows(),
+            raw::rows(),
             markers::rows(),
             buffer::rows(),
             options::rows(),

@@ -96,3 +96,32 @@ impl Page {
         self.records.extend_from_slice(&word.to_le_bytes());
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn words(page: &[u8], count: usize) -> Vec<u32> {
+        page.as_chunks().0.iter().take(count).map(|word| u32::from_le_bytes(*word)).collect()
+    }
+
+    #[test]
+    fn a_long_silence_extends_the_time_and_a_longer_one_turns_the_page() {
+        let (mut page, mut out) = (Page::default(), Vec::new());
+        for time in [9, 9 + (5 << 27) + 3, 1 << 60] {
+            page.push(time, 0, &[7, 0, 0, 0], &mut out);
+        }
+        page.flush(&mut out);
+        assert_eq!(words(&out, 10), [9, 0, 24, 0, 1, 7, 3 << 5 | 30, 5, 1, 7]);
+        assert_eq!(words(&out[PAGE_SIZE..], 6), [0, 1 << 28, 8, 0, 1, 7]);
+    }
+
+    #[test]
+    fn the_longest_record_leaves_room_for_a_count_of_losses() {
+        let (mut page, mut out) = (Page::default(), Vec::new());
+        page.push(1, 12, &[1; 2 * PAGE_SIZE], &mut out);
+        page.flush(&mut out);
+        assert_eq!(words(&out, 6), [1, 0, 3 << 30 | 4072, 0, 0, 4068]);
+        assert_eq!(out[PAGE_SIZE - COUNT..], 12_u64.to_le_bytes());
+    }
+}

@@ -5,6 +5,8 @@
 //! A depth tells which open calls a record has outlived, and an exit's duration where its call
 //! began. Whatever the records say, two slices of a thread are apart or one holds the other.
 
+#[cfg(test)]
+mod tests;
 mod track;
 
 use std::collections::BTreeMap;
