@@ -2,7 +2,6 @@
 
 #![allow(unsafe_code)]
 
-use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
@@ -14,10 +13,19 @@ use crate::value::Encoder;
 /// A body, and the call that it is running as.
 #[must_use]
 pub struct Traced<F, R> {
-    call: Call,
-    /// Pinned. Dropped by hand, so that a cancelled body's destructors run inside its call.
-    body: ManuallyDrop<F>,
+    /// Pinned. It comes before `ending`, so that a cancelled body's destructors run inside its
+    /// call. A `ManuallyDrop` would do too, but at each level of async calls it costs the user two
+    /// steps of the recursion limit.
+    body: F,
+    ending: Ending,
     retval: R,
+}
+
+/// Closes the poll in which a body is dropped.
+struct Ending {
+    call: Call,
+    /// Tells a cancellation by a panic from a panic in the body's destructors.
+    was_panicking: bool,
 }
 
 /// How a site captures its result, if it does.
@@ -40,10 +48,21 @@ impl<T> Retval<T> for fn(&T, &mut Encoder) {
 }
 
 impl Call {
+    /// Opens a poll, unless one is open or the call is over.
+    #[inline(always)]
+    fn resume(&mut self) {
+        if let Some(state) = self.site.state()
+            && self.token == Token::NONE
+            && !self.progress.has_ended
+        {
+            self.open_poll(state, false);
+        }
+    }
+
     /// Runs `body` as this call. The result must be awaited at once, as the first poll is open.
     #[inline(always)]
     pub fn run<F: Future>(self, body: F) -> Traced<F, ()> {
-        Traced { call: self, body: ManuallyDrop::new(body), retval: () }
+        Traced { body, ending: Ending { call: self, was_panicking: false }, retval: () }
     }
 
     /// As [`Self::run`], for a site that captures its result.
@@ -54,7 +73,7 @@ impl Call {
         body: F,
         retval: fn(&F::Output, &mut Encoder),
     ) -> Traced<F, fn(&F::Output, &mut Encoder)> {
-        Traced { call: self, body: ManuallyDrop::new(body), retval }
+        Traced { body, ending: Ending { call: self, was_panicking: false }, retval }
     }
 }
 
@@ -77,12 +96,7 @@ impl Drop for Polling<'_> {
 impl<'a> Polling<'a> {
     #[inline(always)]
     fn new(call: &'a mut Call) -> Self {
-        if let Some(state) = call.site.state()
-            && call.token == Token::NONE
-            && !call.progress.has_ended
-        {
-            call.open_poll(state, false);
-        }
+        call.resume();
         Self { call, end: End::Panicked }
     }
 }
@@ -95,8 +109,8 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
         // SAFETY: nothing is moved out, and only `body` is ever pinned.
         let this = unsafe { self.get_unchecked_mut() };
         // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
-        let body = unsafe { Pin::new_unchecked(&mut *this.body) };
-        let mut polling = Polling::new(&mut this.call);
+        let body = unsafe { Pin::new_unchecked(&mut this.body) };
+        let mut polling = Polling::new(&mut this.ending.call);
         let poll = body.poll(context);
         polling.end = if poll.is_ready() { End::Returned } else { End::Pending };
         if let (Some(capture), Poll::Ready(result)) = (this.retval.get(), &poll)
@@ -111,9 +125,18 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
 impl<F, R> Drop for Traced<F, R> {
     #[inline]
     fn drop(&mut self) {
-        let mut polling = Polling::new(&mut self.call);
-        // SAFETY: this is the one place where `body` is dropped, and nothing uses it afterwards.
-        unsafe { ManuallyDrop::drop(&mut self.body) };
-        polling.end = End::Cancelled;
+        let Ending { call, was_panicking } = &mut self.ending;
+        call.resume();
+        *was_panicking = call.token != Token::NONE && std::thread::panicking();
+    }
+}
+
+impl Drop for Ending {
+    #[inline]
+    fn drop(&mut self) {
+        if self.call.token != Token::NONE {
+            let has_panicked = !self.was_panicking && std::thread::panicking();
+            self.call.close_poll(if has_panicked { End::Panicked } else { End::Cancelled });
+        }
     }
 }
