@@ -78,12 +78,14 @@ fn a_forked_child_records_and_never_waits() {
             });
         }
         scope.spawn(|| {
+            let other = Buffer::new();
             for pages in (2..4).cycle().take_while(|_| !over.load(Relaxed)) {
-                buffer.resize(None, pages * 4096).unwrap();
+                other.resize(None, pages * 4096).unwrap();
                 buffer.copy(Side::Live, None).unwrap();
             }
         });
         let child = || {
+            // With two pages, one that stayed pinned would mean drops.
             let all_written = write_ids(&buffer, 0..2000) == 2000;
             buffer.resize(None, 16 << 10).unwrap();
             all_written && ids_in(&buffer, Side::Live).last() == Some(&1999)
