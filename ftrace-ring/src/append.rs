@@ -18,6 +18,7 @@ pub(crate) enum Outcome {
     /// The live word, the cursor or the CPU changed.
     Stale,
     /// The kernel interrupted the restartable sequence.
+    #[allow(dead_code, reason = "not every target has restartable sequences")]
     Aborted,
     /// The page is pinned or, from [`Attempt::append`], there is no page to be had.
     Blocked,
