@@ -32,6 +32,7 @@ pub fn expand(Input { sdk, name }: Input) -> syn::Result<TokenStream> {
         args: Vec::new(),
         has_retval: false,
         is_async: false,
+        is_scope: true,
     });
     let guard = local("scope");
     Ok(quote!(let #guard = #sdk::enter(#site);))

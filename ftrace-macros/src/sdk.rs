@@ -40,6 +40,8 @@ pub struct Site<'a> {
     pub args: Vec<String>,
     pub has_retval: bool,
     pub is_async: bool,
+    /// Whether it stands for a part of its function, not the whole.
+    pub is_scope: bool,
 }
 
 impl Sdk {
@@ -54,9 +56,13 @@ impl Sdk {
     }
 
     /// An expression: a reference to a new site.
-    pub fn site(&self, Site { name, place, args, has_retval, is_async }: Site) -> TokenStream {
+    pub fn site(
+        &self,
+        Site { name, place, args, has_retval, is_async, is_scope }: Site,
+    ) -> TokenStream {
         let (item, name) = match name {
-            Some(name) => (None, quote!(Given(#name))),
+            Some(name) if is_scope => (None, quote!(Given(#name))),
+            Some(name) => (Some(nested_item()), quote!(Renamed(#name, __ftrace_item))),
             None => (Some(nested_item()), quote!(Nested(__ftrace_item))),
         };
         let place = quote_spanned!(place=> file: ::core::file!(), line: ::core::line!());

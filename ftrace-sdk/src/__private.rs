@@ -14,6 +14,7 @@ pub use crate::capture::{FieldType, Probe, count, load, next_count, next_shown};
 pub use crate::macros::{Event, EventType, call_once};
 /// Has function hooks pass this thread by from now on.
 pub fn mute_thread() {
+    let _busy = crate::thread::busy();
     crate::init();
     if let Some(thread) = crate::thread::current() {
         thread.mute();

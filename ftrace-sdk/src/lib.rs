@@ -15,6 +15,7 @@ pub mod fs;
 mod hook;
 mod instance;
 mod macros;
+mod mcount;
 mod options;
 mod published;
 mod record;

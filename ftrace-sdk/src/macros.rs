@@ -146,12 +146,14 @@ impl<E: Event> EventType<E> {
     /// Whether the event is wanted.
     #[inline(always)]
     pub fn is_on(&self) -> bool {
+        let _busy = crate::thread::busy_unless_optimized();
         !cfg!(feature = "off") && E::tracepoint().is_on()
     }
 
     /// Records `event`.
     #[inline(never)]
     pub fn record(self, event: &E) {
+        let _busy = crate::thread::busy();
         event.record();
     }
 }

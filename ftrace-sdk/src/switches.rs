@@ -16,6 +16,7 @@ pub fn init() {
 
 /// Goes on recording, as writing 1 to `tracing_on` does. Safe in a signal handler.
 pub fn tracing_on() {
+    let _busy = crate::thread::busy();
     buffer::top().ring.start();
 }
 
@@ -31,6 +32,7 @@ pub fn tracing_on() {
 /// # assert_eq!(ftrace_sdk::fs::read_to_string("tracing_on").unwrap(), "0\n");
 /// ```
 pub fn tracing_off() {
+    let _busy = crate::thread::busy();
     buffer::top().ring.stop();
 }
 
@@ -38,6 +40,7 @@ pub fn tracing_off() {
 ///
 /// The first snapshot allocates; if that is refused, `error_log` says why. Later ones take no lock.
 pub fn snapshot() {
+    let _busy = crate::thread::busy();
     if buffer::top().ring.snapshot().is_none() {
         let _ = fs::write("snapshot", "1");
     }
@@ -46,5 +49,6 @@ pub fn snapshot() {
 /// Writes the trace and the calls that are open to standard error. It consumes nothing, and is safe
 /// in a signal handler that has 32 KiB of stack.
 pub fn dump() {
+    let _busy = crate::thread::busy();
     crate::sys::keeping_errno(|| crate::dump::buffer(buffer::top(), None));
 }

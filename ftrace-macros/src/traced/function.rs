@@ -110,6 +110,7 @@ impl Hooks<'_> {
             args: self.options.args.iter().map(|arg| arg.name.to_string()).collect(),
             has_retval: self.options.ret.is_some(),
             is_async,
+            is_scope: false,
         })
     }
 

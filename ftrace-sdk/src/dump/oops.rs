@@ -56,6 +56,7 @@ fn extent(newest: u64) -> Extent {
 
 /// Dumps for a fault that may be survived, unless there has been a storm of them.
 fn dump_rationed(cause: &str, run: impl FnOnce(&mut dyn FnMut())) -> bool {
+    let _busy = crate::thread::busy();
     if setting() == 0 {
         return false;
     }

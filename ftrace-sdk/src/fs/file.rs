@@ -42,6 +42,15 @@ impl Source for Option<Vec<u8>> {
     }
 }
 
+/// Takes a source's place, so that it is dropped while the thread is busy.
+struct Closed;
+
+impl Source for Closed {
+    fn next_chunk(&mut self) -> Chunk {
+        Chunk::End
+    }
+}
+
 impl File {
     pub(super) fn new(content_type: &'static str, source: impl Source + 'static) -> Self {
         Self { content_type, source: Box::new(source), ends_when_empty: false }
@@ -65,12 +74,14 @@ impl File {
 
     /// Makes a pipe end once the records that it has now are read.
     pub fn end_when_empty(&mut self) {
+        let _busy = crate::thread::busy();
         self.ends_when_empty = true;
         self.source.stop_at_present();
     }
 
     /// The next piece of the file.
     pub fn next_chunk(&mut self) -> Chunk {
+        let _busy = crate::thread::busy();
         match self.source.next_chunk() {
             Chunk::Pending if self.ends_when_empty => Chunk::End,
             chunk => chunk,
@@ -87,6 +98,13 @@ impl File {
             all.extend_from_slice(&bytes);
         }
         Ok(all)
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        let _busy = crate::thread::busy();
+        self.source = Box::new(Closed);
     }
 }
 

@@ -34,12 +34,19 @@ pub use crate::error::{Errno, Error};
 /// The most bytes that one write may have.
 pub const MAX_WRITE: usize = 4 << 20;
 
+/// Starts the tracer if need be, and keeps the operation out of the trace.
+fn begin() -> impl Sized {
+    let busy = crate::thread::busy();
+    init();
+    busy
+}
+
 /// Writes to a file, as `echo DATA > PATH` does.
 ///
 /// # Errors
 /// A refused write changes nothing, and is noted in `error_log`.
 pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
-    init();
+    let _busy = begin();
     operations::write(path, data.as_ref(), false)
 }
 
@@ -48,7 +55,7 @@ pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
 /// # Errors
 /// As for [`write()`].
 pub fn append(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
-    init();
+    let _busy = begin();
     operations::write(path, data.as_ref(), true)
 }
 
@@ -57,7 +64,7 @@ pub fn append(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
 /// # Errors
 /// If there is no such file, it cannot be read, or it is a pipe that another reader has open.
 pub fn open(path: &str) -> Result<File, Error> {
-    init();
+    let _busy = begin();
     operations::open(path)
 }
 
@@ -66,6 +73,7 @@ pub fn open(path: &str) -> Result<File, Error> {
 /// # Errors
 /// As for [`open`], or if there is no memory for it all.
 pub fn read(path: &str) -> Result<Vec<u8>, Error> {
+    let _busy = begin();
     open(path)?.read_all()
 }
 
@@ -74,6 +82,7 @@ pub fn read(path: &str) -> Result<Vec<u8>, Error> {
 /// # Errors
 /// As for [`read`], or if the file is a binary one.
 pub fn read_to_string(path: &str) -> Result<String, Error> {
+    let _busy = begin();
     String::from_utf8(read(path)?)
         .map_err(|_| Error::invalid(format!("{path} is not text; use `read`")))
 }
@@ -83,7 +92,7 @@ pub fn read_to_string(path: &str) -> Result<String, Error> {
 /// # Errors
 /// If there is no such directory.
 pub fn list(path: &str) -> Result<Vec<Entry>, Error> {
-    init();
+    let _busy = begin();
     operations::list(path)
 }
 
@@ -92,7 +101,7 @@ pub fn list(path: &str) -> Result<Vec<Entry>, Error> {
 /// # Errors
 /// If it names nothing.
 pub fn entry(path: &str) -> Result<Entry, Error> {
-    init();
+    let _busy = begin();
     operations::entry(path)
 }
 
@@ -101,7 +110,7 @@ pub fn entry(path: &str) -> Result<Entry, Error> {
 /// # Errors
 /// If the path is elsewhere, the instance exists, or a limit on instances or memory is reached.
 pub fn mkdir(path: &str) -> Result<(), Error> {
-    init();
+    let _busy = begin();
     operations::mkdir(path)
 }
 
@@ -110,6 +119,6 @@ pub fn mkdir(path: &str) -> Result<(), Error> {
 /// # Errors
 /// If there is no such instance, or one of its pipes is open.
 pub fn rmdir(path: &str) -> Result<(), Error> {
-    init();
+    let _busy = begin();
     operations::rmdir(path)
 }

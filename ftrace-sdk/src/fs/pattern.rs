@@ -152,7 +152,8 @@ impl Chooser {
                 .any(|tail: &str| pattern.len() > tail.len() + 2 && pattern.starts_with(tail))
         };
         if site::count() == 0 {
-            error.hint("this program has no traced functions: add #[traced] to some")
+            let missing = crate::mcount::status().missing.unwrap_or_default();
+            error.hint(&format!("this program has no traced functions: add #[traced] to some. It cannot be traced whole, as {missing}"))
         } else if module.is_some() || !glob::is_literal(pattern) {
             error.hint("see available_filter_functions")
         } else if self.may_be_joined && names.clone().any(begins_with_name) {

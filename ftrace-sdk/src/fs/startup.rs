@@ -28,6 +28,7 @@ const PARAMETERS: [(&str, &str); 10] = [
 static OUTPUT: OnceLock<(PathBuf, u32)> = OnceLock::new();
 
 pub fn init() {
+    let _busy = crate::thread::busy();
     static STARTED: Once = Once::new();
     STARTED.call_once(|| {
         drop(control());
@@ -146,6 +147,7 @@ fn set_output(path: &str) -> Result<()> {
 }
 
 extern "C" fn write_output() {
+    let _busy = crate::thread::busy();
     let Some((path, _)) = OUTPUT.get().filter(|(_, pid)| *pid == std::process::id()) else {
         return;
     };

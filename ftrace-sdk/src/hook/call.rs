@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::frame::Token;
+use super::frame::{Caller, Token};
 use super::planned::{self, Closing, Opening};
 use super::{short, values};
 use crate::record::{CallId, End, Poll, Totals, VALUE_BITS, encode};
@@ -72,6 +72,7 @@ impl Call {
     /// Begins the call and its first poll, in which the `async fn`'s body is running.
     #[inline(always)]
     pub fn begin(site: &'static Site) -> Self {
+        let _busy = thread::busy_unless_optimized();
         let mut call = Self::unopened(site);
         if let Some(state) = site.state() {
             call.open_poll(state, true);
@@ -82,6 +83,7 @@ impl Call {
     /// As [`Self::begin`], for a site that captures arguments.
     #[inline(always)]
     pub fn begin_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Self {
+        let _busy = thread::busy_unless_optimized();
         let mut call = Self::unopened(site);
         if let Some(state) = site.state() {
             call.open_with_args(state, &args);
@@ -105,23 +107,27 @@ impl Call {
 
     #[inline(never)]
     pub(super) fn open_poll(&mut self, state: State, is_first: bool) {
+        let _busy = thread::busy();
         let thread = thread::current();
         let poll = thread.and_then(|thread| self.poll_on(thread, is_first));
-        let token = thread.and_then(|thread| short::try_open(thread, state, poll));
+        let token = thread.and_then(|thread| short::try_open(thread, state, poll, Caller::default));
         self.token =
             token.unwrap_or_else(|| planned::open(state, Opening { poll, ..Opening::default() }));
     }
 
     #[inline(never)]
     fn open_with_args(&mut self, state: State, args: &dyn Fn(&mut Encoder)) {
+        let _busy = thread::busy();
         let Some(thread) = thread::current().filter(|_| planned::wants_values(state)) else {
             return self.open_poll(state, true);
         };
         let poll = self.poll_on(thread, true);
         values::of_call(self.site.info.args.len(), args, |args| {
             let mut keep = false;
-            self.token =
-                planned::open(state, Opening { poll, args: Some(args), keep: Some(&mut keep) });
+            self.token = planned::open(
+                state,
+                Opening { poll, args: Some(args), keep: Some(&mut keep), ..Opening::default() },
+            );
             // The one allocation in any hook. No allocator or signal handler is an async function.
             let mut kept = Vec::new();
             if keep && kept.try_reserve_exact(args.encoded().len()).is_ok() {
@@ -134,6 +140,7 @@ impl Call {
     /// Closes the poll that is open.
     #[inline(never)]
     pub(super) fn close_poll(&mut self, end: End) {
+        let _busy = thread::busy();
         let token = std::mem::take(&mut self.token);
         let Some(thread) = thread::existing() else { return };
         if short::try_leave(thread, token) {
@@ -166,6 +173,7 @@ impl Call {
     /// Closes the last poll, of a site that captures its result.
     #[inline(never)]
     pub(super) fn close_with_result(&mut self, retval: &dyn Fn(&mut Encoder)) {
+        let _busy = thread::busy();
         if !planned::wants_values(self.token.state()) {
             return self.close_poll(End::Returned);
         }

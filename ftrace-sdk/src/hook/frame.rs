@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{Ordering, compiler_fence};
 
-use crate::site::State;
+use crate::site::{SiteId, State};
 use crate::thread::{Frame, Level, Thread};
 
 /// Stands for an open call: the site's state at the entry, over the thread's level before it.
@@ -28,6 +28,27 @@ impl Token {
     #[inline(always)]
     pub(super) fn began_unwinding(self) -> bool {
         self.state().0 & State::UNWINDING != 0
+    }
+}
+
+/// Where the function tracer gets a call's parent from.
+#[derive(Clone, Copy, Default)]
+pub enum Caller {
+    /// The thread's innermost open call.
+    #[default]
+    Innermost,
+    /// The return address, which may lie in no site.
+    #[allow(dead_code, reason = "only the whole-program hook knows it")]
+    Known(Option<SiteId>),
+}
+
+impl Caller {
+    #[inline(always)]
+    pub(super) fn site(self, thread: &Thread, level: Level) -> Option<SiteId> {
+        match self {
+            Self::Innermost => innermost(thread, level).map(State::id),
+            Self::Known(site) => site,
+        }
     }
 }
 

@@ -8,6 +8,7 @@ use std::task::{Context, Poll};
 use super::call::Call;
 use super::frame::Token;
 use crate::record::End;
+use crate::thread;
 use crate::value::Encoder;
 
 /// A body, and the call that it is running as.
@@ -86,6 +87,7 @@ struct Polling<'a> {
 impl Drop for Polling<'_> {
     #[inline(always)]
     fn drop(&mut self) {
+        let _busy = thread::busy_unless_optimized();
         self.call.progress.has_ended = self.end != End::Pending;
         if self.call.token != Token::NONE {
             self.call.close_poll(self.end);
@@ -96,6 +98,7 @@ impl Drop for Polling<'_> {
 impl<'a> Polling<'a> {
     #[inline(always)]
     fn new(call: &'a mut Call) -> Self {
+        let _busy = thread::busy_unless_optimized();
         call.resume();
         Self { call, end: End::Panicked }
     }
@@ -112,6 +115,7 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
         let body = unsafe { Pin::new_unchecked(&mut this.body) };
         let mut polling = Polling::new(&mut this.ending.call);
         let poll = body.poll(context);
+        let _busy = thread::busy_unless_optimized();
         polling.end = if poll.is_ready() { End::Returned } else { End::Pending };
         if let (Some(capture), Poll::Ready(result)) = (this.retval.get(), &poll)
             && polling.call.token != Token::NONE

@@ -6,6 +6,7 @@ use super::frame::Token;
 use super::planned::{self, Closing, Opening};
 use super::{short, values};
 use crate::site::{Site, State};
+use crate::thread;
 use crate::value::Encoder;
 
 /// An open call, which ends when this is dropped. It belongs to its thread.
@@ -15,6 +16,7 @@ pub struct Guard(Token, PhantomData<*const ()>);
 /// Begins a call, for a caller that will pass the token to [`super::close`] itself.
 #[inline(always)]
 pub fn open(site: &'static Site) -> Token {
+    let _busy = thread::busy_unless_optimized();
     site.state().map_or(Token::NONE, short::open)
 }
 
@@ -29,6 +31,7 @@ pub fn enter(site: &'static Site) -> Guard {
 pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
     #[inline(never)]
     fn open(site: &Site, state: State, args: &dyn Fn(&mut Encoder)) -> Token {
+        let _busy = thread::busy();
         if !planned::wants_values(state) {
             return short::open(state);
         }
@@ -36,6 +39,7 @@ pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
             planned::open(state, Opening { args: Some(args), ..Opening::default() })
         })
     }
+    let _busy = thread::busy_unless_optimized();
     Guard(site.state().map_or(Token::NONE, |state| open(site, state, &args)), PhantomData)
 }
 
@@ -45,6 +49,7 @@ impl Guard {
     pub fn returned(self, retval: impl Fn(&mut Encoder)) {
         #[inline(never)]
         fn close(token: Token, retval: &dyn Fn(&mut Encoder)) {
+            let _busy = thread::busy();
             if !planned::wants_values(token.state()) {
                 return short::close(token);
             }
@@ -52,6 +57,7 @@ impl Guard {
                 planned::close(token, Closing { retval: Some(retval), ..Closing::plain(token) })
             });
         }
+        let _busy = thread::busy_unless_optimized();
         let token = std::mem::ManuallyDrop::new(self).0;
         if token != Token::NONE {
             close(token, &retval);
@@ -62,6 +68,7 @@ impl Guard {
 impl Drop for Guard {
     #[inline(always)]
     fn drop(&mut self) {
+        let _busy = thread::busy_unless_optimized();
         if self.0 != Token::NONE {
             short::close(self.0);
         }

@@ -9,6 +9,7 @@ use crate::{buffer, thread};
 /// Records `message` with what `fill` adds, which runs only if the message will be kept.
 #[inline(always)]
 pub fn record_message(message: &'static Message, fill: impl Fn(&mut Encoder)) {
+    let _busy = thread::busy_unless_optimized();
     if let Some(with_stack) = plan::messages() {
         record(message, with_stack, fill);
     }
@@ -16,6 +17,7 @@ pub fn record_message(message: &'static Message, fill: impl Fn(&mut Encoder)) {
 
 #[inline(never)]
 fn record(message: &'static Message, with_stack: bool, fill: impl Fn(&mut Encoder)) {
+    let _busy = thread::busy();
     let buffer = buffer::top();
     if !buffer.ring.is_on() {
         return;

@@ -16,8 +16,10 @@ mod short;
 mod values;
 
 pub use call::Call;
-pub use frame::Token;
+pub use frame::{Caller, Token};
 pub use future::Traced;
 pub use guard::{Guard, enter, enter_with, open};
 pub use message::record_message;
 pub use short::close;
+#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+pub use short::{close_on, open_from};

@@ -144,7 +144,8 @@ impl Plan {
         let is_plain = self.top_is_plain() && info.args.is_empty();
         match (site.entries, site.graphs) {
             _ if site.roots | site.hides != 0 || site.probes.is_some() => Path::Planned,
-            (0, 0) if self.entries == 0 => Path::Off,
+            // A function that has an address is known as a parent by the return address.
+            (0, 0) if self.entries == 0 || info.address != 0 => Path::Off,
             (0, 0) => Path::Parent,
             (TOP, 0) if is_plain => Path::Function,
             (0, TOP) if is_plain && !info.has_retval => Path::Graph,

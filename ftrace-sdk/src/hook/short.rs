@@ -6,7 +6,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
-use super::frame::{self, Token};
+use super::frame::{self, Caller, Token};
 use super::plan;
 use super::planned::{self, Closing, Opening};
 use crate::buffer;
@@ -23,20 +23,41 @@ pub fn open(state: State) -> Token {
     fn by_plan(state: State) -> Token {
         planned::open(state, Opening::default())
     }
+    let _busy = thread::busy();
     thread::existing()
-        .and_then(|thread| try_open(thread, state, None))
+        .and_then(|thread| try_open(thread, state, None, Caller::default))
         .unwrap_or_else(|| by_plan(state))
+}
+
+/// As [`open`], on a thread that is busy, for a call that can tell where it comes from.
+#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+#[inline(always)]
+pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
+    #[cold]
+    #[inline(never)]
+    fn by_plan(state: State, caller: Caller) -> Token {
+        planned::open(state, Opening { caller, ..Opening::default() })
+    }
+    try_open(thread, state, None, caller).unwrap_or_else(|| by_plan(state, caller()))
 }
 
 /// Closes the plain call that `token` stands for.
 #[inline(never)]
 pub fn close(token: Token) {
+    let _busy = thread::busy();
+    if let Some(thread) = thread::existing() {
+        close_on(thread, token);
+    }
+}
+
+/// As [`close`], on a thread that is busy.
+#[inline(always)]
+pub fn close_on(thread: &Thread, token: Token) {
     #[cold]
     #[inline(never)]
     fn by_plan(token: Token) {
         planned::close(token, Closing::plain(token));
     }
-    let Some(thread) = thread::existing() else { return };
     let closed = try_leave(thread, token)
         || !panicking()
             && try_exit(thread, token, |tag, start, now| {
@@ -55,7 +76,12 @@ pub fn close(token: Token) {
 }
 
 #[inline(always)]
-pub(super) fn try_open(thread: &Thread, state: State, poll: Option<Poll>) -> Option<Token> {
+pub(super) fn try_open(
+    thread: &Thread,
+    state: State,
+    poll: Option<Poll>,
+    caller: impl Fn() -> Caller,
+) -> Option<Token> {
     let level = thread.level();
     let frame = frame::free(thread, level)?;
     let tag = Tag::new(thread.tid());
@@ -70,8 +96,7 @@ pub(super) fn try_open(thread: &Thread, state: State, poll: Option<Poll>) -> Opt
         return Some(token);
     }
     if state.is(Path::Function) && poll.is_none_or(|poll| poll.is_first) {
-        let record =
-            encode::function(tag, state.id(), frame::innermost(thread, level).map(State::id));
+        let record = encode::function(tag, state.id(), caller().site(thread, level));
         buffer::top().try_write_counted(|_| record)?;
     } else if !state.is_untimed() {
         return None;

@@ -9,7 +9,7 @@ use crate::clock::{self, Clock};
 use crate::dump::oops;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::thread::{self, MAX_INSTANCES, names};
-use crate::{event, published, site, stack, sys};
+use crate::{event, mcount, published, stack, sys};
 
 pub struct Control {
     /// The top instance is the first.
@@ -31,7 +31,7 @@ fn start() -> Control {
     clock::init();
     thread::init();
     published::init();
-    site::add_linked();
+    mcount::init();
     event::add_linked();
     event::message::name_linked();
     // The ring's own fork handlers are registered first, so that its lock is taken after ours.
@@ -53,14 +53,17 @@ thread_local! {
 }
 
 extern "C" fn before_fork() {
+    let _busy = thread::busy();
     HELD.set(Some(std::mem::ManuallyDrop::new(control())));
 }
 
 extern "C" fn after_fork() {
+    let _busy = thread::busy();
     drop(HELD.take().map(std::mem::ManuallyDrop::into_inner));
 }
 
 extern "C" fn after_fork_in_child() {
+    let _busy = thread::busy();
     thread::after_fork();
     after_fork();
 }
@@ -152,5 +155,6 @@ impl Control {
             stack::prepare();
         }
         self.compile().publish();
+        mcount::patch();
     }
 }

@@ -48,9 +48,9 @@ pub fn sites_of(function: SiteId) -> Vec<&'static Listed> {
     sites.into_iter().flatten().filter_map(|&id| get(id)).collect()
 }
 
-/// Lists the sites that were linked into the program. Runs once.
-pub fn add_linked() {
-    add(&SITES.iter().collect::<Vec<_>>());
+/// Lists the sites that were linked into the program, in one run with `others`. Runs once.
+pub fn add_linked(others: &[&'static Site]) {
+    add(&SITES.iter().chain(others.iter().copied()).collect::<Vec<_>>());
 }
 
 /// Lists `sites` in the order of their names. Any that the list has no room for stay off.

@@ -49,8 +49,10 @@ pub enum Name {
     Given(&'static str),
     /// The type name of an item nested in the function.
     Nested(fn() -> &'static str),
-    /// A demangled symbol.
-    Symbol(&'static str),
+    /// A name that the user gave in place of the nested one.
+    Renamed(&'static str, fn() -> &'static str),
+    /// A symbol's clean name, its trait, and where in the name that would go.
+    Symbol(&'static str, Option<(&'static str, usize)>),
 }
 
 /// The way that a call takes through the hook. Common set-ups have short ways of their own.

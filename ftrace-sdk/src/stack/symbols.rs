@@ -9,7 +9,7 @@ use crate::site::name;
 /// The cache starts afresh when it holds this many addresses.
 const MAX_CACHED: usize = 16384;
 /// The crates whose functions are the tracer's, not the traced program's.
-const OWN_CRATES: [&str; 2] = ["ftrace_sdk", "ftrace_ring"];
+const OWN_CRATES: [&str; 3] = ["ftrace_sdk", "ftrace_ring", "ftrace_http"];
 const STANDARD_CRATES: [&str; 3] = ["std", "core", "alloc"];
 
 /// One caller in a stack.
@@ -109,9 +109,15 @@ fn in_symbol_table(_: usize) -> Option<(String, std::ops::Range<usize>)> {
 
 /// Whether the function with this demangled `path` and clean `name` is part of the tracer.
 pub fn is_own(path: &str, name: &str) -> bool {
+    if !path.contains("ftrace_") {
+        return false;
+    }
     let dropped = path.strip_prefix("core::ptr::drop_in_place");
     let owner = dropped.map_or(name, |of| of.trim_start_matches([':', '<']));
-    is_in(&OWN_CRATES, owner) || name.starts_with("__ftrace_")
+    let of_trait = path.split_once(" as ").filter(|_| path.starts_with('<')).map(|parts| parts.1);
+    // The macros' items and the assembly's symbols have this prefix.
+    name.contains("__ftrace_")
+        || [Some(owner), of_trait].into_iter().flatten().any(|it| is_in(&OWN_CRATES, it))
 }
 
 fn is_in(crates: &[&str], name: &str) -> bool {

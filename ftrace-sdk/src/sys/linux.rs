@@ -153,6 +153,13 @@ pub fn fence_all_threads() -> bool {
     membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
 }
 
+/// Has every thread drop the instructions that it has fetched, if the kernel can.
+#[cfg(all(feature = "mcount", target_arch = "x86_64"))]
+pub fn refetch_code() {
+    let _ = membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)
+        && membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+}
+
 /// Calls a function as each thread that asked for it ends, after Rust's thread-local destructors.
 pub struct ExitHook {
     /// The pthread key plus one, or zero.

@@ -3,11 +3,13 @@
 //! Only its thread changes a state, but that includes signal handlers, and readers look in from
 //! outside. So every field is an atomic, used with plain loads and stores.
 
+mod busy;
 pub mod names;
 mod pool;
 
 use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
 
+pub use busy::{busy, busy_unless_optimized};
 pub use pool::{after_fork, all, current, existing, init};
 
 /// Calls nested deeper than this are not traced. They are counted as dropped.
@@ -41,6 +43,9 @@ pub struct Thread {
     pub overrun: AtomicU32,
     /// The graph's depth in each instance but the top one, whose depth is in `level`.
     pub depths: [AtomicU16; MAX_INSTANCES],
+    /// The whole-program hook's free list, and how many it has mapped. They outlive the thread.
+    #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+    pub returns: (AtomicPtr<()>, std::sync::atomic::AtomicUsize),
     name: names::Slot,
     next: AtomicPtr<Thread>,
     pub frames: [Frame; MAX_DEPTH],

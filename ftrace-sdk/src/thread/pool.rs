@@ -89,6 +89,7 @@ fn name(thread: &Thread) {
 }
 
 fn release() {
+    let _busy = super::busy();
     if let Some(thread) = existing() {
         if cfg!(target_os = "linux") {
             name(thread);

@@ -33,6 +33,8 @@ pub fn rows() -> Vec<Row> {
                 value if value.eq_ignore_ascii_case("orig_cpu") => oops::set(2),
                 _ => oops::set(input.number_up_to(2)? as u8),
             }),
+        Row::top("dyn_ftrace_total_info", "How many functions the compiler instrumented, and what keeps any from being traced.")
+            .text(|_| crate::mcount::status().to_string()),
         Row::top("ring_mode", "How records are written: `rseq`, or the portable `atomic`.").line(|_| ftrace_ring::mode()),
         Row::top("saved_cmdlines", "The ids and names of threads that have recorded.").text(|_| {
             names::refresh();

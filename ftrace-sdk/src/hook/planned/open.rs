@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::duty;
 use crate::buffer::{self, Pen};
 use crate::clock;
-use crate::hook::frame::{self, Token};
+use crate::hook::frame::{self, Caller, Token};
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
 use crate::hook::probe::with_values;
 use crate::options::Flag;
@@ -19,6 +19,7 @@ use crate::value::Encoder;
 #[derive(Default)]
 pub struct Opening<'a> {
     pub poll: Option<Poll>,
+    pub caller: Caller,
     pub args: Option<&'a mut Encoder>,
     /// Where an async call keeps its arguments for a probe at its end. A plain call's stay with
     /// its thread.
@@ -60,7 +61,7 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     let is_timed = graphs | duties | site.roots | site.hides != 0;
     let state =
         if is_timed { state.by(Path::Planned).noting_panic() } else { state.by(Path::Parent) };
-    let parent = frame::innermost(thread, level).map(State::id);
+    let parent = opening.caller.site(thread, level);
     let token = frame::push(thread, level, frame, state, graphs & TOP != 0);
     if !is_timed && entries == 0 && at_entry.is_none() {
         return token;

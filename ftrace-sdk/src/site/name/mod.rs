@@ -5,16 +5,27 @@ mod parse;
 use std::collections::HashMap;
 
 use super::{Name, Site};
-use parse::Parsed;
+pub use parse::Parsed;
 
 /// The listed name of each of `sites`. A trait is named only where it tells two of them apart.
 pub fn of_all(sites: &[&'static Site]) -> Vec<String> {
     let parse = |site: &&Site| match site.info.name {
-        Name::Given(name) => Parsed { name: name.to_owned(), of_trait: None },
+        Name::Given(name) | Name::Renamed(name, _) => {
+            Parsed { name: name.to_owned(), of_trait: None }
+        }
         Name::Nested(item) => Parsed::new(around(item())),
-        Name::Symbol(symbol) => Parsed::new(symbol),
+        Name::Symbol(name, of_trait) => Parsed { name: name.to_owned(), of_trait },
     };
     distinguish(sites.iter().map(parse).collect())
+}
+
+/// The function that `#[traced]` put `site` in, whatever it is listed as.
+#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+pub fn function_of(site: &Site) -> Option<Parsed<'static>> {
+    match site.info.name {
+        Name::Nested(item) | Name::Renamed(_, item) => Some(Parsed::new(around(item()))),
+        Name::Given(_) | Name::Symbol(..) => None,
+    }
 }
 
 /// The name of the function whose path or demangled symbol is `raw`.

@@ -9,7 +9,7 @@ const PRIMITIVES: [&str; 19] = [
 ];
 
 /// A function's short name, and what would lengthen it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Parsed<'a> {
     pub name: String,
     /// The trait that it implements, and where in `name` the type ends.

@@ -1,0 +1,91 @@
+//! `mcount` itself, and the way from it into the hook.
+
+#![allow(unsafe_code)]
+
+use std::arch::global_asm;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::returns::{self, Link};
+use super::table::Table;
+use super::trampoline;
+use crate::hook::{self, Caller, Token};
+use crate::{buffer, thread};
+
+pub static TABLE: OnceLock<Table> = OnceLock::new();
+/// Whether any site is on. It spares calls that could not be patched off, or are not yet.
+pub static ACTIVE: AtomicBool = AtomicBool::new(false);
+
+// An ordinary C function, called once the caller's frame is set up. Rust knows it only by another
+// name: a declaration of `mcount` would make the compiler's calls indirect, and so unpatchable.
+global_asm!(
+    ".pushsection .text.__ftrace_mcount, \"ax\", @progbits",
+    ".p2align 4",
+    ".globl __ftrace_mcount, mcount, __sanitizer_cov_trace_pc",
+    ".hidden __ftrace_mcount, mcount, __sanitizer_cov_trace_pc",
+    ".type __ftrace_mcount, @function",
+    "__ftrace_mcount:",
+    "mcount:",
+    "__sanitizer_cov_trace_pc:",
+    ".cfi_startproc",
+    "    cmp byte ptr [rip + {active}], 0",
+    "    je 2f",
+    "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
+    "    cmp byte ptr fs:[rax], 0",
+    "    jne 2f",
+    "    mov byte ptr fs:[rax], 1",
+    "    mov rdi, [rsp]",
+    "    mov rsi, rbp",
+    "    push rax",
+    "    .cfi_adjust_cfa_offset 8",
+    "    call {entered}",
+    "    pop rax",
+    "    .cfi_adjust_cfa_offset -8",
+    "    mov byte ptr fs:[rax], 0",
+    "2:  ret",
+    ".cfi_endproc",
+    ".size __ftrace_mcount, . - __ftrace_mcount",
+    ".popsection",
+    active = sym ACTIVE,
+    entered = sym entered,
+);
+
+unsafe extern "C" {
+    fn __ftrace_mcount();
+}
+
+pub fn address() -> usize {
+    (__ftrace_mcount as *const ()).addr()
+}
+
+/// Opens a call of the function that `mcount` returns to at `from`, and diverts its return.
+///
+/// # Safety
+/// `link` is that function's `rbp`, and the thread is busy.
+unsafe extern "C" fn entered(from: usize, link: *mut Link) {
+    let Some(table) = TABLE.get() else { return };
+    // Calls that the scan did not take for sites may come from anywhere, with anything in `rbp`.
+    let function = table.returned_to(from).filter(|function| function.opcode.end() == from);
+    let Some(state) = function.and_then(|function| function.site?.state()) else { return };
+    let Some(thread) = thread::current() else { return buffer::top().ring.count_dropped() };
+    if thread.muted.load(Relaxed) != 0 {
+        return;
+    }
+    let Some(spare) = returns::spare(thread) else { return buffer::top().ring.count_dropped() };
+
+    // SAFETY: the scan saw the function's prologue push this, and only its epilogue reads it.
+    let link = unsafe { &mut *link };
+    let (returns_to, trampoline) = (link.address, trampoline::address());
+    let token = hook::open_from(thread, state, || match table.returned_to(returns_to) {
+        Some(caller) => Caller::Known(caller.id),
+        // A function that is still open has jumped here in place of returning.
+        None if returns_to == trampoline => Caller::Innermost,
+        None => Caller::Known(None),
+    });
+    if token == Token::NONE {
+    } else if trampoline::is_usable() {
+        spare.divert(link, token, trampoline);
+    } else {
+        hook::close(token);
+    }
+}

@@ -1,0 +1,94 @@
+//! Where diverted calls keep their true return addresses.
+//!
+//! They are taken from a free list, not a stack, since coroutines return out of order. A thread
+//! touches its list only while it is busy, so no signal handler comes between.
+
+#![allow(unsafe_code)]
+
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+use crate::hook::Token;
+use crate::sys;
+use crate::thread::{MAX_DEPTH, Thread};
+
+const PER_MAPPING: usize = 512;
+/// Calls that are left by `longjmp`, or in a coroutine that is never resumed, keep theirs for good.
+const MAX_PER_THREAD: usize = 16 * MAX_DEPTH;
+
+/// What a prologue leaves at `rbp`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Link {
+    /// The caller's `rbp`.
+    rbp: *mut (),
+    pub address: usize,
+}
+
+/// A diverted call. It begins as a frame does, so that unwinders can step through it.
+#[repr(C)]
+pub struct Diverted {
+    /// While this is free, `rbp` leads to the next free one.
+    link: Link,
+    token: Token,
+}
+
+/// The first of a thread's free list.
+pub struct Spare<'a>(&'a Thread, NonNull<Diverted>);
+
+#[inline(always)]
+pub fn spare(thread: &Thread) -> Option<Spare<'_>> {
+    let first = NonNull::new(thread.returns.0.load(Relaxed).cast()).or_else(|| map(thread))?;
+    Some(Spare(thread, first))
+}
+
+#[cold]
+fn map(thread: &Thread) -> Option<NonNull<Diverted>> {
+    let mapped = thread.returns.1.load(Relaxed) + PER_MAPPING;
+    if mapped > MAX_PER_THREAD {
+        return None;
+    }
+    let first = sys::zeroed_pages(PER_MAPPING * size_of::<Diverted>())?.cast::<Diverted>();
+    for place in 1..PER_MAPPING {
+        // SAFETY: both lie in the new mapping.
+        unsafe { first.add(place - 1).as_mut().link.rbp = first.add(place).as_ptr().cast() };
+    }
+    thread.returns.1.store(mapped, Relaxed);
+    thread.returns.0.store(first.as_ptr().cast(), Relaxed);
+    Some(first)
+}
+
+impl Spare<'_> {
+    /// Has the function of `link` return to `trampoline`, with its [`Diverted`] in `rbp`.
+    #[inline(always)]
+    pub fn divert(self, link: &mut Link, token: Token, trampoline: usize) {
+        let Self(thread, mut place) = self;
+        // SAFETY: what is on the list is mapped for good, and nothing else refers to it.
+        let diverted = unsafe { place.as_mut() };
+        thread.returns.0.store(diverted.link.rbp, Relaxed);
+        *diverted = Diverted { link: *link, token };
+        compiler_fence(SeqCst);
+        let both = Link { rbp: place.as_ptr().cast(), address: trampoline };
+        // SAFETY: a link is two words. They go in one store, because a signal handler that
+        // unwinds the stack must find both old or both new.
+        unsafe {
+            std::arch::asm!(
+                "movups [{link}], {both}",
+                link = in(reg) ptr::from_mut(link),
+                both = in(xmm_reg) std::arch::x86_64::_mm_set_epi64x(both.address as i64, both.rbp.expose_provenance() as i64),
+                options(nostack, preserves_flags),
+            );
+        }
+    }
+}
+
+impl Diverted {
+    /// Joins `thread`'s free list, and gives up the call's token.
+    #[inline(always)]
+    pub fn release(&mut self, thread: &Thread) -> Token {
+        self.link.rbp = thread.returns.0.load(Relaxed);
+        thread.returns.0.store(ptr::from_mut(self).cast(), Relaxed);
+        self.token
+    }
+}

@@ -1,0 +1,67 @@
+//! Runs the steps that its arguments name, and prints a form feed after each.
+//!
+//! `FILE=TEXT` writes a file of the tracer and `FILE` prints one. `FILE/` makes an instance.
+//! `@NAME` runs a scenario, which prints what it has computed.
+
+#![allow(unsafe_code)]
+
+mod attributes;
+mod calls;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod machine;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod sandbox;
+mod threads;
+mod unwinding;
+
+use ftrace_sdk::fs;
+
+fn main() {
+    for step in std::env::args().skip(1) {
+        if let Err(error) = take(&step) {
+            println!("{}: {error}", error.errno());
+        }
+        print!("\x0c");
+    }
+}
+
+fn take(step: &str) -> Result<(), fs::Error> {
+    if let Some(name) = step.strip_prefix('@') {
+        scenario(name)();
+    } else if let Some((file, text)) = step.split_once('=') {
+        fs::write(file, text)?;
+    } else if let Some(directory) = step.strip_suffix('/') {
+        fs::mkdir(directory)?;
+    } else {
+        print!("{}", fs::read_to_string(step)?);
+    }
+    Ok(())
+}
+
+fn scenario(name: &str) -> fn() {
+    match name {
+        "tree" => calls::tree,
+        "kinds" => calls::kinds,
+        "recursion" => calls::recursion,
+        "attributes" => attributes::run,
+        "caught" => unwinding::caught,
+        "tasks" => unwinding::tasks,
+        "backtrace" => unwinding::backtrace,
+        "thread_exit" => threads::exits,
+        "load" => threads::switch_under_load,
+        #[cfg(feature = "endpoint")]
+        "endpoint" => threads::endpoint,
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        _ => match name {
+            "registers" => machine::registers,
+            "signals" => machine::signals,
+            "coroutine" => machine::coroutine,
+            "fork" => machine::fork,
+            "deny_mprotect" => sandbox::deny_writable_code,
+            "deny_pwrite" => sandbox::deny_pwrite,
+            _ => panic!("no scenario {name}"),
+        },
+        #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+        _ => panic!("no scenario {name}"),
+    }
+}
