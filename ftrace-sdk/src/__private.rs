@@ -15,7 +15,7 @@ pub use crate::macros::{Event, EventType, call_once};
 /// Has function hooks pass this thread by from now on.
 pub fn mute_thread() {
     let _busy = crate::thread::busy();
-    crate::init();
+    crate::fs::init();
     if let Some(thread) = crate::thread::current() {
         thread.mute();
     }

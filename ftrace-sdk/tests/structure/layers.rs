@@ -8,7 +8,12 @@ use regex::Regex;
 fn sources(path: &Path) -> Vec<PathBuf> {
     match std::fs::read_dir(path) {
         Ok(entries) => entries.flat_map(|entry| sources(&entry.unwrap().path())).collect(),
-        Err(_) => path.extension().filter(|kind| *kind == "rs").map(|_| path.to_owned()).into_iter().collect(),
+        Err(_) => path
+            .extension()
+            .filter(|kind| *kind == "rs")
+            .map(|_| path.to_owned())
+            .into_iter()
+            .collect(),
     }
 }
 
@@ -20,20 +25,24 @@ fn imports(source: &str) -> Vec<String> {
     let nested = Regex::new(r"::(\w+|\{[^}]*\})").unwrap();
     let first_segments = |found: regex::Captures<'_>| {
         let list = nested.replace_all(&found[1], "");
-        list.split(',').map(|name| name.trim_matches(['{', '}', ' ', '\n']).to_owned()).collect::<Vec<_>>()
+        list.split(',')
+            .map(|name| name.trim_matches(['{', '}', ' ', '\n']).to_owned())
+            .collect::<Vec<_>>()
     };
     paths.captures_iter(&code).flat_map(first_segments).filter(|name| !name.is_empty()).collect()
 }
 
 #[test]
 fn imports_are_found_in_every_form() {
-    let source = " use crate::a::B;\nuse crate::{c, d::{E, F}};\n// crate::g\nfn h() { crate::i::j() }";
+    let source =
+        " use crate::a::B;\nuse crate::{c, d::{E, F}};\n// crate::g\nfn h() { crate::i::j() }";
     assert_eq!(imports(source), ["a", "c", "d", "i"]);
 }
 
 #[test]
 fn modules_import_only_from_earlier_layers() {
-    let architecture = std::fs::read_to_string(crate::in_repository("docs/architecture.md")).unwrap();
+    let architecture =
+        std::fs::read_to_string(crate::in_repository("docs/architecture.md")).unwrap();
     let mut layers = BTreeMap::new();
     for row in Regex::new(r"(?m)^\| (\d+) \| `(\w+)` \|").unwrap().captures_iter(&architecture) {
         layers.insert(row[2].to_owned(), row[1].parse::<u32>().unwrap());
@@ -42,7 +51,8 @@ fn modules_import_only_from_earlier_layers() {
     let (mut faults, mut unseen) = (Vec::new(), layers.clone());
     for file in sources(&root) {
         let within = file.strip_prefix(&root).unwrap();
-        let module = Path::new(within.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
+        let module =
+            Path::new(within.iter().next().unwrap()).file_stem().unwrap().to_str().unwrap();
         if module == "lib" || within.iter().any(|part| part == "tests" || part == "tests.rs") {
             continue;
         }

@@ -7,7 +7,9 @@ fn the_reference_lists_every_file() {
     let readme = ftrace_sdk::fs::read_to_string("README").unwrap();
     let row = regex::Regex::new(r"(?m)^([r-])([w-]) ([i ]) (\S+) +(.*)$").unwrap();
     let mut table = "| File | | What it is |\n|---|---|---|\n".to_owned();
-    for (_, [read, write, instance, path, help]) in row.captures_iter(&readme).map(|row| row.extract()) {
+    for (_, [read, write, instance, path, help]) in
+        row.captures_iter(&readme).map(|row| row.extract())
+    {
         let access = [read, write, instance].concat().replace(['-', ' '], "");
         table += &format!("| `{path}` | {access} | {} |\n", help.replace('|', "\\|"));
     }
@@ -19,5 +21,8 @@ fn the_reference_lists_every_file() {
     if std::env::var_os("FTRACE_UPDATE_DOCS").is_some() {
         return std::fs::write(path, [prose, MARK, &table].concat()).unwrap();
     }
-    assert!(listed == table, "docs/files.md is out of date: run this test with FTRACE_UPDATE_DOCS=1");
+    assert!(
+        listed == table,
+        "docs/files.md is out of date: run this test with FTRACE_UPDATE_DOCS=1"
+    );
 }
