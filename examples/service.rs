@@ -1,3 +1,0 @@
-//! A service to trace.
-
-fn main() {}

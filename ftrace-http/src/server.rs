@@ -1,0 +1,190 @@
+//! The endpoint on threads of its own.
+
+use std::io::{self, ErrorKind};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use std::{env, fmt};
+
+use ftrace_sdk::__private::mute_thread;
+use tokio::runtime::{self, Runtime};
+use tokio::sync::Notify;
+
+use crate::access::Access;
+use crate::connection::accept_all;
+use crate::limits::{Limits, WORKERS};
+use crate::routes::{elsewhere, routes};
+
+const THREAD_NAME: &str = "ftrace-http";
+
+/// Serves the tracing directory at `http://ADDRESS/tracing/`, and returns at once.
+///
+/// The endpoint has its own threads, which are not traced, and needs no async runtime from the
+/// program. If the variable `FTRACE_TOKEN` is set, every request must bear that token.
+///
+/// ```
+/// let endpoint = ftrace_http::serve("127.0.0.1:0")?;
+/// println!("curl {}/tracing/trace", endpoint.local_addr());
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the address cannot be bound, or if it is not loopback and there is no token: see [`Builder`].
+pub fn serve(address: impl ToSocketAddrs) -> io::Result<Endpoint> {
+    Builder::new().serve(address)
+}
+
+/// [`serve`], with a choice of who is admitted.
+///
+/// ```no_run
+/// let token = std::fs::read_to_string("/run/secrets/ftrace")?;
+/// ftrace_http::Builder::new().token(token).serve("0.0.0.0:7070")?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Default)]
+#[must_use = "nothing listens until `serve` is called"]
+pub struct Builder {
+    token: Option<String>,
+    already_guarded: bool,
+    limits: Limits,
+}
+
+impl Builder {
+    /// The settings of [`serve`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Demands this token, as [`Access::token`] does, in place of `FTRACE_TOKEN`.
+    pub fn token(mut self, token: impl Into<String>) -> Self {
+        self.token = Some(token.into());
+        self
+    }
+
+    /// Allows any address and any `Host` without a token, because a proxy or the network keeps
+    /// strangers out. A token that is given all the same, here or in `FTRACE_TOKEN`, is demanded.
+    pub fn already_guarded(mut self) -> Self {
+        self.already_guarded = true;
+        self
+    }
+
+    /// Binds `address` and starts the endpoint.
+    ///
+    /// # Errors
+    ///
+    /// As [`serve`], and if the token is empty.
+    pub fn serve(self, address: impl ToSocketAddrs) -> io::Result<Endpoint> {
+        ftrace_sdk::init();
+        let addresses: Vec<_> = address.to_socket_addrs()?.collect();
+        let access = self.access(&addresses)?;
+        let listener = TcpListener::bind(&*addresses).map_err(|error| {
+            io::Error::new(error.kind(), format!("cannot serve ftrace on {addresses:?}: {error}"))
+        })?;
+        Endpoint::start(listener, access, self.limits)
+    }
+
+    fn access(&self, addresses: &[SocketAddr]) -> io::Result<Access> {
+        let token = match &self.token {
+            Some(token) => Some(token.clone()),
+            None => token_from_environment()?,
+        };
+        let exposed = addresses.iter().find(|address| !address.ip().to_canonical().is_loopback());
+        match (token, exposed) {
+            (Some(token), _) if token.trim().is_empty() => {
+                Err(io::Error::new(ErrorKind::InvalidInput, "the ftrace token is empty"))
+            }
+            (Some(token), _) => Ok(Access::token(token)),
+            (None, _) if self.already_guarded => Ok(Access::already_guarded()),
+            (None, None) => Ok(Access::loopback()),
+            (None, Some(address)) => Err(io::Error::new(
+                ErrorKind::PermissionDenied,
+                format!(
+                    "{address} is not loopback, and traces hold the program's internals; set \
+                     FTRACE_TOKEN, or use Builder::token or Builder::already_guarded"
+                ),
+            )),
+        }
+    }
+}
+
+/// Leaves the token out.
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Builder");
+        fields.field("already_guarded", &self.already_guarded).finish_non_exhaustive()
+    }
+}
+
+fn token_from_environment() -> io::Result<Option<String>> {
+    let value = env::var_os("FTRACE_TOKEN").filter(|value| !value.is_empty());
+    let token = value.map(|value| value.into_string()).transpose();
+    token.map_err(|_| io::Error::new(ErrorKind::InvalidInput, "FTRACE_TOKEN is not UTF-8"))
+}
+
+/// A running endpoint. Dropping this handle stops nothing.
+#[derive(Debug)]
+pub struct Endpoint {
+    address: SocketAddr,
+    stop: Arc<Notify>,
+    thread: JoinHandle<()>,
+}
+
+impl Endpoint {
+    /// The address it listens on, with the real port if port 0 was asked for.
+    #[must_use]
+    pub fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Closes the port and every connection, and waits for the endpoint's threads to end.
+    /// The tracer keeps its settings and goes on recording.
+    pub fn shutdown(self) {
+        self.stop.notify_one();
+        // A thread that panicked has ended too.
+        let _ = self.thread.join();
+    }
+
+    fn start(listener: TcpListener, access: Access, limits: Limits) -> io::Result<Self> {
+        let address = listener.local_addr()?;
+        let stop = Arc::new(Notify::new());
+        let (stopped, (report, reported)) = (stop.clone(), mpsc::channel());
+        // The runtime is made and dropped on its own thread: the caller may be inside another.
+        let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(move || {
+            mute_thread();
+            match launch(listener, access, limits) {
+                Ok(runtime) => {
+                    let _ = report.send(Ok(()));
+                    runtime.block_on(stopped.notified());
+                }
+                Err(error) => drop(report.send(Err(error))),
+            }
+        })?;
+        reported.recv().map_err(|_| io::Error::other("the ftrace endpoint did not start"))??;
+        Ok(Self { address, stop, thread })
+    }
+}
+
+fn launch(listener: TcpListener, access: Access, limits: Limits) -> io::Result<Runtime> {
+    let runtime = runtime::Builder::new_current_thread()
+        .enable_io()
+        .enable_time()
+        .thread_name(THREAD_NAME)
+        .on_thread_start(mute_thread)
+        .max_blocking_threads(WORKERS)
+        .thread_keep_alive(Duration::MAX)
+        .build()?;
+    // One worker starts now and stays, for the day the program can start no more threads.
+    runtime.spawn_blocking(|| ());
+    listener.set_nonblocking(true)?;
+    let listener = {
+        let _context = runtime.enter();
+        tokio::net::TcpListener::from_std(listener)?
+    };
+    runtime.spawn(accept_all(listener, routes(access, limits).fallback(elsewhere), limits));
+    Ok(runtime)
+}
+
+#[cfg(test)]
+mod tests;

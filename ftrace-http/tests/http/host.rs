@@ -1,0 +1,67 @@
+//! The endpoint and the program around it.
+
+use std::net::TcpListener;
+
+use ftrace_sdk::fs;
+
+use crate::curl::{Follower, Instance, curl, root};
+
+#[tokio::test(flavor = "current_thread")]
+async fn it_answers_while_the_runtime_that_started_it_is_stuck() {
+    let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
+    // Waiting for curl blocks this runtime's only thread.
+    assert_eq!(curl(&[&(root(&endpoint) + "tracing_on")]).body, "1\n");
+    endpoint.shutdown();
+}
+
+#[test]
+fn shutdown_breaks_off_a_pipe_and_frees_it() {
+    let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
+    let instance = Instance::new("shutdown");
+    let mut follower = Follower::new(&(root(&endpoint) + &instance.path("trace_pipe")));
+    instance.mark("hello");
+    follower.read_through("hello");
+    endpoint.shutdown();
+    assert!(fs::open(&instance.path("trace_pipe")).is_ok());
+    const PARTIAL_TRANSFER: i32 = 18;
+    assert_eq!(follower.exit_code(), Some(PARTIAL_TRANSFER));
+}
+
+#[test]
+fn a_port_in_use_is_named() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap();
+    let error = ftrace_http::serve(address).unwrap_err();
+    assert!(error.to_string().contains(&address.to_string()), "{error}");
+}
+
+#[cfg(unix)]
+#[test]
+#[allow(unsafe_code)]
+fn it_outlives_a_shortage_of_descriptors() {
+    use std::io::{Read, Write};
+    use std::time::Duration;
+
+    use crate::support::{PATIENCE, child::isolated};
+
+    isolated(&[], || {
+        let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
+        let limit = libc::rlimit { rlim_cur: 64, rlim_max: 64 };
+        // SAFETY: `limit` is a valid `rlimit`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limit) }, 0);
+        let client = socket2::Socket::new(socket2::Domain::IPV4, socket2::Type::STREAM, None);
+        let mut client = client.unwrap();
+        let hoard: Vec<_> = std::iter::from_fn(|| std::fs::File::open("/dev/null").ok()).collect();
+
+        client.connect(&endpoint.local_addr().into()).unwrap();
+        client.write_all(b"GET /tracing/tracing_on HTTP/1.0\r\n\r\n").unwrap();
+        client.set_read_timeout(Some(Duration::from_millis(300))).unwrap();
+        assert!(client.read(&mut [0]).is_err(), "answered without a descriptor");
+
+        drop(hoard);
+        client.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut response = String::new();
+        client.read_to_string(&mut response).unwrap();
+        assert!(response.ends_with("\r\n\r\n1\n"), "{response}");
+    });
+}

@@ -1,0 +1,10 @@
+//! The endpoint, driven by real curl.
+
+mod access;
+mod curl;
+mod files;
+mod host;
+mod pipes;
+mod router;
+#[path = "../support/mod.rs"]
+mod support;
