@@ -7,7 +7,7 @@ mod arguments;
 mod format;
 
 use proc_macro2::{Ident, TokenStream};
-use quote::quote;
+use quote::{quote, quote_spanned};
 
 use crate::OFF;
 use crate::sdk::{Sdk, local, nested_item};
@@ -88,8 +88,9 @@ impl Message {
         }
         let value = arguments.variable(value)?;
         let now = format!("{{0:{now}{style}}}");
+        let place = quote_spanned!(value.span()=> *#value);
         let in_place = quote! {
-            #encoder.debug(&::core::format_args!(#now, *#value #(, #sdk::count(#counts))*))
+            #encoder.debug(&::core::format_args!(#now, #place #(, #sdk::count(#counts))*))
         };
         let probe = match *style {
             "p" => quote!(::core::option::Option::None),

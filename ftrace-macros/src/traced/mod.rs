@@ -4,6 +4,7 @@
 //! one comes last, so a member's own `#[traced]` runs first, under whatever name or `cfg_attr`,
 //! and takes it away.
 
+mod block;
 mod function;
 mod moved;
 mod options;

@@ -10,6 +10,7 @@ use quote::{ToTokens, quote};
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, FnArg, Meta, Pat, PatIdent, PatType, ReturnType, Signature, Type, parse_quote};
 
+use super::block::prepend;
 use super::options::Options;
 use crate::sdk::local;
 
@@ -34,11 +35,9 @@ impl Moved {
             .collect();
 
         let mut block = block.clone();
-        if block.stmts.len() == 1 {
-            // Keeps `unused_braces` quiet. The braces must stay the user's, for their edition
-            // decides when temporaries are dropped.
-            block.stmts.insert(0, parse_quote! { const _: () = (); });
-        }
+        // The braces must stay the user's, for their edition decides when temporaries are dropped.
+        // A statement keeps lints from taking them for needless ones around a sub-expression.
+        prepend(&mut block, quote!(let () = ();));
         let (output, result) = (output(signature), local("result"));
         // The first `return` fixes the type, so that those of the user coerce to it.
         let body = quote!({
@@ -87,6 +86,12 @@ fn bind_again(
     *parameter.pat = plain;
     let mut statements = TokenStream::new();
     for (mutability, name) in variables.0 {
+        let mut attributes = attributes.clone();
+        if name.to_string().starts_with('_') {
+            attributes.extend(quote! {
+                #[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]
+            });
+        }
         statements.extend(quote!(#attributes let #mutability #name = #name;));
         if options.mentions(&name) {
             statements.extend(quote!(#attributes let _ = &#name;));
