@@ -80,6 +80,13 @@ fn after(due: Due<'_>, pen: Pen, records: bool, tag: Tag) {
         let (dump, cpu) = match trigger.action {
             Action::Dump(dump) => (dump, None),
             Action::CpuDump(dump) => (dump, Some(ftrace_ring::current_cpu())),
+            Action::EnableEvent(switch) | Action::DisableEvent(switch) => {
+                let on = matches!(trigger.action, Action::EnableEvent(_));
+                if switch.is_on() != on {
+                    trigger.counted(|| switch.set(on).then_some(()));
+                }
+                continue;
+            }
             _ => continue,
         };
         trigger.counted(|| {

@@ -2,6 +2,7 @@
 
 mod fire;
 mod parse;
+mod switch;
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use fire::around;
 pub use parse::{Command, Surroundings, parts, split_condition};
+pub use switch::Switch;
 
 use crate::buffer::Buffer;
 use crate::expr::Expr;
@@ -24,12 +26,23 @@ pub enum Action {
     Stacktrace,
     Dump(Dump),
     CpuDump(Dump),
+    EnableEvent(Switch),
+    DisableEvent(Switch),
 }
 
 impl Action {
     /// Whether the two are the same command, so that `!` with one removes the other.
     pub fn is(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
+            && self.switch().map(Switch::identity) == other.switch().map(Switch::identity)
+    }
+
+    /// The event that it enables or disables.
+    pub fn switch(&self) -> Option<&Switch> {
+        match self {
+            Self::EnableEvent(switch) | Self::DisableEvent(switch) => Some(switch),
+            _ => None,
+        }
     }
 }
 
@@ -42,7 +55,10 @@ impl fmt::Display for Action {
             Self::Stacktrace => "stacktrace",
             Self::Dump(_) => "dump",
             Self::CpuDump(_) => "cpudump",
-        })
+            Self::EnableEvent(_) => "enable_event",
+            Self::DisableEvent(_) => "disable_event",
+        })?;
+        self.switch().map_or(Ok(()), |switch| write!(f, ":{switch}"))
     }
 }
 

@@ -1,12 +1,13 @@
 //! The syntax of triggers: `ACTION[:ARGUMENT...][:COUNT] [if CONDITION]`.
 
-use super::{Action, Dump};
+use super::{Action, Dump, Switch};
 use crate::error::{Error, Quoted, Result};
 use crate::expr::number;
 
 /// What actions need from the instance that they are written to.
 pub trait Surroundings {
     fn dump(&self) -> Dump;
+    fn switch(&self, system: &str, event: &str) -> Result<Switch>;
 }
 
 type Parts<'a, 'b> = std::slice::Iter<'a, &'b str>;
@@ -27,7 +28,24 @@ const ROWS: &[Row] = &[
     Row { name: "stacktrace", count: None, make: |_, _| Ok(Action::Stacktrace) },
     Row { name: "dump", count: Some(1), make: |_, around| Ok(Action::Dump(around.dump())) },
     Row { name: "cpudump", count: Some(1), make: |_, around| Ok(Action::CpuDump(around.dump())) },
+    Row {
+        name: "enable_event",
+        count: None,
+        make: |parts, around| switch(parts, around).map(Action::EnableEvent),
+    },
+    Row {
+        name: "disable_event",
+        count: None,
+        make: |parts, around| switch(parts, around).map(Action::DisableEvent),
+    },
 ];
+
+fn switch(parts: &mut Parts<'_, '_>, surroundings: &dyn Surroundings) -> Result<Switch> {
+    let (Some(system), Some(event)) = (parts.next(), parts.next()) else {
+        return Err(Error::invalid("this trigger needs an event; add :SYSTEM:EVENT to it"));
+    };
+    surroundings.switch(system, event)
+}
 
 /// An action and its count, as written.
 pub struct Command {

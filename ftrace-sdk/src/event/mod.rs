@@ -1,13 +1,15 @@
 //! Events and messages: what their records' ids stand for.
 
+pub mod dynamic;
 pub mod hist;
 mod list;
 pub mod message;
+pub mod pattern;
 
 use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-pub use list::{EVENTS, Listed, add, add_linked, all, get};
+pub use list::{EVENTS, Listed, PRINT, add, add_linked, all, are_fit_names, find, get, offered};
 
 use crate::value::{Field, Values};
 

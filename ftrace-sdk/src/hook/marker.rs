@@ -2,33 +2,48 @@
 
 use ftrace_ring::{MAX_RECORD, Refused};
 
-use crate::buffer::Buffer;
+use super::event::Watcher;
+use super::plan;
+use crate::action::Action;
+use crate::buffer::{Buffer, Pen};
 use crate::record::encode::{self, Head, Tag};
 use crate::thread;
+use crate::value::Value;
 use crate::value::words::Words;
 
 /// The bytes that one marker holds.
 pub const MAX_BYTES: usize = MAX_RECORD - size_of::<Head>();
 
+/// A marker is the event `ftrace:print`, and sets off its triggers.
 pub fn text(buffer: &'static Buffer, text: &[u8]) -> Result<(), Refused> {
-    write(buffer, encode::marker, text)
+    let Some(plan) = plan::current() else { return write(buffer.pen(), encode::marker, text) };
+    let is_own = |watcher: &&Watcher| std::ptr::eq(watcher.buffer, buffer);
+    let Some(watcher) = plan.markers.iter().find(is_own) else { return Err(Refused::Off) };
+    // A marker that is refused changes nothing, so it sets nothing off.
+    let starts = watcher.triggers.iter().any(|trigger| trigger.action.is(&Action::TraceOn));
+    let mut result = Err(Refused::Off);
+    if starts || buffer.ring.is_on() {
+        let tag = Tag::new(plan.thread().tid());
+        let value = str::from_utf8(text).map_or(Value::Bytes(text), Value::Str);
+        watcher.around(&[value], buffer.pen(), tag, |pen| {
+            result = write(pen, encode::marker, text);
+            watcher.follow_with_stack(pen, tag);
+        });
+    }
+    result
 }
 
 pub fn raw(buffer: &'static Buffer, bytes: &[u8]) -> Result<(), Refused> {
-    write(buffer, encode::raw_marker, bytes)
+    write(buffer.pen(), encode::raw_marker, bytes)
 }
 
-fn write(
-    buffer: &'static Buffer,
-    head: fn(Tag, usize) -> Head,
-    bytes: &[u8],
-) -> Result<(), Refused> {
+fn write(pen: Pen, head: fn(Tag, usize) -> Head, bytes: &[u8]) -> Result<(), Refused> {
     let Some(thread) = thread::current() else {
-        buffer.ring.count_dropped();
+        pen.buffer().ring.count_dropped();
         return Err(Refused::Dropped);
     };
     let mut words = Words::<{ MAX_RECORD / 4 }>::new();
     words.extend(&head(Tag::new(thread.tid()), bytes.len().min(MAX_BYTES)));
     words.push_bytes(bytes);
-    buffer.pen().try_write(words.as_slice()).map(drop)
+    pen.try_write(words.as_slice()).map(drop)
 }

@@ -4,6 +4,8 @@
 //! handler that records too. The control path speaks to it only through [`plan`].
 
 mod call;
+pub mod dynamic;
+pub mod event;
 mod frame;
 mod future;
 mod guard;
@@ -16,6 +18,7 @@ mod short;
 mod values;
 
 pub use call::Call;
+pub use event::record_event;
 pub use frame::{Caller, Token};
 pub use future::Traced;
 pub use guard::{Guard, enter, enter_with, open};

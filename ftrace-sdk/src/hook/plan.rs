@@ -4,8 +4,10 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
+use super::event::{Watcher, Watchers};
 use super::probe::Probes;
 use crate::buffer;
+use crate::event;
 use crate::options::{Flag, Options};
 use crate::published::{Pinned, Published};
 use crate::site::{self, Listed, Path, SiteId};
@@ -34,6 +36,10 @@ pub struct Plan {
     pub rooted: u32,
     /// Instances that may turn a call down for its thread or its depth.
     pub choosy: u32,
+    /// By tracepoint id.
+    pub events: Vec<Option<Watchers>>,
+    /// What each instance asks of its markers.
+    pub markers: Vec<Watcher>,
 }
 
 /// What one instance asks of every call.
@@ -121,7 +127,9 @@ impl Plan {
             .options
             .has(Flag::TracePrintk)
             .then(|| 1 + u8::from(top.options.has(Flag::Stacktrace)));
+        let watched: Vec<bool> = self.events.iter().map(Option::is_some).collect();
         PLAN.replace(self);
+        event::all().zip(watched).for_each(|(listed, on)| listed.point.switch(listed.id, on));
         SHORT_EXITS.store(short_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
         site::all().zip(paths).for_each(|(listed, path)| listed.site.switch(listed.id, path));

@@ -1,5 +1,6 @@
 //! Probes: what looks at a call's values as it begins or ends.
 
+use super::dynamic;
 use crate::action::{self, Trigger};
 use crate::buffer::{self, Pen};
 use crate::clock;
@@ -19,7 +20,7 @@ const ENDING: [Field; 4] = [
     Field { name: "cancelled", kind: Kind::Bool },
 ];
 /// Stands in for the result of a call that has none.
-const ABSENT: Value<'static> = Value::Formatted("");
+pub(super) const ABSENT: Value<'static> = Value::Formatted("");
 pub const DURATION: usize = 0;
 pub const RETVAL: usize = ENDING.len();
 pub const FIRST_ARG: usize = RETVAL + 1;
@@ -31,9 +32,14 @@ pub fn fields(info: &Info) -> Vec<Field> {
         name: if info.args.contains(&field.name) { "" } else { field.name },
         ..field
     };
-    let retval = Field { name: if info.has_retval { "retval" } else { "" }, kind: Kind::Any };
     let args = info.args.iter().map(|&name| Field { name, kind: Kind::Any });
-    ENDING.into_iter().chain([retval]).map(unless_hidden).chain(args).collect()
+    ending(info).map(unless_hidden).chain(args).collect()
+}
+
+/// The fields before [`FIRST_ARG`].
+pub fn ending(info: &Info) -> impl Iterator<Item = Field> + use<> {
+    let retval = Field { name: if info.has_retval { "retval" } else { "" }, kind: Kind::Any };
+    ENDING.into_iter().chain([retval])
 }
 
 /// One site's probes.
@@ -61,19 +67,38 @@ impl Probes {
         }
     }
 
+    pub fn add_event(&mut self, probe: dynamic::Probe, at_exit: bool) {
+        let is_arg = |fetch: &_| matches!(fetch, dynamic::Fetch::Value(FIRST_ARG..));
+        self.keeps_args |= at_exit && probe.fetches.iter().any(is_arg);
+        if at_exit { &mut self.at_exit } else { &mut self.at_entry }.events.push(probe);
+    }
+
     pub fn users(&self) -> u32 {
-        (self.at_entry.mask | self.at_exit.mask).count_ones()
+        let events = self.at_entry.events.len() + self.at_exit.events.len();
+        (self.at_entry.mask | self.at_exit.mask).count_ones() + events as u32
     }
 }
 
-/// Triggers, by the slot of their instance.
+/// Triggers, by the slot of their instance, and dynamic events.
 #[derive(Default)]
 pub struct Triggers {
     pub mask: u32,
     by_slot: Vec<Vec<Trigger>>,
+    events: Vec<dynamic::Probe>,
 }
 
 impl Triggers {
+    #[inline]
+    pub(super) fn is_empty(&self) -> bool {
+        self.mask == 0 && self.events.is_empty()
+    }
+
+    /// Called after an entry's record and before an exit's, so that events lie inside their call.
+    #[inline]
+    pub(super) fn fire_events(&self, values: &[Value<'_>], tid: u32, now: u64) {
+        self.events.iter().for_each(|probe| probe.fire(values, tid, now));
+    }
+
     fn add(&mut self, slot: usize, trigger: Trigger) {
         self.mask |= 1 << slot;
         self.by_slot.resize_with(self.by_slot.len().max(slot + 1), Vec::new);

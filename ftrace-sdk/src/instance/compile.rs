@@ -18,6 +18,7 @@ impl Control {
                 instance.triggers.plan(instance.slot, &mut plan);
             }
         }
+        self.plan_events(&mut plan);
         plan
     }
 
@@ -27,7 +28,7 @@ impl Control {
             let options = instance.options;
             options.has(Flag::Stacktrace)
                 || options.has(Flag::FuncStackTrace)
-                || !instance.triggers.is_empty()
+                || instance.actions().next().is_some()
         })
     }
 }

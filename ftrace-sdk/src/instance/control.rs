@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
+use super::events::DynamicEvents;
 use super::{Instance, memory};
 use crate::buffer::BUFFERS;
 use crate::clock::{self, Clock};
@@ -15,6 +16,7 @@ pub struct Control {
     /// The top instance is the first.
     pub instances: Vec<Instance>,
     pub ftrace_enabled: bool,
+    pub dynamic_events: DynamicEvents,
     next_id: u64,
     /// By slot. Each open file that reads a buffer bit by bit holds a clone.
     leases: [Arc<()>; MAX_INSTANCES],
@@ -40,6 +42,7 @@ fn start() -> Control {
     let mut control = Control {
         instances: Vec::new(),
         ftrace_enabled: true,
+        dynamic_events: DynamicEvents::default(),
         next_id: 0,
         leases: std::array::from_fn(|_| Arc::new(())),
     };
@@ -122,6 +125,7 @@ impl Control {
         BUFFERS[slot].ring.start();
         self.next_id += 1;
         self.instances.push(Instance::new(name, self.next_id, slot));
+        self.publish();
         Ok(())
     }
 
@@ -142,6 +146,7 @@ impl Control {
     pub fn reset(&mut self) {
         let instances = std::mem::take(&mut self.instances);
         self.ftrace_enabled = true;
+        self.dynamic_events.replace(Vec::new());
         self.publish();
         instances.iter().for_each(|instance| instance.buffer().ring.release());
         let _ = oops::set(0);
@@ -154,7 +159,12 @@ impl Control {
         if self.takes_stacks() {
             stack::prepare();
         }
+        let switches = self.event_switches();
         self.compile().publish();
+        // A trigger that is now gone may have enabled an event after that was left out of the plan.
+        if self.event_switches() != switches {
+            self.compile().publish();
+        }
         mcount::patch();
     }
 }

@@ -3,15 +3,20 @@
 mod compile;
 mod control;
 mod error_log;
+mod events;
 pub mod memory;
 mod triggers;
 
 pub use control::{Control, control};
 pub use error_log::ErrorLog;
+pub use events::{DynamicEvent, EventTriggers};
 pub use triggers::FunctionTriggers;
 
 use crate::action::{self, Surroundings};
 use crate::buffer::{BUFFERS, Buffer};
+use crate::error::{Error, Result};
+use crate::event;
+use crate::expr::glob;
 use crate::hook::plan::Threads;
 use crate::options::{Flag, Options};
 use crate::render::View;
@@ -39,6 +44,7 @@ pub struct Instance {
     /// How full a ring is before a raw pipe wakes.
     pub buffer_percent: u64,
     pub triggers: FunctionTriggers,
+    pub events: events::Events,
     pub errors: ErrorLog,
 }
 
@@ -60,6 +66,7 @@ impl Instance {
             cpumask: vec![true; ftrace_ring::cpus()],
             buffer_percent: 50,
             triggers: FunctionTriggers::default(),
+            events: events::Events::new(slot),
             errors: ErrorLog::default(),
         }
     }
@@ -74,7 +81,7 @@ impl Instance {
 
     /// Whether something may take a snapshot from a hook, where it cannot be allocated.
     pub fn needs_snapshot(&self) -> bool {
-        self.triggers.has(&action::Action::Snapshot)
+        self.actions().any(|action| action.is(&action::Action::Snapshot))
     }
 
     pub fn set_option(&mut self, flag: Flag, on: bool) {
@@ -86,5 +93,13 @@ impl Instance {
 impl Surroundings for Instance {
     fn dump(&self) -> action::Dump {
         crate::dump::buffer
+    }
+
+    fn switch(&self, system: &str, name: &str) -> Result<action::Switch> {
+        let event = event::find(system, name).ok_or_else(|| match glob::is_literal(name) {
+            true => event::pattern::no_match(&format!("{system}:{name}")),
+            false => Error::invalid("a trigger switches one event; name it in full"),
+        })?;
+        Ok(event.switch(self.slot))
     }
 }

@@ -42,12 +42,8 @@ impl Condition<'_> {
 }
 
 impl FunctionTriggers {
-    pub fn is_empty(&self) -> bool {
-        self.count == 0
-    }
-
-    pub fn has(&self, action: &Action) -> bool {
-        self.by_function.values().flatten().any(|armed| armed.trigger.action.is(action))
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.by_function.values().flatten().map(|armed| &armed.trigger.action)
     }
 
     /// Arms each of `functions` that the condition makes sense for, with a count of its own.

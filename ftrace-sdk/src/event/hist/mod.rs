@@ -27,6 +27,7 @@ const SUM_PARTS: usize = 3;
 #[derive(Clone)]
 pub struct Histogram {
     pub spec: Arc<Spec>,
+    /// A paused one is left out of the plan.
     pub paused: bool,
     table: Arc<Table>,
 }
@@ -66,7 +67,7 @@ impl Histogram {
     /// Counts one event, if its values meet the condition.
     pub fn count(&self, values: &[Value<'_>]) {
         let Spec { keys, values: sums, condition, .. } = &*self.spec;
-        if self.paused || condition.as_ref().is_some_and(|condition| !condition.holds(values)) {
+        if condition.as_ref().is_some_and(|condition| !condition.holds(values)) {
             return;
         }
         let mut key = Encoder::new(keys.len(), KEY_BYTES);
@@ -131,7 +132,7 @@ impl Column {
 #[inline(never)]
 fn add_stack(key: &mut Encoder) -> Option<()> {
     let mut frames = [Return::default(); KEY_BYTES / 8];
-    let len = stack::capture(true, &mut frames);
+    let len = crate::sys::keeping_errno(|| stack::capture(true, &mut frames));
     let addresses = frames.map(|frame| (frame.address as u64).to_ne_bytes());
     key.value(Value::Bytes(addresses.get(..len)?.as_flattened()));
     Some(())

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::action;
 use crate::error::{Error, Quoted, Result};
 use crate::expr::operand::Operand;
 use crate::expr::{Expr, number};
@@ -64,10 +65,10 @@ pub struct Controls {
 impl Spec {
     /// Parses `hist:...[ if CONDITION]`. What the `trigger` file lists is taken too.
     pub fn parse(command: &str, fields: &[Field]) -> Result<(Self, Controls)> {
-        let listed_paused = command.strip_suffix("[paused]");
-        let text = listed_paused.or(command.strip_suffix("[active]")).unwrap_or(command);
+        let states = ["[active]", "[paused]"];
+        let text = states.iter().find_map(|state| command.strip_suffix(state)).unwrap_or(command);
         let (text, condition) = split_condition(text);
-        let mut controls = Controls { paused: listed_paused.map(|_| true), clear: false };
+        let mut controls = Controls::default();
         let (mut keys, mut values, mut sorts, mut size) = (None, None, None, None);
         for part in text.split(':').skip(1).map(str::trim) {
             let refuse = |error: Error| Err(error.at_part(command, part));
@@ -125,11 +126,7 @@ impl Spec {
 }
 
 fn split_condition(text: &str) -> (&str, Option<&str>) {
-    let condition = |(at, blank): (usize, &str)| {
-        let (word, rest) = text[at + blank.len()..].split_at_checked(2)?;
-        let whole_word = !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_');
-        (word.eq_ignore_ascii_case("if") && whole_word).then_some((&text[..at], Some(rest)))
-    };
+    let condition = |(at, _)| Some((&text[..at], Some(action::split_condition(&text[at..])?)));
     text.match_indices(char::is_whitespace).find_map(condition).unwrap_or((text, None))
 }
 

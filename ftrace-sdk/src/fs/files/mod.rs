@@ -1,6 +1,7 @@
 //! The file table. Listings, `README` and every operation come from it.
 
 mod buffer;
+mod events;
 mod filters;
 mod markers;
 mod options;
@@ -24,6 +25,7 @@ pub fn table() -> &'static [Row] {
             pipe::rows(),
             raw::rows(),
             markers::rows(),
+            events::rows(),
             buffer::rows(),
             options::rows(),
         ];

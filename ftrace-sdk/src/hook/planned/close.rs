@@ -108,6 +108,7 @@ impl Exit<'_> {
         let retval = retval.as_deref().map_or(&[][..], Encoder::encoded);
         let fire = |triggers: &Triggers, args: &[u32]| {
             with_values(Some(Outcome { wall, busy, end }), retval, args, |values| {
+                triggers.fire_events(values, self.thread.tid(), self.now);
                 triggers.around(
                     values,
                     graphs,

@@ -55,9 +55,9 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
 
     let probes = site.probes.as_deref();
     let duties =
-        if probes.is_some_and(|probes| probes.at_exit.mask != 0) { duty::PROBES } else { 0 };
+        if probes.is_some_and(|probes| !probes.at_exit.is_empty()) { duty::PROBES } else { 0 };
     let at_entry =
-        probes.map(|probes| &probes.at_entry).filter(|triggers| begins && triggers.mask != 0);
+        probes.map(|probes| &probes.at_entry).filter(|triggers| begins && !triggers.is_empty());
     let is_timed = graphs | duties | site.roots | site.hides != 0;
     let state =
         if is_timed { state.by(Path::Planned).noting_panic() } else { state.by(Path::Parent) };
@@ -115,6 +115,7 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
         triggers.around(values, entries | graphs, now, tag, |slot, pen| {
             record(slot, pen, Encoder::copy_of(args).as_mut());
         });
+        triggers.fire_events(values, thread.tid(), now);
     });
     token
 }

@@ -1,0 +1,53 @@
+//! Choosing events: `SYSTEM:EVENT`, or one word that may be either. Each part is a glob.
+
+use super::Listed;
+use crate::error::{Error, Quoted};
+use crate::expr::glob::{self, Glob};
+
+#[derive(Clone, PartialEq)]
+pub struct Pattern {
+    /// `None` if the one word may name a system or an event.
+    system: Option<Glob>,
+    name: Glob,
+}
+
+impl Pattern {
+    /// An empty part matches anything.
+    pub fn new(word: &str) -> Self {
+        let part = |part: &str| Glob::new(if part.is_empty() { "*" } else { part });
+        match word.rsplit_once(':') {
+            Some((system, name)) => Self { system: Some(part(system)), name: part(name) },
+            None => Self { system: None, name: part(word) },
+        }
+    }
+
+    /// An event answers to the names that it is listed under, and to those that its records show.
+    pub fn matches(&self, event: &Listed) -> bool {
+        let is_system =
+            |glob: &Glob| glob.matches(event.system) || glob.matches(event.point.system);
+        let is_name = self.name.matches(event.name) || self.name.matches(event.point.name);
+        match &self.system {
+            Some(system) => is_name && is_system(system),
+            None => is_name || is_system(&self.name),
+        }
+    }
+}
+
+/// The refusal of a `word` that matches no event.
+pub fn no_match(word: &str) -> Error {
+    let error = Error::invalid(format!("no event matches {}", Quoted(word)));
+    if word == "ftrace:print" {
+        return error.hint("markers are always recorded, unless options/markers is 0");
+    }
+    let names: Vec<String> = match word.contains(':') {
+        true => super::offered().map(Listed::to_string).collect(),
+        false => {
+            super::offered().flat_map(|event| [event.system, event.name]).map(Into::into).collect()
+        }
+    };
+    let near = crate::closest::closest(word, names.iter().map(String::as_str));
+    match near.filter(|_| glob::is_literal(word)) {
+        Some(near) => error.hint(&format!("closest: {near}")),
+        None => error.hint("see available_events"),
+    }
+}

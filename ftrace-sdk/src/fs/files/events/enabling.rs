@@ -1,0 +1,88 @@
+//! Files that list events, and turn them on and off.
+
+use super::{event_at, events_at, of_event, of_system};
+use crate::error::{Errno, Error, Result};
+use crate::event::pattern::{Pattern, no_match};
+use crate::event::{self, Listed};
+use crate::fs::input::Input;
+use crate::fs::row::{At, Row, lines};
+
+/// Each word costs a pass over all events, so a write has at most so many words times events.
+const MAX_COMPARISONS: usize = 1 << 24;
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        Row::new("available_events", "Every event, as `SYSTEM:EVENT`.")
+            .text(|_| sorted(event::offered())),
+        Row::new(
+            "set_event",
+            "The events that are recorded: `SYSTEM:EVENT`, `EVENT`, `SYSTEM`, `GLOB`, `!NAME`.",
+        )
+        .text(|at| sorted(event::offered().filter(|event| is_on(at, event))))
+        .sets(set_event),
+        Row::new("events/enable", "1 records every event and 0 none. Reads as X if some are on.")
+            .line(summary)
+            .sets(enable_all),
+        of_system("enable", "The same, for one system's events.").line(summary).sets(enable_all),
+        of_event(
+            "enable",
+            "1 records the event. A `*` means that it has triggers, or that one switches it.",
+        )
+        .line(|at| {
+            let event = event_at(at);
+            let star = if at.instance().soft_events()(event) { "*" } else { "" };
+            format!("{}{star}", u8::from(is_on(at, event)))
+        })
+        .sets(|at, input| {
+            let text = input.text()?;
+            let bit =
+                Input { bytes: text.strip_suffix('*').unwrap_or(text).as_bytes(), append: false };
+            event_at(at).switch(at.instance().slot).set(bit.bit()?);
+            Ok(())
+        }),
+    ]
+}
+
+fn is_on(at: &At<'_>, event: &'static Listed) -> bool {
+    event.switch(at.instance().slot).is_on()
+}
+
+fn sorted(events: impl Iterator<Item = &'static Listed>) -> String {
+    let mut events: Vec<_> = events.collect();
+    events.sort_by_key(|event| (event.system, event.name));
+    lines(events)
+}
+
+fn summary(at: &At<'_>) -> char {
+    let events = events_at(at);
+    match events.iter().filter(|event| is_on(at, event)).count() {
+        0 => '0',
+        count if count == events.len() => '1',
+        _ => 'X',
+    }
+}
+
+fn enable_all(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    let pattern = Pattern::new(&format!("{}:*", at.bound.first().map_or("*", String::as_str)));
+    input.bit().map(|on| at.instance_mut().events.choose(vec![(pattern, on)], true))
+}
+
+fn set_event(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    let (text, mut choices) = (input.text()?, Vec::new());
+    let most = (MAX_COMPARISONS / event::all().count().max(1)).min(1 << 16);
+    for word in input.words()? {
+        if choices.len() == most {
+            let message =
+                format!("a write can have {most} names; append the rest in further writes");
+            return Err(Error::new(Errno::E2BIG, message));
+        }
+        let name = word.strip_prefix('!').unwrap_or(word);
+        let pattern = Pattern::new(name);
+        if name.is_empty() || !event::offered().any(|event| pattern.matches(event)) {
+            return Err(no_match(name).at_part(text, word));
+        }
+        choices.push((pattern, !word.starts_with('!')));
+    }
+    at.instance_mut().events.choose(choices, input.append);
+    Ok(())
+}

@@ -1,0 +1,62 @@
+//! Events' filters.
+
+use std::sync::Arc;
+
+use super::{events_at, of_event, of_system};
+use crate::error::Result;
+use crate::expr::Expr;
+use crate::fs::input::Input;
+use crate::fs::row::{At, Row};
+
+const NONE: &str = "none";
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        of_system("filter", "Sets the filter of each of the system's events that has the fields.").line(read).sets(write),
+        of_event("filter", "Record the event only if this holds, as in `rows > 10 && table ~ \"user*\"`. 0 removes it.")
+            .line(read)
+            .sets(write),
+    ]
+}
+
+fn read(at: &At<'_>) -> String {
+    let filter = |event: &crate::event::Listed| at.instance().events.filters.get(&event.id);
+    let mut texts: Vec<_> =
+        events_at(at).into_iter().filter_map(filter).map(|filter| filter.text()).collect();
+    texts.dedup();
+    match texts[..] {
+        [] => NONE,
+        [text] => text,
+        _ => "# the events have different filters",
+    }
+    .to_owned()
+}
+
+fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    let whole = input.text()?;
+    let lines = whole.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#'));
+    let text: String = lines.collect();
+    let (text, events) = (text.trim(), events_at(at));
+    let filters = &mut at.instance_mut().events.filters;
+    if text.is_empty() && (input.append || !whole.is_empty()) {
+        return Ok(());
+    }
+    if text.is_empty() || text == "0" || text.eq_ignore_ascii_case(NONE) {
+        events.iter().for_each(|event| drop(filters.remove(&event.id)));
+        return Ok(());
+    }
+    let (mut fitting, mut misfits) = (Vec::new(), Vec::new());
+    for event in events {
+        match Expr::compile(text, event.point.fields) {
+            Ok(filter) => fitting.push((event.id, Arc::new(filter))),
+            Err(error) => misfits.push(error),
+        }
+    }
+    // The event that the filter was meant for is likely the one that got furthest.
+    let furthest = misfits.into_iter().max_by_key(|error| error.place().map(|place| place.offset));
+    if let Some(error) = furthest.filter(|_| fitting.is_empty()) {
+        return Err(error);
+    }
+    filters.extend(fitting);
+    Ok(())
+}

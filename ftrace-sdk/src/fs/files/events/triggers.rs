@@ -1,0 +1,134 @@
+//! Events' `trigger` and `hist` files.
+
+use std::sync::Arc;
+
+use super::{event_at, of_any_event};
+use crate::action::{self, Action, Command, Trigger};
+use crate::error::{Errno, Error, Quoted, Result};
+use crate::event::Listed;
+use crate::event::hist::{Controls, Spec};
+use crate::expr::Expr;
+use crate::fs::file::File;
+use crate::fs::input::Input;
+use crate::fs::row::{At, Row, lines};
+use crate::instance::{EventTriggers, Instance, memory};
+use crate::render;
+
+/// More than an event can hold. Each may allocate a histogram.
+const MAX_COMMANDS: usize = 64;
+const HIST: &str = "hist";
+
+pub fn rows() -> Vec<Row> {
+    vec![
+        of_any_event(
+            "trigger",
+            "What the event sets off: `ACTION[:COUNT] [if CONDITION]` or `hist:keys=FIELD...`. `!` before one removes it.",
+        )
+        .text(list)
+        .sets(write),
+        of_any_event("hist", "The event's histograms.").opens(|at| {
+            let histograms = armed(at).histograms;
+            Ok(move || Ok(File::text(render::hist::all(&histograms))))
+        }),
+    ]
+}
+
+fn armed(at: &At<'_>) -> EventTriggers {
+    at.instance().events.triggers.get(&event_at(at).id).cloned().unwrap_or_default()
+}
+
+fn list(at: &At<'_>) -> String {
+    let armed = armed(at);
+    if armed.is_empty() {
+        let names: Vec<_> = Command::names().chain([HIST]).collect();
+        return format!("# Available triggers:\n# {}\n", names.join(" "));
+    }
+    lines(&armed.triggers) + &lines(&armed.histograms)
+}
+
+fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+    if input.text()?.is_empty() {
+        let error = Error::invalid("nothing was written");
+        return Err(error.hint("write a trigger, or remove one with ! before it, as in !traceoff"));
+    }
+    if input.lines()?.nth(MAX_COMMANDS).is_some() {
+        return Err(Error::new(Errno::E2BIG, format!("a write can have {MAX_COMMANDS} triggers")));
+    }
+    let (event, armed, instance) = (event_at(at), armed(at), at.instance());
+    let everywhere = at.control.instances.iter().flat_map(|each| each.events.triggers.values());
+    let elsewhere = everywhere.map(EventTriggers::bytes).sum::<usize>() - armed.bytes();
+    let truncates = !input.append;
+    let mut edit = Edit { instance, event, armed, elsewhere, truncates, has_new_histogram: false };
+    for line in input.lines()? {
+        edit.apply(line).map_err(|error| error.at(line, 0))?;
+    }
+    let armed = edit.armed;
+    if armed.actions().any(|action| action.is(&Action::Snapshot)) {
+        memory::alloc_snapshot(instance.buffer())?;
+    }
+    let triggers = &mut at.instance_mut().events.triggers;
+    triggers.insert(event.id, armed);
+    triggers.retain(|_, armed| !armed.is_empty());
+    Ok(())
+}
+
+/// A write under way, on a copy of the event's triggers.
+struct Edit<'a> {
+    instance: &'a Instance,
+    event: &'static Listed,
+    armed: EventTriggers,
+    /// The bytes that other events' histograms take.
+    elsewhere: usize,
+    truncates: bool,
+    has_new_histogram: bool,
+}
+
+impl Edit<'_> {
+    fn apply(&mut self, line: &str) -> Result<()> {
+        let (removes, command) =
+            line.strip_prefix('!').map_or((false, line), |rest| (true, rest.trim_start()));
+        let (word, rest) =
+            command.split_at(command.find(char::is_whitespace).unwrap_or(command.len()));
+        let parts = action::parts(word);
+        if parts[0].eq_ignore_ascii_case(HIST) {
+            return self.histogram(command, removes);
+        }
+        let command = Command::parse(line, &parts, self.instance).map_err(|error| {
+            let is_known = Command::names().any(|name| name.eq_ignore_ascii_case(parts[0]));
+            if is_known { error } else { error.hint("an event also takes hist") }
+        })?;
+        let condition = action::split_condition(rest);
+        if condition.is_none() && !rest.is_empty() {
+            let error = Error::invalid(format!("{} follows the trigger", Quoted(rest.trim())));
+            return Err(error.hint("a condition begins with `if`").at_part(line, rest.trim()));
+        }
+        if removes {
+            self.armed.remove(&command.action);
+            return Ok(());
+        }
+        let condition = condition.map(|text| Expr::compile(text, self.event.point.fields));
+        self.armed.add(Trigger::new(&command, condition.transpose()?.map(Arc::new)), self.truncates)
+    }
+
+    fn histogram(&mut self, command: &str, removes: bool) -> Result<()> {
+        if removes && command.eq_ignore_ascii_case(HIST) {
+            self.armed.histograms.clear();
+            return Ok(());
+        }
+        let (spec, controls) = Spec::parse(command, self.event.point.fields)?;
+        match self.armed.histogram(&spec) {
+            found if removes => found.map(|index| drop(self.armed.histograms.remove(index))),
+            Ok(index) if controls != Controls::default() => {
+                self.armed.control_histogram(index, controls)
+            }
+            Err(error) if controls.clear || controls.paused == Some(false) => Err(error),
+            _ => {
+                if self.truncates && !std::mem::replace(&mut self.has_new_histogram, true) {
+                    self.armed.histograms.clear();
+                }
+                let paused = controls.paused.is_some() || command.ends_with("[paused]");
+                self.armed.add_histogram(spec, paused, self.elsewhere)
+            }
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! An instance's settings for events, and their part of the plan.
+
+mod dynamic;
+mod triggers;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+pub use self::dynamic::{DynamicEvent, DynamicEvents};
+pub use self::triggers::EventTriggers;
+use super::{Control, Instance};
+use crate::action::{Action, Switch};
+use crate::event::pattern::Pattern;
+use crate::event::{self, Listed, Tracepoint};
+use crate::expr::Expr;
+use crate::hook::event::{Watcher, Watchers};
+use crate::hook::plan::{Plan, Threads};
+use crate::options::Flag;
+
+/// How many of the latest choices are remembered for events that are yet to be listed.
+const MAX_CHOICES: usize = 256;
+
+/// Whether an event is enabled is in its [`Switch`], where triggers can reach it.
+pub struct Events {
+    slot: usize,
+    pub threads: Threads,
+    /// By event id.
+    pub filters: BTreeMap<u32, Arc<Expr>>,
+    pub triggers: BTreeMap<u32, EventTriggers>,
+    /// What was enabled and disabled, oldest first.
+    choices: Vec<(Pattern, bool)>,
+}
+
+impl Events {
+    /// With every event off, whatever the slot's last instance left.
+    pub fn new(slot: usize) -> Self {
+        let (filters, triggers) = Default::default();
+        event::all().for_each(|event| _ = event.switch(slot).set(false));
+        Self { slot, threads: Threads::default(), filters, triggers, choices: Vec::new() }
+    }
+
+    /// Enables or disables what each pattern matches, now or once it is listed. Later choices
+    /// override earlier ones. Unless `append`, what none matches is disabled.
+    pub fn choose(&mut self, choices: Vec<(Pattern, bool)>, append: bool) {
+        // Each switch is set once, so an event that stays on misses nothing meanwhile.
+        for event in event::offered() {
+            if let Some(on) = verdict(&choices, event).or((!append).then_some(false)) {
+                event.switch(self.slot).set(on);
+            }
+        }
+        self.choices.retain(|old| append && choices.iter().all(|new| new.0 != old.0));
+        self.choices.extend(choices);
+        self.choices.drain(..self.choices.len().saturating_sub(MAX_CHOICES));
+    }
+}
+
+fn verdict(choices: &[(Pattern, bool)], event: &Listed) -> Option<bool> {
+    choices.iter().rfind(|(pattern, _)| pattern.matches(event)).map(|&(_, on)| on)
+}
+
+impl Instance {
+    /// What all of its triggers do, on functions and on events.
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.triggers
+            .actions()
+            .chain(self.events.triggers.values().flat_map(EventTriggers::actions))
+    }
+
+    /// Tells the events that hooks must look at even while they are disabled: those that have
+    /// triggers, and those that a trigger may enable.
+    pub fn soft_events(&self) -> impl Fn(&'static Listed) -> bool {
+        let targets: HashSet<_> =
+            self.actions().filter_map(Action::switch).map(Switch::identity).collect();
+        move |event| {
+            self.events.triggers.contains_key(&event.id)
+                || targets.contains(&event.switch(self.slot).identity())
+        }
+    }
+
+    fn watcher(&self, event: &'static Listed, threads: Option<Arc<Threads>>) -> Watcher {
+        let armed = self.events.triggers.get(&event.id).cloned().unwrap_or_default();
+        Watcher {
+            buffer: self.buffer(),
+            switch: event.switch(self.slot),
+            threads,
+            filter: self.events.filters.get(&event.id).cloned(),
+            stacktrace: self.options.has(Flag::Stacktrace),
+            triggers: armed.triggers,
+            histograms: armed
+                .histograms
+                .into_iter()
+                .filter(|histogram| !histogram.paused)
+                .collect(),
+        }
+    }
+}
+
+impl Control {
+    /// Lists an event while the program runs. It is enabled where an earlier choice, such as
+    /// `SYSTEM:*`, takes it in. `None` when the list is full.
+    pub fn add_event(&mut self, point: &'static Tracepoint) -> Option<&'static Listed> {
+        let listed = event::add(point)?;
+        let mut is_watched = listed.id != listed.event;
+        for Events { slot, choices, .. } in self.instances.iter().map(|instance| &instance.events) {
+            if listed.id == listed.event && verdict(choices, listed) == Some(true) {
+                is_watched |= listed.switch(*slot).set(true);
+            }
+        }
+        if is_watched {
+            self.publish();
+        }
+        Some(listed)
+    }
+
+    /// Every event's switch in every instance.
+    pub(super) fn event_switches(&self) -> Vec<bool> {
+        let of = |slot| event::offered().map(move |event| event.switch(slot).is_on());
+        self.instances.iter().flat_map(|instance| of(instance.slot)).collect()
+    }
+
+    pub(super) fn plan_events(&self, plan: &mut Plan) {
+        let mut by_event: BTreeMap<u32, Vec<Watcher>> = BTreeMap::new();
+        for instance in &self.instances {
+            let (is_soft, threads) = (instance.soft_events(), &instance.events.threads);
+            let threads = (!threads.is_all()).then(|| Arc::new(threads.clone()));
+            for event in event::offered() {
+                if event.switch(instance.slot).is_on() || is_soft(event) {
+                    by_event
+                        .entry(event.id)
+                        .or_default()
+                        .push(instance.watcher(event, threads.clone()));
+                }
+            }
+            plan.markers.push(instance.watcher(&event::PRINT, None));
+        }
+        let by_event: BTreeMap<u32, Watchers> =
+            by_event.into_iter().map(|(id, watchers)| (id, watchers.into())).collect();
+        plan.events = event::all().map(|listed| by_event.get(&listed.event).cloned()).collect();
+        if self.ftrace_enabled {
+            self.dynamic_events.plan(plan);
+        }
+    }
+}
