@@ -4,6 +4,7 @@
 //! handler that records too. The control path speaks to it only through [`plan`].
 
 mod call;
+pub mod deepest;
 pub mod dynamic;
 pub mod event;
 mod frame;
@@ -14,6 +15,7 @@ mod message;
 pub mod plan;
 mod planned;
 pub mod probe;
+pub mod profile;
 mod short;
 mod values;
 

@@ -2,10 +2,12 @@
 //!
 //! An instance is a bit in a mask, by the slot of its buffer.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use super::event::{Watcher, Watchers};
 use super::probe::Probes;
+use super::profile::Profile;
 use crate::buffer;
 use crate::event;
 use crate::options::{Flag, Options};
@@ -40,6 +42,7 @@ pub struct Plan {
     pub events: Vec<Option<Watchers>>,
     /// What each instance asks of its markers.
     pub markers: Vec<Watcher>,
+    pub profile: Option<Arc<Profile>>,
 }
 
 /// What one instance asks of every call.
@@ -85,13 +88,19 @@ pub struct SitePlan {
     pub roots: u32,
     /// Instances that have it in `set_graph_notrace`.
     pub hides: u32,
+    /// The function that the profiler counts it as.
+    pub profiled_as: Option<SiteId>,
+    pub measures_stack: bool,
     pub probes: Option<Box<Probes>>,
 }
 
 impl SitePlan {
     /// How many things want the site's calls, as `enabled_functions` counts them.
     pub fn users(&self) -> u32 {
-        (self.entries | self.graphs).count_ones() + self.probes.as_deref().map_or(0, Probes::users)
+        (self.entries | self.graphs).count_ones()
+            + u32::from(self.profiled_as.is_some())
+            + u32::from(self.measures_stack)
+            + self.probes.as_deref().map_or(0, Probes::users)
     }
 }
 
@@ -153,6 +162,7 @@ impl Plan {
         match (site.entries, site.graphs) {
             _ if site.roots | site.hides != 0 || site.probes.is_some() => Path::Planned,
             // A function that has an address is known as a parent by the return address.
+            _ if site.profiled_as.is_some() || site.measures_stack => Path::Planned,
             (0, 0) if self.entries == 0 || info.address != 0 => Path::Off,
             (0, 0) => Path::Parent,
             (TOP, 0) if is_plain => Path::Function,

@@ -19,17 +19,22 @@ impl Control {
             }
         }
         self.plan_events(&mut plan);
+        if let Some(top) = self.instances.first().filter(|_| self.ftrace_enabled) {
+            self.profiler.plan(top, &mut plan);
+            self.stack_tracer.plan(&mut plan);
+        }
         plan
     }
 
     /// Whether a hook might capture a stack.
     pub(super) fn takes_stacks(&self) -> bool {
-        self.instances.iter().any(|instance| {
-            let options = instance.options;
-            options.has(Flag::Stacktrace)
-                || options.has(Flag::FuncStackTrace)
-                || instance.actions().next().is_some()
-        })
+        self.stack_tracer.is_on
+            || self.instances.iter().any(|instance| {
+                let options = instance.options;
+                options.has(Flag::Stacktrace)
+                    || options.has(Flag::FuncStackTrace)
+                    || instance.actions().next().is_some()
+            })
     }
 }
 

@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::events::DynamicEvents;
+use super::measuring::{Profiler, StackTracer};
 use super::{Instance, memory};
 use crate::buffer::BUFFERS;
 use crate::clock::{self, Clock};
 use crate::dump::oops;
 use crate::error::{Errno, Error, Quoted, Result};
+use crate::hook::deepest;
 use crate::thread::{self, MAX_INSTANCES, names};
 use crate::{event, mcount, published, stack, sys};
 
@@ -17,6 +19,8 @@ pub struct Control {
     pub instances: Vec<Instance>,
     pub ftrace_enabled: bool,
     pub dynamic_events: DynamicEvents,
+    pub profiler: Profiler,
+    pub stack_tracer: StackTracer,
     next_id: u64,
     /// By slot. Each open file that reads a buffer bit by bit holds a clone.
     leases: [Arc<()>; MAX_INSTANCES],
@@ -43,6 +47,8 @@ fn start() -> Control {
         instances: Vec::new(),
         ftrace_enabled: true,
         dynamic_events: DynamicEvents::default(),
+        profiler: Profiler::default(),
+        stack_tracer: StackTracer::default(),
         next_id: 0,
         leases: std::array::from_fn(|_| Arc::new(())),
     };
@@ -147,7 +153,9 @@ impl Control {
         let instances = std::mem::take(&mut self.instances);
         self.ftrace_enabled = true;
         self.dynamic_events.replace(Vec::new());
+        (self.profiler, self.stack_tracer) = Default::default();
         self.publish();
+        deepest::restart(0);
         instances.iter().for_each(|instance| instance.buffer().ring.release());
         let _ = oops::set(0);
         names::resize(names::DEFAULT_SIZE);

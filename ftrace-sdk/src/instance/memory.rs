@@ -19,6 +19,11 @@ const UNKNOWN_MEMORY: u64 = 4 << 30;
 static LIMIT: LazyLock<u64> = LazyLock::new(|| sys::memory_bytes().unwrap_or(UNKNOWN_MEMORY) / 8);
 static COPIED: AtomicU64 = AtomicU64::new(0);
 
+/// The most that all buffers may take, in bytes.
+pub fn limit() -> u64 {
+    *LIMIT
+}
+
 /// Rings commit memory only for CPUs that record, and a CPU that is offline does not.
 fn recording_cpus() -> usize {
     sys::online_cpus().unwrap_or(usize::MAX).clamp(1, ftrace_ring::cpus())

@@ -4,6 +4,7 @@ mod compile;
 mod control;
 mod error_log;
 mod events;
+mod measuring;
 pub mod memory;
 mod triggers;
 

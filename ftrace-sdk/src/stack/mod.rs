@@ -49,6 +49,16 @@ pub fn capture(skip_own: bool, out: &mut [Return]) -> usize {
     len
 }
 
+/// The stack pointer in the outermost frame of the present stack, or zero if that cannot be told.
+pub fn base() -> usize {
+    let mut base = 0;
+    walk(|frame| {
+        base = base.max(frame.stack_pointer);
+        true
+    });
+    base
+}
+
 #[allow(unsafe_code)]
 #[inline(always)]
 fn walk(mut visit: impl FnMut(Return) -> bool) {

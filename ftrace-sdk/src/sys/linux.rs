@@ -138,6 +138,13 @@ pub fn write_stderr(mut bytes: &[u8]) -> bool {
     true
 }
 
+pub fn is_on_signal_stack() -> bool {
+    let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: nothing is set, and `stack` is valid to write.
+    unsafe { libc::sigaltstack(ptr::null(), &raw mut stack) };
+    stack.ss_flags & libc::SS_ONSTACK != 0
+}
+
 fn membarrier(command: libc::c_int) -> bool {
     // SAFETY: the call touches no memory of ours.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }

@@ -9,6 +9,10 @@ mod linux;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 
+use std::alloc::Layout;
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU64;
+
 #[cfg(target_os = "linux")]
 pub use linux::*;
 #[cfg(not(target_os = "linux"))]
@@ -33,6 +37,15 @@ pub fn at_exit(run: extern "C" fn()) {
         safe fn atexit(run: extern "C" fn()) -> std::ffi::c_int;
     }
     atexit(run);
+}
+
+/// Zeros that the allocator may leave uncommitted until they are touched. `None` without memory.
+pub fn zeroed_words(len: usize) -> Option<Box<[AtomicU64]>> {
+    let layout = Layout::array::<AtomicU64>(len).ok().filter(|layout| layout.size() != 0)?;
+    // SAFETY: the size is not zero.
+    let words = NonNull::new(unsafe { std::alloc::alloc_zeroed(layout) })?;
+    // SAFETY: the global allocator gave this with the slice's layout, and zeros are valid atomics.
+    Some(unsafe { Box::from_raw(NonNull::slice_from_raw_parts(words.cast(), len).as_ptr()) })
 }
 
 /// Pads or cuts `name` to a [`Comm`].

@@ -76,6 +76,10 @@ pub mod fatal {
     }
 }
 
+pub fn is_on_signal_stack() -> bool {
+    false
+}
+
 pub fn can_fence_all_threads() -> bool {
     false
 }

@@ -7,7 +7,9 @@ mod busy;
 pub mod names;
 mod pool;
 
-use std::sync::atomic::{AtomicPtr, AtomicU16, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{
+    AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
+};
 
 pub use busy::{busy, busy_unless_optimized};
 pub use pool::{after_fork, all, current, existing, init};
@@ -41,6 +43,10 @@ pub struct Thread {
     pub kept_len: AtomicU32,
     /// Calls that were nested too deep to trace.
     pub overrun: AtomicU32,
+    /// The self times of its profiled calls, summed. Over a call it grows by the time of those inside.
+    pub profiled: AtomicU64,
+    /// Where its stack begins, once the stack tracer has looked.
+    pub stack_base: AtomicUsize,
     /// The graph's depth in each instance but the top one, whose depth is in `level`.
     pub depths: [AtomicU16; MAX_INSTANCES],
     /// The whole-program hook's free list, and how many it has mapped. They outlive the thread.
@@ -60,8 +66,8 @@ pub struct Frame {
     pub graphs: AtomicU32,
     /// Ticks at the entry.
     pub start: AtomicU64,
-    /// Ticks spent in profiled calls inside this one.
-    pub children: AtomicU64,
+    /// The thread's `profiled` at the entry.
+    pub profiled: AtomicU64,
     /// The thread's `inside`, `hidden` and `kept_len` before this call.
     pub outer: [AtomicU32; 3],
     /// What else the exit has to do, in bits of the hook's choosing.
@@ -179,6 +185,7 @@ impl Thread {
         }
         self.depths.iter().for_each(|depth| depth.store(0, Relaxed));
         self.pin.store(0, Relaxed);
+        self.stack_base.store(0, Relaxed);
         self.limit.store(MAX_DEPTH as u32, Relaxed);
     }
 }

@@ -3,6 +3,7 @@
 mod buffers;
 mod graph;
 mod instances;
+mod measuring;
 mod selecting;
 #[path = "../support/mod.rs"]
 mod support;

@@ -7,8 +7,10 @@ mod markers;
 mod options;
 mod pipe;
 mod process;
+mod profiler;
 mod raw;
 mod selecting;
+mod stack_tracer;
 mod trace;
 
 use std::sync::LazyLock;
@@ -27,6 +29,8 @@ pub fn table() -> &'static [Row] {
             markers::rows(),
             events::rows(),
             buffer::rows(),
+            profiler::rows(),
+            stack_tracer::rows(),
             options::rows(),
         ];
         groups.into_iter().flatten().collect()

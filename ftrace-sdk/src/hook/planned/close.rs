@@ -89,6 +89,9 @@ impl Exit<'_> {
         let duration = self.now.saturating_sub(start);
         let totals = call.as_deref_mut().and_then(|call| call.add_poll(start, self.now, end));
         let (wall, busy) = totals.map_or((duration, duration), |totals| (totals.wall, totals.busy));
+        if duties & duty::PROFILE != 0 {
+            self.profile(duration, (end != End::Pending).then_some(busy));
+        }
         let record = |slot: usize, pen: Pen, retval: Option<&mut Encoder>| {
             if wall >= self.plan.channels[slot].threshold {
                 self.record(slot, pen, duration, end, totals, retval);
@@ -124,6 +127,17 @@ impl Exit<'_> {
             Some(call) => fire(&probes.at_exit, &call.args),
             None if probes.keeps_args => self.with_kept_args(&|args| fire(&probes.at_exit, args)),
             None => fire(&probes.at_exit, &[]),
+        }
+    }
+
+    #[inline(never)]
+    fn profile(&self, ticks: u64, whole: Option<u64>) {
+        let profiled = self.thread.profiled.load(Relaxed);
+        let own = ticks.saturating_sub(profiled.wrapping_sub(self.frame.profiled.load(Relaxed)));
+        self.thread.profiled.store(profiled.wrapping_add(own), Relaxed);
+        let function = self.plan.site(self.state.id()).and_then(|site| site.profiled_as);
+        if let Some((profile, function)) = self.plan.profile.as_ref().zip(function) {
+            profile.add(function, ticks, own, whole);
         }
     }
 

@@ -10,4 +10,6 @@ pub(super) use open::{Opening, open, wants_values};
 mod duty {
     /// Probes wait for the call's end.
     pub const PROBES: u32 = 1;
+    /// The profiler counts it.
+    pub const PROFILE: u32 = 2;
 }

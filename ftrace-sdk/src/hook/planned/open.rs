@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::duty;
 use crate::buffer::{self, Pen};
 use crate::clock;
+use crate::hook::deepest;
 use crate::hook::frame::{self, Caller, Token};
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
 use crate::hook::probe::with_values;
@@ -54,8 +55,12 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     };
 
     let probes = site.probes.as_deref();
-    let duties =
-        if probes.is_some_and(|probes| !probes.at_exit.is_empty()) { duty::PROBES } else { 0 };
+    let is_probed = probes.is_some_and(|probes| !probes.at_exit.is_empty());
+    let is_profiled = site.profiled_as.is_some() && plan.channels[0].threads.admits(thread.tid());
+    let duties = u32::from(is_probed) * duty::PROBES + u32::from(is_profiled) * duty::PROFILE;
+    if site.measures_stack {
+        deepest::measure(thread);
+    }
     let at_entry =
         probes.map(|probes| &probes.at_entry).filter(|triggers| begins && !triggers.is_empty());
     let is_timed = graphs | duties | site.roots | site.hides != 0;
@@ -73,6 +78,7 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
         frame.start.store(now, Relaxed);
         frame.graphs.store(graphs, Relaxed);
         frame.duties.store(duties, Relaxed);
+        frame.profiled.store(thread.profiled.load(Relaxed), Relaxed);
         thread.enter_scope(frame, site.roots, site.hides);
         thread.step_depths(graphs & !TOP, 1);
         match (probes.is_some_and(|probes| probes.keeps_args), opening.keep) {

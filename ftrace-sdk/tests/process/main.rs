@@ -1,0 +1,56 @@
+//! Whole lives of processes: start-up, dumps and crashes. Each test runs a child.
+
+#[cfg(target_os = "linux")]
+#[allow(unsafe_code)]
+mod crashes;
+mod dumps;
+mod startup;
+#[path = "../support/mod.rs"]
+mod support;
+
+use ftrace_sdk::traced;
+
+#[traced]
+fn serve(inside: impl FnOnce()) {
+    inside();
+}
+
+#[traced]
+fn step() {}
+
+#[traced]
+fn newest(then: impl FnOnce()) {
+    then();
+}
+
+/// Ends in `fault`, inside a call whose entry has long been overwritten.
+fn work_until(fault: impl FnOnce()) {
+    for (file, value) in [
+        ("buffer_size_kb", "8"),
+        ("current_tracer", "function_graph"),
+        ("ftrace_dump_on_oops", "1"),
+    ] {
+        support::set(file, value);
+    }
+    // On one CPU, so that its ring is sure to wrap.
+    core_affinity::set_for_current(core_affinity::get_core_ids().unwrap()[0]);
+    serve(|| {
+        (0..5000).for_each(|_| step());
+        newest(fault);
+    });
+}
+
+fn stderr(output: &std::process::Output) -> String {
+    String::from_utf8_lossy(&output.stderr).into_owned()
+}
+
+/// Checks that the child of [`work_until`] wrote one whole dump.
+#[track_caller]
+fn assert_dumped(output: &std::process::Output, cause: &str) {
+    let text = stderr(output);
+    assert_eq!(text.matches("Dumping ftrace buffer").count(), 1, "{text}");
+    assert!(text.contains(&format!("Dumping ftrace buffer ({cause}):\n")), "{text}");
+    assert!(text.contains("EVENTS]\n") && !text.contains("serve() {"), "{text}");
+    let end = r"process::newest\(\) \{\n-+\nOpen calls of .*\(this thread\).*\n  process::serve\(\) for \d+ us\n  process::newest\(\)";
+    assert!(regex::Regex::new(end).unwrap().is_match(&text), "{text}");
+}
