@@ -72,7 +72,7 @@ impl<'a> Parsed<'a> {
                 self.of_trait = None;
                 return;
             }
-            (None, _) => self.path(split(split(ty, " + ").0, "+").0, depth),
+            (None, _) => self.path(split(ty, "+").0, depth),
         }
         let name = of_trait.and_then(|path| segments(path).last()).map(word);
         self.of_trait = name.filter(|name| !name.is_empty()).map(|name| (name, self.name.len()));
@@ -89,9 +89,13 @@ impl<'a> Parsed<'a> {
 
 /// `raw` without the legacy scheme's hash and what LLVM appends to a local symbol.
 fn without_hash(raw: &str) -> &str {
-    let raw = raw.split_once(".llvm.").map_or(raw, |(symbol, _)| symbol);
-    let is_hash = |hash: &str| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit());
-    raw.rsplit_once("::h").filter(|(_, hash)| is_hash(hash)).map_or(raw, |(path, _)| path)
+    let raw =
+        raw.trim_end_matches(|c: char| c.is_ascii_digit()).strip_suffix(".llvm.").unwrap_or(raw);
+    let unhashed = || {
+        let (path, hash) = raw.split_at_checked(raw.len().checked_sub(16)?)?;
+        path.strip_suffix("::h").filter(|_| hash.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
+    unhashed().unwrap_or(raw)
 }
 
 /// The identifier that a segment starts with.
@@ -150,11 +154,11 @@ fn segments(path: &str) -> impl Iterator<Item = &str> {
 
 /// Splits `text` at the first `separator` that is outside all brackets.
 fn split<'a>(text: &'a str, separator: &str) -> (&'a str, Option<&'a str>) {
-    let (mut rest, mut depth) = (text.as_bytes(), 0_usize);
+    let (mut rest, separator, mut depth) = (text.as_bytes(), separator.as_bytes(), 0_usize);
     loop {
-        if depth == 0 && rest.starts_with(separator.as_bytes()) {
+        if depth == 0 && rest.first() == separator.first() && rest.starts_with(separator) {
             let (before, after) = text.split_at(text.len() - rest.len());
-            return (before, after.strip_prefix(separator));
+            return (before, after.get(separator.len()..));
         }
         rest = match rest {
             [] => return (text, None),

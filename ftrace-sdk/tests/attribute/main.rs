@@ -1,0 +1,22 @@
+//! The macros, judged by the traces that they give and against untraced twins.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod args;
+mod async_trait;
+mod crate_path;
+mod drop_order;
+mod event;
+mod futures;
+mod lints;
+mod members;
+mod name;
+#[cfg(feature = "off")]
+mod off;
+mod other_crate;
+mod printk;
+mod ret;
+mod scope;
+mod signatures;
+mod trace;

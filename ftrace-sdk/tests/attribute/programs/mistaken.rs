@@ -1,0 +1,41 @@
+use tracer::{Event, trace_event, trace_printk, traced};
+
+struct Opaque;
+
+#[traced(crate = tracer)]
+fn plain() -> u8 {
+    "text" // wrong
+}
+
+#[traced(crate = tracer)]
+async fn later(is_early: bool) -> u8 {
+    if is_early {
+        return "text"; // wrong
+    }
+    "text" // wrong
+}
+
+#[traced(
+    crate = tracer,
+    args(value), // wrong
+    ret, // wrong
+)]
+fn captured(value: Opaque) -> Opaque {
+    value
+}
+
+#[derive(Event)]
+#[event(crate = tracer)]
+struct Wide {
+    fine: u8,
+    list: Vec<String>, // wrong
+}
+
+fn main() {
+    trace_printk!(
+        "{} {}",
+        1,
+        Opaque, // wrong
+    );
+    trace_event!(Opaque); // wrong
+}
