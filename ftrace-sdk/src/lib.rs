@@ -16,6 +16,7 @@ mod hook;
 mod instance;
 mod macros;
 mod mcount;
+mod open_calls;
 mod options;
 mod published;
 mod record;
@@ -29,6 +30,7 @@ mod thread;
 mod tracer;
 mod value;
 
+pub use hook::{linked, linked_fn};
 pub use switches::{dump, init, snapshot, tracing_off, tracing_on};
 
 #[doc(hidden)]

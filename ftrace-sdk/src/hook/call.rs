@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use super::frame::{Caller, Token};
 use super::planned::{self, Closing, Opening};
 use super::{short, values};
+use crate::open_calls::{Seat, Waiting};
 use crate::record::{CallId, End, Poll, Totals, VALUE_BITS, encode};
-use crate::site::{Site, State};
+use crate::site::{self, Site, State};
 use crate::thread::{self, Thread};
 use crate::value::Encoder;
 
@@ -29,6 +30,8 @@ pub(super) struct Progress {
     /// Whether the call ran before its first timed poll.
     is_resumed: bool,
     pub has_ended: bool,
+    /// Taken by an outermost call when it is first suspended.
+    pub seat: Seat,
     /// Encoded, and kept only while a probe waits for the call's end.
     pub args: Box<[u32]>,
 }
@@ -92,8 +95,14 @@ impl Call {
     }
 
     #[inline(always)]
-    fn unopened(site: &'static Site) -> Self {
+    pub(super) fn unopened(site: &'static Site) -> Self {
         Self { site, token: Token::NONE, progress: Progress::default() }
+    }
+
+    /// Linked work, whose first poll is yet to come.
+    pub(super) fn spawned(id: CallId, seat: Seat) -> Self {
+        let progress = Progress { id, seat, ..Progress::default() };
+        Self { site: site::SPAWNED.site, token: Token::NONE, progress }
     }
 
     #[inline(always)]
@@ -146,6 +155,9 @@ impl Call {
         if short::try_leave(thread, token) {
             return;
         }
+        if end == End::Pending && self.progress.polls == 0 && !self.progress.seat.is_taken() {
+            self.sit_if_outermost(thread, token);
+        }
         let (site, depth, progress) =
             (token.state().id(), token.level().top_depth(), &mut self.progress);
         let times = if end != End::Pending && progress.is_resumed {
@@ -167,6 +179,28 @@ impl Call {
         match times {
             Some((start, now)) => drop(progress.add_poll(start, now, end)),
             None => planned::close(token, Closing { end, retval: None, call: Some(progress) }),
+        }
+    }
+
+    /// Lists the call as open, for the graphs in which no async call is around it.
+    #[inline(never)]
+    fn sit_if_outermost(&mut self, thread: &Thread, token: Token) {
+        let frames = thread.open_frames().get(..=token.level().height());
+        let Some((frame, outer)) = frames.and_then(<[_]>::split_last) else { return };
+        let mut graphs = frame.graphs();
+        for outer in outer.iter().rev() {
+            if site::get(outer.state().id()).is_some_and(|listed| listed.site.info.is_async) {
+                graphs &= !outer.graphs();
+            }
+            if graphs == 0 {
+                break;
+            }
+        }
+        if graphs != 0 {
+            let (call, site, start) =
+                (self.progress.id, token.state().id(), frame.start.load(Relaxed));
+            self.progress.seat =
+                Seat::take(Waiting { call, site, tid: thread.tid(), start }, graphs);
         }
     }
 

@@ -78,6 +78,13 @@ impl Call {
     }
 }
 
+impl<F, R> Traced<F, R> {
+    #[inline(always)]
+    pub(super) fn call(&mut self) -> &mut Call {
+        &mut self.ending.call
+    }
+}
+
 /// Closes the open poll, if there is one, with `end`: as a panic, unless it is told otherwise.
 struct Polling<'a> {
     call: &'a mut Call,

@@ -10,6 +10,7 @@ pub mod event;
 mod frame;
 mod future;
 mod guard;
+mod link;
 pub mod marker;
 mod message;
 pub mod plan;
@@ -24,6 +25,7 @@ pub use event::record_event;
 pub use frame::{Caller, Token};
 pub use future::Traced;
 pub use guard::{Guard, enter, enter_with, open};
+pub use link::{linked, linked_fn};
 pub use message::record_message;
 pub use short::close;
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]

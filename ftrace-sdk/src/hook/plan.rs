@@ -12,7 +12,7 @@ use crate::buffer;
 use crate::event;
 use crate::options::{Flag, Options};
 use crate::published::{Pinned, Published};
-use crate::site::{self, Listed, Path, SiteId};
+use crate::site::{self, Listed, Path, SPAWNED, SiteId};
 use crate::thread::MAX_INSTANCES;
 use crate::tracer::Tracer;
 
@@ -28,6 +28,8 @@ pub const TOP: u32 = 1;
 pub struct Plan {
     /// By site id.
     pub sites: Vec<SitePlan>,
+    /// For linked work, which every graph has.
+    pub spawned: SitePlan,
     /// By slot.
     pub channels: [Channel; MAX_INSTANCES],
     /// Instances whose tracer draws a graph.
@@ -124,12 +126,13 @@ pub(super) fn messages() -> Option<bool> {
 impl Plan {
     #[inline(always)]
     pub fn site(&self, id: SiteId) -> Option<&SitePlan> {
-        self.sites.get(id.0 as usize)
+        self.sites.get(id.0 as usize).or_else(|| (id == SPAWNED.id).then_some(&self.spawned))
     }
 
     /// Puts this plan in force, and switches every site to match.
     pub fn publish(self) {
-        let paths: Vec<Path> = site::all().map(|listed| self.path(listed)).collect();
+        let sites = site::all().chain([&SPAWNED]);
+        let paths: Vec<_> = sites.map(|listed| (listed, self.path(listed))).collect();
         let top = &self.channels[0];
         let short_exits = self.graphs & TOP != 0 && self.top_is_plain();
         let messages = top
@@ -141,7 +144,7 @@ impl Plan {
         event::all().zip(watched).for_each(|(listed, on)| listed.point.switch(listed.id, on));
         SHORT_EXITS.store(short_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
-        site::all().zip(paths).for_each(|(listed, path)| listed.site.switch(listed.id, path));
+        paths.into_iter().for_each(|(listed, path)| listed.site.switch(listed.id, path));
     }
 
     /// Whether the top instance records every call of a site that it wants, and nothing more.
@@ -164,6 +167,7 @@ impl Plan {
             // A function that has an address is known as a parent by the return address.
             _ if site.profiled_as.is_some() || site.measures_stack => Path::Planned,
             (0, 0) if self.entries == 0 || info.address != 0 => Path::Off,
+            (0, 0) if listed.id == SPAWNED.id => Path::Off,
             (0, 0) => Path::Parent,
             (TOP, 0) if is_plain => Path::Function,
             (0, TOP) if is_plain && !info.has_retval => Path::Graph,

@@ -71,6 +71,7 @@ impl Instance {
         }
         plan.entries |= entries;
         plan.graphs |= graphs;
+        plan.spawned.graphs |= graphs;
         plan.rooted |= graphs & when(!self.graph_function.is_empty());
         plan.choosy |= when(!self.threads.is_all())
             | graphs & when(self.max_depth != 0 || !self.graph_notrace.is_empty());

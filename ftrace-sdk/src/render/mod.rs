@@ -1,7 +1,10 @@
 //! Records as users read them. A new format is one module and one row of [`FORMATS`].
 
+mod calls;
 pub mod dat;
 pub mod escape;
+#[cfg(test)]
+mod fixture;
 mod folded;
 pub mod hist;
 mod json;
@@ -15,6 +18,7 @@ use ftrace_ring::{Records, Side};
 
 use crate::clock::Clock;
 use crate::error::Result;
+use crate::open_calls::Census;
 use crate::options::{Flag, Options};
 use crate::tracer::Tracer;
 
@@ -43,6 +47,8 @@ pub struct Source {
     pub view: View,
     pub records: Records,
     pub side: Side,
+    /// The instance's open calls, from just before the records were copied.
+    pub census: Census,
 }
 
 /// A file's content, made a piece at a time.
@@ -83,5 +89,11 @@ pub static FORMATS: &[Format] = &[
         content_type: PLAIN_TEXT,
         help: "A graph's stacks with their self time in nanoseconds, for flame graphs.",
         open: folded::open,
+    },
+    Format {
+        suffix: "_calls",
+        content_type: PLAIN_TEXT,
+        help: "A tree for each outermost call of a graph, across awaits and threads, slowest first.",
+        open: calls::open,
     },
 ];

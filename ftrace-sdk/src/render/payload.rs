@@ -8,6 +8,7 @@ use crate::event::{self, message};
 use crate::options::Flag;
 use crate::record::{Addresses, Body};
 use crate::site::{self, SiteId};
+use crate::thread::names;
 use crate::value::{Value, Values};
 
 /// A function's name.
@@ -16,7 +17,7 @@ pub fn name(site: SiteId, line: &mut Line<'_>) {
     line.escaped(site::get(site).map_or("?", |listed| listed.name));
 }
 
-/// `id=7, len=512`, without parentheses.
+/// `id=7, len=512`.
 #[inline]
 pub fn arguments(site: SiteId, args: Values<'_>, line: &mut Line<'_>) {
     for (index, arg) in args.enumerate() {
@@ -29,15 +30,28 @@ pub fn arguments(site: SiteId, args: Values<'_>, line: &mut Line<'_>) {
     }
 }
 
-/// `name(id=7, len=512)`.
+/// `(id=7, len=512)`, or `()` if arguments are not to be shown.
 #[inline]
-pub fn call(view: &View, site: SiteId, args: Values<'_>, line: &mut Line<'_>) {
-    name(site, line);
+pub fn parentheses(view: &View, site: SiteId, args: Values<'_>, line: &mut Line<'_>) {
     line.put("(");
     if view.has(Flag::FuncgraphArgs) {
         arguments(site, args, line);
     }
     line.put(")");
+}
+
+/// `name(id=7, len=512)`.
+#[inline]
+pub fn call(view: &View, site: SiteId, args: Values<'_>, line: &mut Line<'_>) {
+    name(site, line);
+    parentheses(view, site, args, line);
+}
+
+/// A thread's name, or the kernel's sign for one that is unknown.
+pub fn thread_name(tid: u32, out: &mut impl Write) {
+    let name = names::of(tid);
+    let name = name.as_ref().map(|name| name.as_bytes()).filter(|name| !name.is_empty());
+    let _ = escape::bytes(name.unwrap_or(b"<...>"), out);
 }
 
 /// A call's result, if it has one that is to be shown.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Site, SiteId, name};
+use super::{SPAWNED, Site, SiteId, name};
 use crate::registry::Registry;
 
 /// The sites that `#[traced]` made, gathered by the linker.
@@ -24,7 +24,7 @@ pub struct Listed {
 }
 
 pub fn get(id: SiteId) -> Option<&'static Listed> {
-    LIST.get(id.0 as usize)
+    LIST.get(id.0 as usize).or_else(|| (id == SPAWNED.id).then_some(&SPAWNED))
 }
 
 pub fn count() -> usize {

@@ -3,11 +3,13 @@
 mod list;
 pub mod name;
 mod set;
+mod spawned;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
 pub use set::FunctionSet;
+pub use spawned::{SPAWNED, UNLINKED};
 
 /// A site's place in the list: 20 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

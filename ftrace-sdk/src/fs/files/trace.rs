@@ -11,6 +11,7 @@ use crate::fs::file::{Chunk, File, Source};
 use crate::fs::input::Input;
 use crate::fs::row::{At, Opener, Row};
 use crate::instance::memory::{self, Allowance};
+use crate::open_calls::Census;
 use crate::options::Flag;
 use crate::render::{self, Document, FORMATS, Format};
 use crate::thread::names;
@@ -96,8 +97,10 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
     let (buffer, view) = (instance.buffer(), instance.view());
     let allowance = Allowance::for_copy(buffer, side, cpu)?;
+    let was_on = buffer.ring.is_on();
     let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
         .then(|| Pause::new(buffer, instance.slot, at.control.lease(instance)));
+    let census = Census::take(instance.slot, was_on);
     let records = buffer.ring.copy(side, cpu)?;
     if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
         let text = empty_snapshot(view.tracer.name, buffer.ring.has_snapshot());
@@ -105,7 +108,7 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     }
     Ok(Box::new(move || {
         names::refresh();
-        let document = Some((format.open)(render::Source { view, records, side })?);
+        let document = Some((format.open)(render::Source { view, records, side, census })?);
         Ok(File::new(
             format.content_type,
             Rendering { document, _allowance: allowance, _pause: pause },

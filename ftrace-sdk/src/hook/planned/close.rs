@@ -55,8 +55,7 @@ fn close_innermost(plan: &Plan, thread: &Thread, closing: Closing<'_>) {
     let Some(frame) = thread.open_frames().last() else { return };
     let state = State(frame.state.load(Relaxed));
     let is_planned = state.is(Path::Planned);
-    let graphs =
-        if is_planned { frame.graphs.load(Relaxed) } else { u32::from(state.is(Path::Graph)) };
+    let graphs = frame.graphs();
     let duties = if is_planned { frame.duties.load(Relaxed) } else { 0 };
     let level = thread.level().shallower(graphs & TOP != 0);
     if graphs | duties != 0 {

@@ -58,7 +58,7 @@ pub fn table() -> String {
     };
     add(UNKNOWN, "?");
     add(MARKER, "tracing_mark_write");
-    site::all().for_each(|listed| add(of_site(listed.id), listed.name));
+    site::all().chain([&site::SPAWNED]).for_each(|listed| add(of_site(listed.id), listed.name));
     for (id, (_, function)) in (0..).map_while(|id| Some((id, message::get(id)?))) {
         add(of_message(id), function);
     }

@@ -2,9 +2,8 @@
 
 use std::fmt::{self, Write};
 
-use crate::render::escape;
 use crate::render::line::{Line, digits};
-use crate::thread::names;
+use crate::render::payload;
 
 /// A thread's id and its escaped name.
 #[derive(Clone, Copy)]
@@ -35,9 +34,7 @@ impl Task {
     fn name(&mut self, tid: u32, width: usize) -> (&str, usize) {
         if self.tid != Some(tid) {
             (self.tid, self.len) = (Some(tid), 0);
-            let name = names::of(tid);
-            let name = name.as_ref().map(|name| name.as_bytes()).filter(|name| !name.is_empty());
-            let _ = escape::bytes(name.unwrap_or(b"<...>"), self);
+            payload::thread_name(tid, self);
         }
         let name = self.name.get(..self.len).and_then(|name| str::from_utf8(name).ok());
         let name = name.unwrap_or_default();

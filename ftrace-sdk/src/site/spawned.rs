@@ -1,0 +1,28 @@
+//! The site of all work that is linked to the call that spawned it.
+//!
+//! It is no function of the program's, so no list has it and no filter can choose it.
+
+use super::{Info, Listed, Name, Site, SiteId};
+use crate::registry::CAPACITY;
+
+/// The one id that the list of sites never gives out.
+const ID: SiteId = SiteId(CAPACITY as u32);
+const NAME: &str = "spawned";
+
+const fn site() -> Site {
+    Site::new(Info {
+        name: Name::Given(NAME),
+        module: "",
+        file: "",
+        line: 0,
+        address: 0,
+        args: &[],
+        has_retval: false,
+        is_async: true,
+    })
+}
+
+static SITE: Site = site();
+pub static SPAWNED: Listed = Listed { id: ID, function: ID, name: NAME, site: &SITE };
+/// For work that no traced call spawned. It is never on.
+pub static UNLINKED: Site = site();
