@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use ftrace_sdk::{trace_printk, traced};
+use ftrace_sdk::{Event, trace_event, trace_printk, traced};
 
 /// One order in this many finds its connection stale.
 const STALE_EVERY: u64 = 2000;
@@ -10,6 +10,14 @@ const STALE_EVERY: u64 = 2000;
 pub struct Order {
     pub id: u64,
     pub items: Vec<u64>,
+}
+
+/// The event `db:query_done`.
+#[derive(Event)]
+#[event(system = "db")]
+struct QueryDone<'a> {
+    table: &'a str,
+    rows: u64,
 }
 
 #[traced]
@@ -36,6 +44,7 @@ async fn query(table: &str, key: u64) -> Vec<u64> {
     // A real query would wait for its answer here.
     tokio::task::yield_now().await;
     let rows = decode_rows(key);
+    trace_event!(QueryDone { table, rows: rows.len() as u64 });
     rows
 }
 

@@ -18,7 +18,7 @@ Watch it run:
   curl {tracing}/trace_pipe
 Stop the trace at the next call of foo, read what led there, and go on:
   echo foo:traceoff | curl -d @- {tracing}/set_ftrace_filter
-  curl {tracing}/trace | tail -n 30
+  curl -s {tracing}/trace | tail -n 30
   echo '!foo:traceoff' | curl -d @- {tracing}/set_ftrace_filter
   echo 1 | curl -d @- {tracing}/tracing_on
 Catch the one request in two thousand that is slow (it comes every five seconds):
