@@ -17,30 +17,6 @@ use script::Case;
 use support::child;
 use support::client::Tracing;
 
-/// Cases that need what is not built yet, by the start of `FILE: NAME`.
-const PENDING: &[&str] = &[
-    "event-filters.txt",
-    "event-triggers.txt",
-    "events.txt",
-    "hist.txt",
-    "profile.txt",
-    "stack.txt",
-    "function-triggers.txt: event enabling triggers",
-    "instances.txt: a new instance",
-    "instances.txt: directories elsewhere",
-    "instances.txt: instances have separate events and error logs",
-    "instances.txt: removing an instance that is in use and making it again",
-    "odd-input.txt: CRLF in names",
-    "odd-input.txt: CRLF in numbers (adapted)",
-    "odd-input.txt: a filter over two lines",
-    "odd-input.txt: leading blanks (adapted)",
-    "odd-input.txt: tabs and newlines separate words",
-    "odd-input.txt: very long words",
-    "pids.txt: a thread in each list",
-    "pids.txt: the pid lists and markers",
-    "pids.txt: the pid lists start empty",
-];
-
 #[test]
 fn cases() {
     match child::job() {
@@ -64,10 +40,8 @@ fn run_here(case: &Case) {
 }
 
 fn run_each_in_a_child() {
-    let is_chosen = |title: &str| match env::var("FTRACE_CASES") {
-        Ok(parts) => parts.split(',').any(|part| title.contains(part)),
-        Err(_) => !PENDING.iter().any(|pending| title.starts_with(pending)),
-    };
+    let wanted = env::var("FTRACE_CASES").unwrap_or_default();
+    let is_chosen = |title: &str| wanted.split(',').any(|part| title.contains(part));
     let chosen: Vec<_> = script::cases().into_iter().filter(|c| is_chosen(&c.title)).collect();
     assert!(!chosen.is_empty(), "FTRACE_CASES matches no case");
 
