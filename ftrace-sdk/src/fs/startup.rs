@@ -146,6 +146,16 @@ fn set_output(path: &str) -> Result<()> {
     Ok(())
 }
 
+/// Not every format can show a loss, and nobody is left to read `stats`.
+fn report_losses() {
+    let stats = (0..ftrace_ring::cpus())
+        .map(|cpu| crate::buffer::top().ring.stats(ftrace_ring::Side::Live, cpu));
+    let lost: u64 = stats.map(|stats| stats.overrun + stats.dropped).sum();
+    if lost > 0 {
+        complain(&format!("{lost} records were lost"), &"enlarge the buffer, or trace less");
+    }
+}
+
 extern "C" fn write_output() {
     let _busy = crate::thread::busy();
     let Some((path, _)) = OUTPUT.get().filter(|(_, pid)| *pid == std::process::id()) else {
@@ -162,6 +172,7 @@ extern "C" fn write_output() {
         while let Chunk::Data(bytes) = trace.next_chunk() {
             output.write_all(&bytes)?;
         }
+        report_losses();
         Ok(())
     };
     // A panic here would abort the process, and so change its exit status.
