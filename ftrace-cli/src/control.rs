@@ -1,6 +1,6 @@
 //! `ftrace reset` and `ftrace snapshot`.
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 
 use crate::endpoint::{Endpoint, Target};
 use crate::show;
@@ -14,11 +14,17 @@ pub struct Reset {
 
 impl Reset {
     pub fn run(&self, target: &Target) -> Result<()> {
-        if self.delete {
-            let path = target.instance_path().context("-d removes an instance; name it with -B")?;
-            return Ok(target.connect_top()?.rmdir(&path)?);
+        let top = target.connect()?.top();
+        let Some(path) = target.instance_path() else {
+            ensure!(!self.delete, "-d removes an instance; name it with -B");
+            return Ok(top.write("reset", "1")?);
+        };
+        // An instance has no `reset`, but a new one has every default.
+        top.rmdir(&path)?;
+        if !self.delete {
+            top.mkdir(&path)?;
         }
-        Ok(target.connect()?.write("reset", "1")?)
+        Ok(())
     }
 }
 

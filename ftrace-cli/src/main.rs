@@ -60,7 +60,7 @@ enum Command {
     Start(setup::Setup),
     /// Stop recording and keep the buffer
     Stop,
-    /// Restore every default and empty the buffer
+    /// Restore every default, empty the buffer and remove the instances
     Reset(control::Reset),
     /// Print the buffer
     Show(show::Show),

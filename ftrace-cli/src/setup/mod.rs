@@ -96,7 +96,7 @@ impl Setup {
         ] {
             if !words.is_empty() {
                 changes.set(file, &words.join("\n"))?;
-            } else if tracer.is_some() && changes.endpoint().exists(file)? {
+            } else if tracer.is_some() {
                 changes.set(file, unset)?;
             }
         }

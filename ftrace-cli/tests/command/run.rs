@@ -1,0 +1,108 @@
+//! Child processes, whose output can be watched while they run.
+
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::NamedTempFile;
+
+pub struct Running {
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+#[derive(Debug)]
+pub struct Ended {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Running {
+    pub fn new(command: &mut Command) -> Self {
+        let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
+        command.stdin(Stdio::null());
+        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Self { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
+    pub fn stdout(&self) -> String {
+        String::from_utf8_lossy(&std::fs::read(&self.stdout).unwrap()).into_owned()
+    }
+
+    pub fn stderr(&self) -> String {
+        std::fs::read_to_string(&self.stderr).unwrap()
+    }
+
+    /// Waits until `text` is on either output.
+    #[track_caller]
+    pub fn until(mut self, text: &str) -> Self {
+        wait_for(text, || {
+            let ended = self.child.try_wait().unwrap().is_some();
+            let found = self.stdout().contains(text) || self.stderr().contains(text);
+            assert!(found || !ended, "ended without {text:?}: {}", self.stderr());
+            found
+        });
+        self
+    }
+
+    #[track_caller]
+    pub fn signal(mut self, signal: Signal) -> Ended {
+        self.send(signal);
+        self.wait()
+    }
+
+    pub fn send(&mut self, signal: Signal) {
+        if self.child.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(self.child.id() as i32), signal).unwrap();
+        }
+    }
+
+    #[track_caller]
+    pub fn wait(mut self) -> Ended {
+        wait_for("the end of a process", || self.child.try_wait().unwrap().is_some());
+        let code = self.child.wait().unwrap().code();
+        Ended { code, stdout: self.stdout(), stderr: self.stderr() }
+    }
+}
+
+/// After a failed test, a mount still has to be undone, so ask before killing.
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.send(Signal::SIGCONT);
+        self.send(Signal::SIGTERM);
+        holds_within(Duration::from_secs(5), || self.child.try_wait().is_ok_and(|s| s.is_some()));
+        let _ = self.child.kill();
+    }
+}
+
+impl Ended {
+    #[track_caller]
+    pub fn succeeded(self) -> Self {
+        assert_eq!(self.code, Some(0), "{self:#?}");
+        self
+    }
+
+    #[track_caller]
+    pub fn failed(self, code: i32, sentence: &str) {
+        assert!(self.code == Some(code) && self.stderr.contains(sentence), "{self:#?}");
+    }
+}
+
+#[track_caller]
+pub fn wait_for(what: &str, condition: impl FnMut() -> bool) {
+    assert!(holds_within(Duration::from_secs(60), condition), "waited in vain for {what}");
+}
+
+fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
+    let start = Instant::now();
+    while !condition() {
+        if start.elapsed() > limit {
+            return false;
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    true
+}
