@@ -36,7 +36,13 @@ macro_rules! twin {
                 }
 
                 #[$attribute]
-                async fn owned(self, _: Loud, (x, _): (Loud, Loud), mut $s: Loud, _z: Loud) -> usize {
+                async fn owned(
+                    self,
+                    _: Loud,
+                    (x, _): (Loud, Loud),
+                    mut $s: Loud,
+                    _z: Loud,
+                ) -> usize {
                     let _local = Loud("local");
                     $s.0 = self.0.0;
                     pause().await;

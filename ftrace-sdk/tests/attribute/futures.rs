@@ -45,7 +45,17 @@ fn tasks_that_wait_on_one_thread_do_not_nest() {
     });
     assert_eq!(
         shapes(&graph),
-        ["local();", "local();", "step();", "local() {", "step();", "}", "local() {", "step();", "}"]
+        [
+            "local();",
+            "local();",
+            "step();",
+            "local() {",
+            "step();",
+            "}",
+            "local() {",
+            "step();",
+            "}"
+        ]
     );
 }
 

@@ -88,7 +88,12 @@ fn each_argument_is_evaluated_once_and_in_order() {
     let mut counter = 1..;
     let messages = messages(|| {
         block_on(async {
-            trace_printk!("{1:?} {0:?} {0:?} {2}", counter.next(), counter.next(), async { 9 }.await);
+            trace_printk!(
+                "{1:?} {0:?} {0:?} {2}",
+                counter.next(),
+                counter.next(),
+                async { 9 }.await
+            );
         });
     });
     assert_eq!(messages, ["Some(2) Some(1) Some(1) 9"]);
