@@ -16,9 +16,9 @@ pub fn fill<'a>(
     payload: &mut Vec<u8>,
 ) {
     payload.clear();
+    payload.extend_from_slice(&layout.common_fields(tid));
     payload.resize(layout.fixed_size(), 0);
-    let common = [layout.id, 0, 0, tid].map(|number| Value::Unsigned(number.into()));
-    let mut values = common.into_iter().chain(values);
+    let mut values = values.into_iter();
     for (index, slot) in layout.slots().iter().enumerate() {
         let value = values.next().unwrap_or(Value::Str(""));
         let number = match slot.form {
@@ -34,8 +34,13 @@ pub fn fill<'a>(
                 ((payload.len() - start) << 16 | start) as u64
             }
         };
-        let size = slot.form.size();
-        payload[slot.offset..][..size].copy_from_slice(&number.to_le_bytes()[..size]);
+        // A copy of a length that is known here needs no call.
+        let (place, bytes) = (&mut payload[slot.offset..], number.to_le_bytes());
+        match slot.form.size() {
+            8 => place[..8].copy_from_slice(&bytes),
+            4 => place[..4].copy_from_slice(&bytes[..4]),
+            size => place[..size].copy_from_slice(&bytes[..size]),
+        }
     }
 }
 
@@ -51,7 +56,9 @@ fn number(value: Value<'_>) -> u64 {
 
 fn text(value: Value<'_>, limit: usize, payload: &mut Vec<u8>) {
     let start = payload.len();
-    let _ = value::bare(value, &mut Bytes(payload));
+    if !matches!(value, Value::Formatted("")) {
+        let _ = value::bare(value, &mut Bytes(payload));
+    }
     if payload.len() > limit.max(start) {
         let kept = payload[start..limit.max(start)].utf8_chunks().next();
         payload.truncate(start + kept.map_or(0, |chunk| chunk.valid().len()));

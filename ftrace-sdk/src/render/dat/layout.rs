@@ -155,9 +155,14 @@ impl Layout {
         layout
     }
 
-    /// Every field: the type, the flags, the preemption count, the thread, and then its own.
+    /// The bytes that a record begins with.
+    pub(super) fn common_fields(&self, tid: u32) -> [u8; 8] {
+        (u64::from(tid) << 32 | u64::from(self.id as u16)).to_le_bytes()
+    }
+
+    /// The fields after the common ones.
     pub(super) fn slots(&self) -> &[Slot] {
-        &self.slots
+        &self.slots[COMMON.len()..]
     }
 
     /// Where strings and arrays begin.

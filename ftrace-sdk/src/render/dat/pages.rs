@@ -11,8 +11,10 @@ use crate::event;
 use crate::record::{self, Body, End, Exit, Record};
 use crate::render::line::Line;
 use crate::render::{payload, value};
+use crate::site::SiteId;
 use crate::stack::symbols::callers;
 use crate::value::Value::{self, Formatted, Unsigned};
+use crate::value::Values;
 
 /// As many callers as surely fit in a page.
 const MAX_CALLERS: usize = 500;
@@ -50,12 +52,12 @@ impl Pages {
         let symbol = |site| Unsigned(symbols::of_site(site));
         match body {
             Body::Function { site, parent, args } => {
-                let args = written(text, |line| payload::arguments(site, args, line));
+                let args = arguments(text, site, args);
                 let parent = parent.map_or(Unsigned(symbols::UNKNOWN), symbol);
                 fill(&builtin.function, &[symbol(site), parent, args]);
             }
             Body::Entry(entry) => {
-                let args = written(text, |line| payload::arguments(entry.site, entry.args, line));
+                let args = arguments(text, entry.site, entry.args);
                 let call = Unsigned(entry.poll.map_or(0, |poll| poll.call));
                 fill(
                     &builtin.entry,
@@ -66,8 +68,7 @@ impl Pages {
                 // Readers subtract these two, so they differ by the duration whatever the clock.
                 let nanos = clock::nanos_in(exit.duration);
                 let (began, ended) = (Unsigned(time.max(nanos) - nanos), Unsigned(time.max(nanos)));
-                let (depth, outcome) =
-                    (Unsigned(exit.depth.into()), written(text, |line| outcome(exit, line)));
+                let (depth, outcome) = (Unsigned(exit.depth.into()), outcome(text, exit));
                 fill(
                     &builtin.exit,
                     &[symbol(exit.site), depth, Unsigned(0), began, ended, outcome],
@@ -111,7 +112,6 @@ fn layout_of(events: &mut Vec<Option<Layout>>, id: u32) -> Option<&Layout> {
     Some(events[id as usize].get_or_insert_with(|| Layout::of(listed)))
 }
 
-#[inline]
 fn written(text: &mut String, write: impl FnOnce(&mut Line<'_>)) -> Value<'_> {
     text.clear();
     write(&mut Line::new(text));
@@ -122,11 +122,19 @@ fn remark<'a>(text: &'a mut String, body: &Body<'_>) -> Value<'a> {
     written(text, |line| payload::remark(body, line))
 }
 
-fn outcome(mut exit: Exit<'_>, line: &mut Line<'_>) {
-    match exit.end {
-        End::Returned => _ = exit.retval.next().map(|result| value::quoted(result, line)),
-        End::Panicked => line.put("<panicked>"),
-        End::Cancelled => line.put("<cancelled>"),
-        End::Pending => line.put("<pending>"),
+fn arguments<'a>(text: &'a mut String, site: SiteId, args: Values<'_>) -> Value<'a> {
+    match args.words_left() {
+        0 => Formatted(""),
+        _ => written(text, |line| payload::arguments(site, args, line)),
+    }
+}
+
+fn outcome<'a>(text: &'a mut String, mut exit: Exit<'_>) -> Value<'a> {
+    match (exit.end, exit.retval.next()) {
+        (End::Returned, Some(result)) => written(text, |line| _ = value::quoted(result, line)),
+        (End::Returned, None) => Formatted(""),
+        (End::Panicked, _) => Formatted("<panicked>"),
+        (End::Cancelled, _) => Formatted("<cancelled>"),
+        (End::Pending, _) => Formatted("<pending>"),
     }
 }
