@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::layout::Form::{Bytes, Signed, Symbol, Tail, Text, Unsigned};
+use super::layout::Form::{Signed, Symbol, Tail, Text, Unsigned};
 use super::layout::Layout;
 
 pub struct Builtin {
@@ -49,7 +49,12 @@ pub static BUILTIN: LazyLock<Builtin> = LazyLock::new(|| Builtin {
         [("func", Symbol), ("depth", Signed(4)), ("arguments", Text), ("call", Unsigned(8))],
         None,
     ),
-    raw_marker: Layout::new(18, "raw_data", [("id", Unsigned(4)), ("buf", Bytes)], None),
+    raw_marker: Layout::new(
+        18,
+        "raw_data",
+        [("id", Unsigned(4)), ("buf", Tail("char"))],
+        Some(r#""id=%x", REC->id"#),
+    ),
     spawn: Layout::new(30, "spawn", [("call", Unsigned(8))], None),
 });
 

@@ -131,6 +131,16 @@ fn a_whole_trace_gives_its_calls() {
 }
 
 #[test]
+fn calls_keep_their_times_when_one_of_their_records_is_stamped_late() {
+    for (seed, exits) in (0..10).zip([true, false].into_iter().cycle()) {
+        let mut made = whole_trace(&mut Dice::new(seed));
+        let late = made.iter_mut().filter(|record| record.call.is_some() == exits);
+        late.for_each(|record| record.time += 9000);
+        assert_same_calls(&pair(Clock::Mono, &made), &made);
+    }
+}
+
+#[test]
 fn calls_keep_their_times_when_the_start_of_the_trace_is_lost() {
     for seed in 0..20 {
         let made = lose(whole_trace(&mut Dice::new(seed)), |index, _| index < 150);

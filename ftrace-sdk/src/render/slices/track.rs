@@ -28,6 +28,8 @@ struct Open {
     site: SiteId,
     depth: u16,
     entered: Moment,
+    /// The earliest that it can have begun.
+    floor: u64,
     /// The lengths of `words` and `orphans` before it.
     words: usize,
     orphans: usize,
@@ -64,11 +66,12 @@ impl Track {
         while let Some(open) = self.open.pop_if(|open| open.depth >= depth) {
             self.abandon(trace, open, self.seen.time, None, emit);
         }
+        let floor = self.floor(self.orphans.len());
         if depth == 0 {
             self.orphans.clear();
         }
         let (entered, orphans) = (trace.moment(), self.orphans.len());
-        self.open.push(Open { site, depth, entered, words: self.words.len(), orphans });
+        self.open.push(Open { site, depth, entered, floor, words: self.words.len(), orphans });
         self.words.extend_from_slice(words);
     }
 
@@ -83,18 +86,7 @@ impl Track {
         while let Some(open) = self.open.pop_if(|open| open.depth >= exit.depth) {
             let is_alike = open.depth == exit.depth && open.site == exit.site;
             if is_alike && !self.is_earlier_call(trace, open, nanos) {
-                let last_child = self.orphans[open.orphans..].last();
-                let start = open.entered.time;
-                let end = began.map_or(trace.now, |_| start.saturating_add(nanos).min(trace.now));
-                let end = end.max(last_child.map_or(0, |child| child.end));
-                let span = trace.span(start, end, nanos, exit.depth);
-                return self.give(
-                    span,
-                    Some(open),
-                    Some(exit),
-                    open.orphans..self.orphans.len(),
-                    emit,
-                );
+                return self.leave_entered(trace, open, exit, nanos, began, emit);
             }
             let cut = began.filter(|&began| began > open.entered.time);
             self.abandon(trace, open, self.seen.time, cut, emit);
@@ -143,6 +135,25 @@ impl Track {
         self.give(span, Some(open), None, open.orphans..open.orphans + count, emit);
     }
 
+    /// Ends a call that has both records. Either bears a late stamp if its thread was preempted
+    /// while writing it, so the slice is placed by the earlier of the starts that they tell.
+    fn leave_entered(
+        &mut self,
+        trace: &mut Trace,
+        open: Open,
+        exit: Exit<'_>,
+        nanos: u64,
+        began: Option<u64>,
+        emit: &mut impl FnMut(Slice<'_>),
+    ) {
+        let start = began.unwrap_or(u64::MAX).max(open.floor).min(open.entered.time);
+        let end = began.map_or(trace.now, |_| start.saturating_add(nanos).min(trace.now));
+        let children = open.orphans..self.orphans.len();
+        let end = self.orphans[children.clone()].last().map_or(end, |child| child.end.max(end));
+        let span = trace.span(start, end, nanos, exit.depth);
+        self.give(span, Some(open), Some(exit), children, emit);
+    }
+
     /// Ends a call that has no entry. It takes in the deeper slices since it `began`.
     fn leave_unentered(
         &mut self,
@@ -152,16 +163,20 @@ impl Track {
         began: Option<u64>,
         emit: &mut impl FnMut(Slice<'_>),
     ) {
-        let (mark, floor) =
-            self.open.last().map_or((0, 0), |open| (open.orphans, open.entered.time));
+        let mark = self.open.last().map_or(0, |open| open.orphans);
         let is_inside = |span: &Span| span.depth > exit.depth && span.end >= began.unwrap_or(0);
         let inside = self.orphans[mark..].iter().rev().take_while(|span| is_inside(span)).count();
         let first = self.orphans.len() - inside;
-        let floor = self.orphans[mark..first].last().map_or(floor, |sibling| sibling.end);
         let ceiling = self.orphans.get(first).map_or(trace.now, |child| child.start);
-        let start = began.unwrap_or(ceiling).max(floor).min(ceiling);
+        let start = began.unwrap_or(ceiling).max(self.floor(first)).min(ceiling);
         let span = trace.span(start, trace.now, nanos, exit.depth);
         self.give(span, None, Some(exit), first..self.orphans.len(), emit);
+    }
+
+    /// The earliest start of a slice that is in the innermost open call, after so many `orphans`.
+    fn floor(&self, orphans: usize) -> u64 {
+        let sibling = self.orphans[..orphans].last().map_or(0, |span| span.end);
+        sibling.max(self.open.last().map_or(0, |parent| parent.entered.time))
     }
 
     /// Gives out a slice, which takes its children's place among the orphans.
