@@ -3,10 +3,10 @@
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Attribute, Error, ItemFn, ReturnType, Signature, Type};
+use syn::{Attribute, Block, Error, FnArg, ItemFn, ReturnType, Signature, Type, parse_quote};
 
 use super::block::{prepend, replace, sole_future};
-use super::moved::Moved;
+use super::moved::{Moved, take_variables};
 use super::options::Options;
 use crate::OFF;
 use crate::sdk::{Sdk, Site, local};
@@ -45,9 +45,7 @@ pub fn trace(function: &mut ItemFn, options: &Options, sdk: &Sdk) -> syn::Result
     let ItemFn { sig, block, .. } = function;
     let hooks = Hooks { options, sdk, place: sig.ident.span() };
     if OFF {
-        // What only `args` reads must not become unused.
-        let values = options.args.iter().map(|arg| &arg.value);
-        prepend(block, quote!(#(if false { let _ = &(#values); })*));
+        keep_used(sig, block, options);
     } else if sig.asyncness.is_some() {
         let Moved { captured, body } = Moved::new(sig, block, options);
         let call = hooks.call(quote!(async move #body));
@@ -73,6 +71,30 @@ pub fn trace(function: &mut ItemFn, options: &Options, sdk: &Sdk) -> syn::Result
         prepend(block, hooks.enter());
     }
     Ok(())
+}
+
+/// Keeps what only `args` reads from becoming unused. It does so in code that cannot be reached,
+/// since a borrow under a mere `if false` would still keep a variable in a future.
+fn keep_used(signature: &mut Signature, block: &mut Block, options: &Options) {
+    if options.args.is_empty() {
+        return;
+    }
+    for parameter in &mut signature.inputs {
+        if let FnArg::Typed(parameter) = parameter
+            && take_variables(&mut parameter.pat.clone()).iter().any(|it| options.mentions(&it.1))
+        {
+            parameter.attrs.push(parse_quote!(#[allow(unused_variables)]));
+        }
+    }
+    let values = options.args.iter().map(|arg| &arg.value);
+    let statement = quote! {
+        if false {
+            loop {}
+            #[allow(unreachable_code)]
+            let _ = (#(&(#values),)*);
+        }
+    };
+    prepend(block, statement);
 }
 
 struct Hooks<'a> {

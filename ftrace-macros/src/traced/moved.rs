@@ -70,11 +70,10 @@ fn bind_again(
     let attributes = &parameter.attrs;
     let attributes = quote!(#(#attributes)*);
     let mut plain = (*parameter.pat).clone();
-    let mut variables = Variables::default();
-    variables.visit_pat_mut(&mut plain);
+    let variables = take_variables(&mut plain);
 
     let is_variable = matches!(plain, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
-    if !is_variable && !variables.0.iter().any(|(_, name)| options.mentions(name)) {
+    if !is_variable && !variables.iter().any(|(_, name)| options.mentions(name)) {
         // The whole value moves, so that the parts that the pattern leaves out keep their turn.
         let whole = local(format_args!("arg{index}"));
         let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#whole));
@@ -85,7 +84,7 @@ fn bind_again(
     }
     *parameter.pat = plain;
     let mut statements = TokenStream::new();
-    for (mutability, name) in variables.0 {
+    for (mutability, name) in variables {
         let mut attributes = attributes.clone();
         if name.to_string().starts_with('_') {
             attributes.extend(quote! {
@@ -101,9 +100,16 @@ fn bind_again(
     statements
 }
 
-/// The variables of a pattern, with the `mut` that is taken from each.
-#[derive(Default)]
-struct Variables(Vec<(Option<syn::token::Mut>, Ident)>);
+type Variable = (Option<syn::token::Mut>, Ident);
+
+/// The variables of `pattern`, with the `mut` that this takes from each.
+pub fn take_variables(pattern: &mut Pat) -> Vec<Variable> {
+    let mut variables = Variables(Vec::new());
+    variables.visit_pat_mut(pattern);
+    variables.0
+}
+
+struct Variables(Vec<Variable>);
 
 impl VisitMut for Variables {
     fn visit_pat_ident_mut(&mut self, pattern: &mut PatIdent) {
