@@ -95,7 +95,7 @@ impl<T: ByteSlice + ?Sized> ByteSlice for &mut T {}
 impl<T: ByteSlice + ?Sized> ByteSlice for Box<T> {}
 
 /// Asks whether a value can be stored raw. Each method exists only for the types that can; for
-/// others, method lookup goes on to [`Opaque`].
+/// others, method lookup goes on to `Opaque`.
 pub struct Probe<'a, T: ?Sized>(pub &'a T);
 
 impl<'a, T: Scalar + ?Sized> Probe<'a, T> {
