@@ -48,8 +48,8 @@ fn an_entry_and_a_return_lie_inside_their_call() {
         records("trace"),
         [
             "write_out(id=1, len=0) {",
-            "  /* in: id=1 len=0 */",
-            "  /* out: size=0 retval=0 first=1 */",
+            "/* in: id=1 len=0 */",
+            "/* out: size=0 retval=0 first=1 */",
             "} /* write_out = 0 */"
         ]
     );
