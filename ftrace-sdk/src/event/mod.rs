@@ -18,7 +18,7 @@ pub type Print = fn(Values<'_>, &mut dyn fmt::Write) -> fmt::Result;
 
 /// One kind of event.
 pub struct Tracepoint {
-    /// Zero while nothing wants the event, else its id plus one.
+    /// Zero while nothing wants the event, else its id above a [`Route`].
     state: AtomicU32,
     pub(crate) system: &'static str,
     pub(crate) name: &'static str,
@@ -45,12 +45,30 @@ impl Tracepoint {
         self.state.load(Relaxed) != 0
     }
 
+    /// Its id, unless it is off, and whether it takes the short route.
     #[inline(always)]
-    pub(crate) fn id_if_on(&self) -> Option<u32> {
-        self.state.load(Relaxed).checked_sub(1)
+    pub(crate) fn state(&self) -> Option<(u32, bool)> {
+        let state = self.state.load(Relaxed);
+        (state != 0).then_some((state >> ROUTE_BITS, state & Route::Short as u32 != 0))
     }
 
-    pub(crate) fn switch(&self, id: u32, on: bool) {
-        self.state.store(if on { id + 1 } else { 0 }, Relaxed);
+    pub(crate) fn switch(&self, id: u32, route: Route) {
+        let state = if route == Route::Off { 0 } else { id << ROUTE_BITS | route as u32 };
+        // A store that changes nothing would still take the cache line from every CPU.
+        if self.state.load(Relaxed) != state {
+            self.state.store(state, Relaxed);
+        }
     }
 }
+
+/// The way that an event takes through the hook.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Route {
+    Off = 0,
+    /// Only the top instance wants it, to record it on no conditions.
+    Short = 1,
+    /// The plan says what to do.
+    Planned = 2,
+}
+
+const ROUTE_BITS: u32 = 2;

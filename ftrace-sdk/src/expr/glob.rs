@@ -7,7 +7,11 @@ pub fn is_literal(pattern: &str) -> bool {
 
 /// A compiled pattern. Matching takes at most the product of the two lengths in steps.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Glob(Box<[Piece]>);
+pub struct Glob {
+    pieces: Box<[Piece]>,
+    /// The text of a pattern that has no wildcards but stars at its ends, as most do.
+    plain: Option<Box<str>>,
+}
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 enum Piece {
@@ -43,12 +47,21 @@ impl Glob {
             };
             pieces.push(piece);
         }
-        Self(pieces.into())
+        let inner = pieces.strip_prefix(&[Piece::Star]).unwrap_or(&pieces);
+        let inner = inner.strip_suffix(&[Piece::Star]).unwrap_or(inner);
+        let own = |piece: &Piece| if let Piece::Char(c) = piece { Some(*c) } else { None };
+        Self { plain: inner.iter().map(own).collect(), pieces: pieces.into() }
     }
 
     /// Whether the whole of `text` matches.
     pub fn matches(&self, text: &str) -> bool {
-        self.matches_chars(text.chars())
+        match (self.plain.as_deref(), &*self.pieces) {
+            (None, _) => self.matches_chars(text.chars()),
+            (Some(plain), [Piece::Star, .., Piece::Star]) => text.contains(plain),
+            (Some(plain), [Piece::Star, ..]) => text.ends_with(plain),
+            (Some(plain), [.., Piece::Star]) => text.starts_with(plain),
+            (Some(plain), _) => text == plain,
+        }
     }
 
     /// Like `matches`, with each byte that is not UTF-8 counted as one character.
@@ -66,8 +79,8 @@ impl Glob {
         // Only the latest star needs to take more: whatever an earlier one could take, it can too.
         let (mut at, mut star) = (0, None);
         loop {
-            let fits = match self.0.get(at) {
-                Some(Piece::Star) if at + 1 == self.0.len() => return true,
+            let fits = match self.pieces.get(at) {
+                Some(Piece::Star) if at + 1 == self.pieces.len() => return true,
                 Some(Piece::Star) => {
                     star = Some((at, text.clone()));
                     true

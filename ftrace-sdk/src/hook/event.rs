@@ -5,16 +5,19 @@ use std::sync::Arc;
 use super::plan::{self, Threads};
 use crate::action::{self, Switch, Trigger};
 use crate::buffer::{self, Buffer, Pen};
-use crate::event::Tracepoint;
 use crate::event::hist::Histogram;
+use crate::event::{Route, Tracepoint};
 use crate::expr::Expr;
 use crate::record::encode::{self, Tag};
+use crate::thread;
 use crate::value::{Encoder, Value};
 
 /// What one instance asks of one event.
 pub struct Watcher {
     pub buffer: &'static Buffer,
     pub switch: Switch,
+    /// Whether the event has triggers, or a trigger may flip its switch.
+    pub is_soft: bool,
     /// `None` for all.
     pub threads: Option<Arc<Threads>>,
     pub filter: Option<Arc<Expr>>,
@@ -27,10 +30,42 @@ pub struct Watcher {
 /// The watchers of one event.
 pub type Watchers = Arc<[Watcher]>;
 
+pub(super) fn route(watchers: Option<&[Watcher]>) -> Route {
+    match watchers {
+        None => Route::Off,
+        Some(
+            [
+                Watcher {
+                    buffer,
+                    is_soft: false,
+                    threads: None,
+                    filter: None,
+                    stacktrace: false,
+                    ..
+                },
+            ],
+        ) if std::ptr::eq(*buffer, buffer::top()) => Route::Short,
+        Some(_) => Route::Planned,
+    }
+}
+
 /// Records one occurrence of `point`, whose fields have these `values`.
 #[inline(never)]
 pub fn record_event(point: &'static Tracepoint, values: &[Value<'_>]) {
-    let Some(id) = point.id_if_on() else { return };
+    let Some((id, is_short)) = point.state() else { return };
+    match thread::existing().filter(|_| is_short) {
+        Some(thread) => write_top(Tag::new(thread.tid()), id, values),
+        None => by_plan(id, values),
+    }
+}
+
+#[inline(never)]
+fn write_top(tag: Tag, id: u32, values: &[Value<'_>]) {
+    write(buffer::top().pen(), tag, id, values);
+}
+
+#[inline(never)]
+fn by_plan(id: u32, values: &[Value<'_>]) {
     let Some(plan) = plan::current() else { return buffer::top().ring.count_dropped() };
     if let Some(Some(watchers)) = plan.events.get(id as usize) {
         tell(watchers, id, values, plan.thread().tid(), None);
@@ -52,23 +87,27 @@ pub(super) fn tell(
         }
         let is_wanted = watcher.switch.is_on()
             && watcher.filter.as_ref().is_none_or(|filter| filter.holds(values));
-        let (pen, tag) = (watcher.buffer.pen(), Tag::new(tid));
-        let pen = ticks.map_or(pen, |ticks| pen.at(ticks));
-        let record = |pen| {
-            if is_wanted {
-                write(pen, tag, id, values);
-                watcher.follow_with_stack(pen, tag);
-            }
-        };
-        if watcher.triggers.is_empty() && watcher.histograms.is_empty() {
-            record(pen);
-        } else {
-            watcher.around(values, pen, tag, record);
+        if is_wanted || watcher.is_soft {
+            watcher.take(id, values, Tag::new(tid), ticks, is_wanted);
         }
     }
 }
 
 impl Watcher {
+    /// Apart from [`tell`], so that an event which a filter turns down pays for none of this.
+    #[inline(never)]
+    fn take(&self, id: u32, values: &[Value<'_>], tag: Tag, ticks: Option<u64>, is_wanted: bool) {
+        let pen = self.buffer.pen();
+        let pen = ticks.map_or(pen, |ticks| pen.at(ticks));
+        let record = |pen| {
+            if is_wanted {
+                write(pen, tag, id, values);
+                self.follow_with_stack(pen, tag);
+            }
+        };
+        if self.is_soft { self.around(values, pen, tag, record) } else { record(pen) }
+    }
+
     /// Counts the event and runs its triggers, around `record`.
     #[inline(never)]
     pub(super) fn around(
@@ -91,7 +130,7 @@ impl Watcher {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 fn write(pen: Pen, tag: Tag, id: u32, values: &[Value<'_>]) {
     let mut encoder = Encoder::new(values.len(), usize::MAX);
     values.iter().for_each(|&value| encoder.value(value));

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
-use super::event::{Watcher, Watchers};
+use super::event::{Watcher, Watchers, route};
 use super::probe::Probes;
 use super::profile::Profile;
 use crate::buffer;
@@ -139,9 +139,15 @@ impl Plan {
             .options
             .has(Flag::TracePrintk)
             .then(|| 1 + u8::from(top.options.has(Flag::Stacktrace)));
-        let watched: Vec<bool> = self.events.iter().map(Option::is_some).collect();
+        let routes: Vec<_> =
+            self.events.iter().map(|watchers| route(watchers.as_deref())).collect();
+        let mut probes = self.sites.iter().filter_map(|site| site.probes.as_deref());
+        if probes.any(|probes| !probes.at_exit.is_empty()) {
+            // The first conversion may wait for the clock to be measured, which no hook must do.
+            crate::clock::nanos_in(0);
+        }
         PLAN.replace(self);
-        event::all().zip(watched).for_each(|(listed, on)| listed.point.switch(listed.id, on));
+        event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
         SHORT_EXITS.store(short_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
         paths.into_iter().for_each(|(listed, path)| listed.site.switch(listed.id, path));

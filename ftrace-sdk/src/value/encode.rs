@@ -46,6 +46,9 @@ impl Encoder {
             Value::F64(n) => self.wide(tag::F64, n.to_bits()),
             Value::Bool(b) => self.head(tag::BOOL, b.into()),
             Value::Char(c) => self.head(tag::CHAR, c.into()),
+            Value::Str(text) if text.len() <= self.byte_limit() => {
+                self.bytes(tag::STR, text.as_bytes())
+            }
             Value::Str(text) => self.text(tag::STR, |sink| sink.write_str(text)),
             Value::Formatted(text) => self.text(tag::FORMATTED, |sink| sink.write_str(text)),
             Value::Bytes(bytes) => self.bytes(tag::BYTES, bytes),

@@ -77,11 +77,17 @@ impl Instance {
         }
     }
 
-    fn watcher(&self, event: &'static Listed, threads: Option<Arc<Threads>>) -> Watcher {
+    fn watcher(
+        &self,
+        event: &'static Listed,
+        is_soft: bool,
+        threads: Option<Arc<Threads>>,
+    ) -> Watcher {
         let armed = self.events.triggers.get(&event.id).cloned().unwrap_or_default();
         Watcher {
             buffer: self.buffer(),
             switch: event.switch(self.slot),
+            is_soft,
             threads,
             filter: self.events.filters.get(&event.id).cloned(),
             stacktrace: self.options.has(Flag::Stacktrace),
@@ -125,13 +131,14 @@ impl Control {
             let threads = (!threads.is_all()).then(|| Arc::new(threads.clone()));
             for event in event::offered() {
                 if event.switch(instance.slot).is_on() || is_soft(event) {
-                    by_event
-                        .entry(event.id)
-                        .or_default()
-                        .push(instance.watcher(event, threads.clone()));
+                    by_event.entry(event.id).or_default().push(instance.watcher(
+                        event,
+                        is_soft(event),
+                        threads.clone(),
+                    ));
                 }
             }
-            plan.markers.push(instance.watcher(&event::PRINT, None));
+            plan.markers.push(instance.watcher(&event::PRINT, true, None));
         }
         let by_event: BTreeMap<u32, Watchers> =
             by_event.into_iter().map(|(id, watchers)| (id, watchers.into())).collect();
