@@ -43,6 +43,10 @@ impl Access {
         Self(Rule::Loopback)
     }
 
+    pub(crate) fn needs_token(&self) -> bool {
+        matches!(self.0, Rule::Token(_))
+    }
+
     pub(crate) fn admit(&self, request: &Parts) -> Result<(), Refusal> {
         if is_cross_site(request) {
             return Err(forbidden(

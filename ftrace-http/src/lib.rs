@@ -30,6 +30,7 @@ mod server;
 mod socket;
 mod stream;
 mod target;
+mod viewer;
 mod write;
 
 pub use access::Access;

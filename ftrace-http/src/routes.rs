@@ -11,7 +11,7 @@ use crate::access::Access;
 use crate::limits::{Budget, Limits};
 use crate::refusal::Refusal;
 use crate::target::{self, ROOT, flag, no_flag};
-use crate::{read, write};
+use crate::{read, viewer, write};
 
 /// The routes under `/tracing`, to merge or nest into the program's own axum app.
 ///
@@ -58,6 +58,9 @@ async fn dispatch(access: &Access, budget: &Budget, request: Request) -> Result<
     let uri = &request.uri;
     let path = target::path(uri)?;
     match request.method {
+        Method::GET if path.is_empty() && viewer::is_wanted(&request.headers) => {
+            Ok(viewer::page(access.needs_token()))
+        }
         Method::GET => read::get(budget, path, flag(uri, "nonblock")?).await,
         Method::HEAD => {
             flag(uri, "nonblock")?;

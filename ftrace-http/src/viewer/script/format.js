@@ -1,0 +1,86 @@
+// Numbers and times as text, and searching in text.
+
+/** @type {[string, number][]} */
+const TIME_UNITS = [
+  ["s", 1e9],
+  ["ms", 1e6],
+  ["µs", 1e3],
+  ["ns", 1],
+];
+
+/**
+ * The largest unit that `nanos` has a whole one of, and its size.
+ * @param {number} nanos
+ */
+export function timeUnit(nanos) {
+  return TIME_UNITS.find(([, size]) => nanos >= size * 0.9995) ?? TIME_UNITS[3];
+}
+
+/**
+ * To three digits: `1.25 ms`.
+ * @param {number} nanos
+ */
+export function duration(nanos) {
+  const [unit, size] = timeUnit(nanos);
+  const value = nanos / size;
+  return `${value.toFixed(size === 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
+}
+
+/**
+ * The nanoseconds of a time that a file shows, such as `>1.25 ms`. NaN if it is none.
+ * @param {string} text
+ */
+export function parseDuration(text) {
+  const [, number, unit = "ns"] = /([\d.]+)(?: (\w+))?/.exec(text) ?? [];
+  return (
+    Number(number) * (TIME_UNITS.find(([name]) => name === unit.replace("u", "µ"))?.[1] ?? NaN)
+  );
+}
+
+/** @param {number} count */
+export function grouped(count) {
+  return count.toLocaleString("en-US");
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ */
+export function counted(count, noun) {
+  return `${grouped(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {string} text
+ * @param {number} length
+ */
+export function shortened(text, length) {
+  return text.length > length ? `${text.slice(0, length - 1)}…` : text;
+}
+
+/** @param {string} text */
+export function linesOf(text) {
+  return text.split("\n").filter((line) => line !== "");
+}
+
+/**
+ * A test of whether a name has every word of `query`, in any case. A star parts words too.
+ * @param {string} query
+ * @returns {(name: string) => boolean}
+ */
+export function matcher(query) {
+  const words = query
+    .toLowerCase()
+    .split(/[\s*]+/)
+    .filter(Boolean);
+  return (name) => words.every((word) => name.toLowerCase().includes(word));
+}
+
+/**
+ * @param {number} value
+ * @param {number} least
+ * @param {number} most
+ */
+export function clamp(value, least, most) {
+  return Math.max(least, Math.min(value, most));
+}

@@ -1,0 +1,26 @@
+// Starts each part of the page.
+
+import { startCalls } from "./calls/view.js";
+import { startDownloads } from "./controls/downloads.js";
+import { startFunctions } from "./controls/functions.js";
+import { startInstances } from "./controls/instances.js";
+import { startRecording } from "./controls/recording.js";
+import { startTriggers } from "./controls/triggers.js";
+import { byId } from "./dom.js";
+import { startFooter } from "./footer.js";
+import { startProfile } from "./profile/view.js";
+import { startSettings } from "./settings.js";
+import { startTimeline } from "./timeline/view.js";
+import { startViews } from "./views.js";
+
+byId("host").textContent = location.host;
+startFooter();
+startRecording();
+startInstances();
+startFunctions();
+startTriggers();
+startDownloads();
+const allViews = { timeline: startTimeline(), calls: startCalls(), profile: startProfile() };
+// An empty view says why by the settings, so they come first.
+await startSettings();
+startViews(allViews);

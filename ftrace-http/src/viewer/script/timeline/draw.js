@@ -1,0 +1,214 @@
+// Draws a scene. A frame's cost follows the canvas's size and not the trace's: of the items that
+// end within one pixel of a row, one is drawn and the rest are passed over by a search.
+
+import { clamp, grouped, shortened, timeUnit } from "../format.js";
+import { hueOf } from "./palette.js";
+import { HEADING_HEIGHT, ROW_HEIGHT, RULER_HEIGHT } from "./scene.js";
+import { firstReaching, isInstant } from "./trace.js";
+/** @import { Palette } from "./palette.js" */
+/** @import { Row, Scene, Spot } from "./scene.js" */
+/** @import { Item } from "./trace.js" */
+
+/** @typedef {{ pen: CanvasRenderingContext2D, scene: Scene, palette: Palette }} Frame */
+
+const LABEL_PADDING = 5;
+/** A slice narrower than this is drawn in a stronger colour, with no gap after it. */
+const THIN = 3;
+const TICK_SPACING = 110;
+
+/**
+ * Sizes the canvas for the screen's density, and gives a pen that counts in CSS pixels.
+ * @param {HTMLCanvasElement} canvas
+ * @param {number} width
+ * @param {number} height
+ * @param {string} colour what it is filled with
+ */
+export function blankCanvas(canvas, width, height, colour) {
+  const [across, down] = [width, height].map((size) => Math.round(size * devicePixelRatio));
+  if (canvas.width !== across || canvas.height !== down)
+    Object.assign(canvas, { width: across, height: down });
+  const pen = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  pen.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
+  pen.textBaseline = "middle";
+  pen.fillStyle = colour;
+  pen.fillRect(0, 0, width, height);
+  return pen;
+}
+
+/**
+ * Visits the items in sight, but for those that a pixel already drawn would hide.
+ * @param {Scene} scene
+ * @param {Item[]} items
+ * @param {(item: Item, left: number, right: number, next: Item | undefined) => void} visit
+ */
+function eachInSight(scene, items, visit) {
+  let index = firstReaching(items, scene.left);
+  while (index < items.length && items[index].start <= scene.left + scene.span) {
+    const item = items[index];
+    const left = Math.floor(Math.max(scene.xOf(item.start), -2));
+    const right = Math.max(left + 1, Math.floor(Math.min(scene.xOf(item.end), scene.width + 2)));
+    visit(item, left, right, items[index + 1]);
+    index = firstReaching(items, scene.timeAt(right), index + 1);
+  }
+}
+
+/**
+ * As much of an item's name as fits. A function's module goes first.
+ * @param {Item} item
+ * @param {number} room in characters
+ */
+function labelOf({ kind, name }, room) {
+  if (name.length <= room) return name;
+  const isFunction = kind === "call" || kind === "async" || kind === "function";
+  return shortened(isFunction ? (name.split("::").at(-1) ?? name) : name, room);
+}
+
+/**
+ * @param {Frame} frame
+ * @param {Row} row
+ * @param {number} letter a character's width
+ */
+function drawRow({ pen, scene, palette }, row, letter) {
+  const top = row.top - scene.scroll;
+  eachInSight(scene, row.items, (item, left, right, next) => {
+    const isDimmed = scene.found && !scene.found.has(item.name);
+    const colours = right - left < THIN ? palette.marks : palette.slices;
+    pen.fillStyle = isDimmed ? palette.rule : colours[hueOf(item.name)];
+    let labelEnd = right;
+    if (isInstant(item)) {
+      pen.fillRect(left, top + 4, 2, ROW_HEIGHT - 8);
+      labelEnd = next ? Math.min(scene.xOf(next.start), scene.width) : scene.width;
+    } else {
+      const width = right - left - Number(right - left >= THIN);
+      pen.fillRect(left, top, width, ROW_HEIGHT - 1);
+      if (item.args?.["@end"] === "panicked") {
+        pen.fillStyle = palette.bad;
+        pen.fillRect(left, top + ROW_HEIGHT - 4, width, 3);
+      }
+    }
+    const labelStart = Math.max(left, 0) + LABEL_PADDING;
+    const room = Math.floor((labelEnd - labelStart - 2) / letter);
+    if (room < 3) return;
+    pen.fillStyle = isDimmed || isInstant(item) ? palette.quiet : palette.ink;
+    pen.fillText(labelOf(item, room), labelStart, top + ROW_HEIGHT / 2);
+  });
+}
+
+/**
+ * Round times since the trace's start. Where they would be long, all but the first are offsets.
+ * @param {Scene} scene
+ */
+function ticksOf(scene) {
+  const least = Math.max(1, (scene.span * TICK_SPACING) / scene.width);
+  const power = 10 ** Math.floor(Math.log10(least));
+  const step = power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+  const first = Math.max(0, Math.ceil((scene.left - scene.trace.start) / step) * step);
+  /** @param {number} nanos */
+  const text = (nanos) => {
+    const [unit, size] = timeUnit(nanos);
+    return nanos === 0 ? "0" : `${nanos / size} ${unit}`;
+  };
+  const ticks = [];
+  for (let time = first; scene.xOf(scene.trace.start + time) < scene.width; time += step) {
+    const label = time > first && first > step * 100 ? `+${text(time - first)}` : text(time);
+    ticks.push({ x: Math.floor(scene.xOf(scene.trace.start + time)), label });
+  }
+  return ticks;
+}
+
+/**
+ * @param {Frame} frame
+ * @param {ReturnType<typeof ticksOf>} ticks
+ */
+function drawRuler({ pen, scene, palette }, ticks) {
+  pen.fillStyle = palette.paper;
+  pen.fillRect(0, 0, scene.width, RULER_HEIGHT);
+  pen.fillStyle = palette.rule;
+  pen.fillRect(0, RULER_HEIGHT - 1, scene.width, 1);
+  ticks.forEach(({ x }) => pen.fillRect(x, 6, 1, RULER_HEIGHT - 6));
+  pen.font = `11px ${palette.sans}`;
+  pen.fillStyle = palette.quiet;
+  ticks.forEach(({ x, label }) => pen.fillText(label, x + LABEL_PADDING, RULER_HEIGHT / 2));
+}
+
+/** @param {Frame} frame */
+function drawHeadings({ pen, scene, palette }) {
+  for (const { track, top } of scene.headings) {
+    const y = top - scene.scroll;
+    if (y < -HEADING_HEIGHT || y > scene.height) continue;
+    pen.fillStyle = palette.panel;
+    pen.fillRect(0, y, scene.width, HEADING_HEIGHT - 4);
+    pen.font = `600 12px ${palette.sans}`;
+    pen.fillStyle = palette.ink;
+    pen.fillText(track.title, 14, y + HEADING_HEIGHT / 2 - 1);
+    const after = 22 + pen.measureText(track.title).width;
+    pen.font = `12px ${palette.sans}`;
+    pen.fillStyle = palette.quiet;
+    pen.fillText(track.note, after, y + HEADING_HEIGHT / 2 - 1);
+  }
+}
+
+/**
+ * A line through all tracks, since a CPU's lost records may have been any thread's.
+ * @param {Frame} frame
+ */
+function drawLosses({ pen, scene, palette }) {
+  pen.font = `11px ${palette.sans}`;
+  let labelled = -Infinity;
+  eachInSight(scene, scene.trace.losses, ({ args }, left) => {
+    pen.fillStyle = palette.bad;
+    pen.fillRect(left, 0, 1, scene.height);
+    if (left < labelled) return;
+    const label = `${grouped(Number(args?.records))} lost on CPU ${args?.cpu}`;
+    const width = pen.measureText(label).width + 2 * LABEL_PADDING;
+    const x = Math.min(left, scene.width - width);
+    pen.fillRect(x, scene.height - 18, width, 18);
+    pen.fillStyle = palette.paper;
+    pen.fillText(label, x + LABEL_PADDING, scene.height - 9);
+    labelled = left + width;
+  });
+}
+
+/**
+ * @param {Frame} frame
+ * @param {Spot | undefined} spot
+ * @param {string} colour
+ */
+function drawOutline({ pen, scene }, spot, colour) {
+  if (!spot) return;
+  const [left, right] = [spot.item.start, spot.item.end].map((time) => {
+    return Math.floor(clamp(scene.xOf(time), -8, scene.width + 8));
+  });
+  pen.strokeStyle = colour;
+  pen.lineWidth = 1.5;
+  pen.strokeRect(
+    left - 0.25,
+    spot.row.top - scene.scroll - 0.25,
+    Math.max(right - left - 0.5, 2.5),
+    ROW_HEIGHT - 0.5,
+  );
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {Scene} scene
+ * @param {Palette} palette
+ */
+export function drawScene(canvas, scene, palette) {
+  const pen = blankCanvas(canvas, scene.width, scene.height, palette.paper);
+  const frame = { pen, scene, palette };
+  const ticks = ticksOf(scene);
+  pen.fillStyle = palette.panel;
+  ticks.forEach(({ x }) => pen.fillRect(x, 0, 1, scene.height));
+  drawHeadings(frame);
+  pen.font = `11px ${palette.mono}`;
+  const letter = pen.measureText("m").width;
+  for (const row of scene.rows) {
+    const top = row.top - scene.scroll;
+    if (top > 0 && top < scene.height) drawRow(frame, row, letter);
+  }
+  drawOutline(frame, scene.hovered, palette.quiet);
+  drawOutline(frame, scene.selected, palette.ink);
+  drawRuler(frame, ticks);
+  drawLosses(frame);
+}

@@ -1,0 +1,186 @@
+// From events to tracks. A track is rows of items, and the items of a row are in order of time
+// and never overlap, so drawing and pointing can search them.
+
+import { counted, grouped } from "../format.js";
+import { readEvents } from "./read.js";
+/** @import { TraceEvent, TraceHeader } from "./read.js" */
+
+/**
+ * @typedef {object} Item
+ * @property {string} kind `call`, `async`, or an instant's category
+ * @property {string} name
+ * @property {number} start nanoseconds
+ * @property {number} end
+ * @property {number} inner the time of the recorded calls directly inside it
+ * @property {Record<string, unknown> | undefined} args
+ */
+
+/** @typedef {{ title: string, note: string, tid?: number, rows: Item[][] }} Track */
+/** @typedef {{ name: string, calls: Item[], instants: Item[] }} Thread */
+
+/**
+ * @typedef {object} Trace
+ * @property {TraceHeader} header
+ * @property {boolean} isCut
+ * @property {string} program
+ * @property {string[]} names of all items, each once
+ * @property {Track[]} tracks
+ * @property {Item[]} losses
+ * @property {number} start
+ * @property {number} end
+ */
+
+const MOST_ASYNC_ROWS = 64;
+
+/** @param {Item} item */
+export function isInstant({ kind }) {
+  return kind !== "call" && kind !== "async";
+}
+
+/**
+ * The index of the first item from `low` on that ends at or after `time`, else the row's length.
+ * @param {Item[]} row
+ * @param {number} time
+ * @param {number} low
+ */
+export function firstReaching(row, time, low = 0) {
+  let high = row.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (row[middle].end < time) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
+/**
+ * A row for each depth.
+ * @param {Item[]} calls of one thread, in the order in which they ended
+ */
+function rowsByDepth(calls) {
+  /** @type {Item[][]} */
+  const rows = [];
+  /** @type {Item[]} */
+  const callers = [];
+  // Backwards, a caller comes before its callees, even where their times tie.
+  for (const call of calls.reverse()) {
+    let caller = callers.at(-1);
+    while (caller && (call.start < caller.start || call.end > caller.end)) {
+      callers.pop();
+      caller = callers.at(-1);
+    }
+    if (caller) caller.inner += call.end - call.start;
+    (rows[callers.length] ??= []).push(call);
+    callers.push(call);
+  }
+  return rows.map((row) => row.reverse());
+}
+
+/**
+ * Puts each call in the first row that is free.
+ * @param {Item[]} calls
+ * @returns {Track}
+ */
+function asyncTrack(calls) {
+  /** @type {Item[][]} */
+  const rows = [];
+  let leftOut = 0;
+  for (const call of calls.sort((a, b) => a.start - b.start || b.end - a.end)) {
+    const free = rows.find((row) => row[row.length - 1].end <= call.start);
+    if (free) free.push(call);
+    else if (rows.length < MOST_ASYNC_ROWS) rows.push([call]);
+    else leftOut += 1;
+  }
+  const note = leftOut
+    ? `${counted(leftOut, "call")} left out where over ${grouped(MOST_ASYNC_ROWS)} were open at once`
+    : "from first poll to end";
+  return { title: "Async calls", note, rows };
+}
+
+/**
+ * @param {[number, Thread]} entry
+ * @returns {Track}
+ */
+function threadTrack([tid, { name, calls, instants }]) {
+  const rows = rowsByDepth(calls);
+  if (instants.length > 0) rows.push(instants.sort((a, b) => a.start - b.start));
+  return { title: name || "thread", note: String(tid), tid, rows };
+}
+
+/** Sorts events by where they will be shown. */
+class Gathering {
+  program = "";
+  start = Infinity;
+  end = -Infinity;
+  /** @type {Map<number, Thread>} */
+  threads = new Map();
+  /** @type {Map<number | undefined, Item>} */
+  begun = new Map();
+  /** @type {Item[]} */
+  asyncCalls = [];
+  /** @type {Item[]} */
+  losses = [];
+  /** @type {Map<string, string>} One copy of each function's name. */
+  names = new Map();
+
+  /** @param {number} tid */
+  thread(tid) {
+    let thread = this.threads.get(tid);
+    if (!thread) this.threads.set(tid, (thread = { name: "", calls: [], instants: [] }));
+    return thread;
+  }
+
+  /** @param {TraceEvent} event */
+  item({ cat = "call", name, ts, dur = 0, args }) {
+    const start = Math.round(ts * 1000);
+    const end = start + Math.round(dur * 1000);
+    this.start = Math.min(this.start, start);
+    this.end = Math.max(this.end, end);
+    const known = this.names.get(name);
+    if (known === undefined) this.names.set(name, name);
+    return { kind: cat, name: known ?? name, start, end, inner: 0, args };
+  }
+
+  /** @param {TraceEvent} event */
+  take(event) {
+    if (event.ph === "M") {
+      const name = String(event.args?.name ?? "");
+      if (event.name === "thread_name") this.thread(event.tid).name = name;
+      else this.program = name;
+      return;
+    }
+    const item = this.item(event);
+    if (event.ph === "X") this.thread(event.tid).calls.push(item);
+    else if (event.ph === "b") this.begun.set(event.id, item);
+    else if (event.ph === "e") this.finish(event.id, item);
+    else if (event.cat === "lost") this.losses.push(item);
+    else this.thread(event.tid).instants.push(item);
+  }
+
+  /**
+   * @param {number | undefined} id
+   * @param {Item} ending
+   */
+  finish(id, ending) {
+    const call = this.begun.get(id);
+    if (!call) return;
+    this.begun.delete(id);
+    call.end = ending.end;
+    call.args = { ...call.args, ...ending.args, "@call": id };
+    this.asyncCalls.push(call);
+  }
+}
+
+/**
+ * @param {Response} response of `trace.json` or `snapshot.json`
+ * @returns {Promise<Trace>}
+ */
+export async function readTrace(response) {
+  const gathering = new Gathering();
+  const { header, isCut } = await readEvents(response, (event) => gathering.take(event));
+  const { program, threads, asyncCalls, losses, start, end } = gathering;
+  const threadTracks = [...threads].sort(([a], [b]) => a - b).map(threadTrack);
+  const tracks = [...threadTracks, asyncTrack(asyncCalls)].filter(({ rows }) => rows.length > 0);
+  losses.sort((a, b) => a.start - b.start);
+  return { header, isCut, program, names: [...gathering.names.keys()], tracks, losses, start, end };
+}
