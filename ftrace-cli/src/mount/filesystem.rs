@@ -9,9 +9,9 @@ use std::time::{Duration, SystemTime};
 
 use fuser::{
     AccessFlags, BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags,
-    Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, ReplyAttr,
-    ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyWrite, Request,
-    RequestId, TimeOrNow, WriteFlags,
+    Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags,
+    ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen,
+    ReplyWrite, Request, RequestId, TimeOrNow, WriteFlags,
 };
 
 use super::inodes::Inodes;
@@ -102,7 +102,12 @@ impl Filesystem for Tracefs {
         answer!(reply, found, attributes => reply.entry(UNCACHED, &attributes, Generation(0)));
     }
 
-    fn getattr(&self, _: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+    fn getattr(&self, _: &Request, ino: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
+        // Only a seek from the end asks through a handle. It fails in tracefs too, which keeps
+        // `tac` from trusting the size. Those who open a file to append need it to succeed.
+        if handle.is_some_and(|handle| self.files.is_read_only(handle)) {
+            return reply.error(Errno::EINVAL);
+        }
         answer!(reply, lock(&self.inodes).attributes(ino), found => reply.attr(UNCACHED, &found));
     }
 
@@ -131,7 +136,7 @@ impl Filesystem for Tracefs {
             (None, None, _) => Ok(()),
             _ => Err(Errno::EPERM),
         };
-        answer!(reply, changed, () => self.getattr(request, ino, handle, reply));
+        answer!(reply, changed, () => self.getattr(request, ino, None, reply));
     }
 
     fn access(&self, _: &Request, ino: INodeNo, mask: AccessFlags, reply: ReplyEmpty) {
@@ -184,6 +189,20 @@ impl Filesystem for Tracefs {
         reply.error(Errno::EPERM);
     }
 
+    fn rename(
+        &self,
+        _: &Request,
+        _parent: INodeNo,
+        _name: &OsStr,
+        _new_parent: INodeNo,
+        _new_name: &OsStr,
+        _: RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        reply.error(Errno::EPERM);
+    }
+
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let node = lock(&self.inodes).get(ino);
         let opened = node.and_then(|(path, mode)| self.files.open(path, mode, flags));
@@ -198,9 +217,14 @@ impl Filesystem for Tracefs {
         offset: u64,
         size: u32,
         flags: OpenFlags,
-        _: Option<LockOwner>,
+        owner: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        // A read without an owner fills the page cache for `sendfile` or `splice`, which would stop
+        // at the file's size. This errno makes their callers fall back to `read`.
+        if owner.is_none() {
+            return reply.error(Errno::EINVAL);
+        }
         self.files.read(Read { request: request.request_id(), handle, offset, size, flags }, reply);
     }
 

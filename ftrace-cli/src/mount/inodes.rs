@@ -36,7 +36,9 @@ impl Inodes {
     pub fn found(&mut self, path: &str, mode: Mode) -> Result<FileAttr, Errno> {
         let ino = self.number(path);
         self.nodes[ino.0 as usize - 1].1 = mode;
-        self.attributes(ino)
+        // `stat` asks again, so only `sendfile` and `splice` see this size. With 0, the kernel would
+        // tell them that the file is empty; this way they get to `read`, which turns them away.
+        Ok(FileAttr { size: 1, ..self.attributes(ino)? })
     }
 
     pub fn get(&self, ino: INodeNo) -> Result<(String, Mode), Errno> {
@@ -58,7 +60,7 @@ impl Inodes {
         };
         Ok(FileAttr {
             ino,
-            // As in tracefs, a file has no size until it is read.
+            // As in tracefs. `tail` and `cp` would believe any other size.
             size: 0,
             blocks: 0,
             atime: self.mounted,

@@ -26,6 +26,7 @@ pub struct OpenFiles {
 
 struct OpenFile {
     path: String,
+    writes: bool,
     pipe: Option<Arc<Pipe>>,
     text: Mutex<Text>,
     writer: Mutex<Writer>,
@@ -63,7 +64,8 @@ impl OpenFiles {
             answer |= FopenFlags::FOPEN_NONSEEKABLE | FopenFlags::FOPEN_STREAM;
         }
         let handle = FileHandle(self.next.fetch_add(1, Ordering::Relaxed));
-        let file = OpenFile { path, pipe, text: Mutex::default(), writer: Mutex::new(writer) };
+        let file =
+            OpenFile { path, writes, pipe, text: Mutex::default(), writer: Mutex::new(writer) };
         lock(&self.files).insert(handle, Arc::new(file));
         Ok((handle, answer))
     }
@@ -100,6 +102,10 @@ impl OpenFiles {
             // The dropped reply has answered EIO.
             self.interrupt(request);
         }
+    }
+
+    pub fn is_read_only(&self, handle: FileHandle) -> bool {
+        self.get(handle).is_ok_and(|file| !file.writes)
     }
 
     pub fn interrupt(&self, request: RequestId) {

@@ -6,6 +6,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::process::Command;
 
+use nix::sys::sendfile::sendfile;
 use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
 
 use crate::program::{Program, handle, read, write};
@@ -66,6 +67,25 @@ fn a_script_for_the_kernel_runs() {
 
 #[test]
 #[ignore = "needs FUSE"]
+fn tools_that_heed_the_size_get_the_whole_file() {
+    let mounted = Mounted::new();
+    write("current_tracer", "function");
+    (0..200).for_each(handle);
+    // BusyBox's `cat` tries this first, and would take 0 for the end.
+    let copy = File::create(mounted.program.dir.path().join("copy")).unwrap();
+    let trace = File::open(mounted.dir.join("trace")).unwrap();
+    assert_eq!(sendfile(copy, trace, None, 1 << 20), Err(nix::Error::EINVAL));
+
+    let script = "cp trace ../copy; cp tracing_on ../on
+        for tool in 'wc -c' 'tail -n 3' 'tail -c 9' tac sort; do
+        [ \"$($tool < trace)\" = \"$($tool < ../copy)\" ] || echo $tool
+        [ \"$($tool < tracing_on)\" = \"$($tool < ../on)\" ] || echo short $tool; done";
+    assert_eq!(mounted.spawn("sh", script).wait().succeeded().stdout, "");
+    assert_eq!(mounted.program.text("copy"), read("trace"));
+}
+
+#[test]
+#[ignore = "needs FUSE"]
 fn directories_and_modes() {
     Mounted::new().prints(
         "stat -c %A trace trace_pipe trace_marker events; ls -d events/db/*/; ls -lR . > /dev/null
@@ -90,6 +110,7 @@ fn refusals_have_their_errnos_and_change_nothing() {
         ("cat trace_marker", "Permission denied"),
         ("cat 'no such?file#'", "No such file"),
         ("mkdir events/a", "Operation not permitted"),
+        ("mv trace other", "Operation not permitted"),
         ("rm -f trace", "Operation not permitted"),
         ("exec 3< trace_pipe; cat trace_pipe", "Device or resource busy"),
         ("mkdir instances/a; exec 3< instances/a/trace_pipe; rmdir instances/a", "busy"),
