@@ -78,6 +78,12 @@ impl Output {
         self.scratch().join(format!("trace{}", self.format().suffix()))
     }
 
+    /// Whether neither the draft nor a working file holds anything.
+    pub fn is_empty(&self) -> io::Result<bool> {
+        let sizes = self.scratch().read_dir()?.map(|entry| Ok(entry?.metadata()?.len()));
+        Ok(sizes.sum::<io::Result<u64>>()? == 0)
+    }
+
     /// Moves the draft to its place and tells its size.
     pub fn finish(&self) -> Result<Size> {
         self.move_draft().map(Size).with_context(|| format!("cannot write {self}"))

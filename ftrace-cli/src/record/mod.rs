@@ -86,7 +86,7 @@ impl Record {
             None => drain_text(&endpoint, &mut draft, &until, &mut progress),
         };
         let outcome = put_back(changes, drained);
-        if outcome.is_err() && progress.is_empty() {
+        if outcome.is_err() && output.is_empty()? {
             return outcome.map(|()| ExitCode::FAILURE);
         }
 

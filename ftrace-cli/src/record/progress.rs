@@ -45,10 +45,6 @@ impl Progress {
         Arc::clone(&self.bytes)
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.bytes.load(Ordering::Relaxed) == 0
-    }
-
     pub fn has_losses(&self) -> bool {
         self.tally.lost > 0
     }
