@@ -64,6 +64,8 @@ mod resize;
 #[cfg(not(loom))]
 mod salvage;
 #[cfg(not(loom))]
+mod select;
+#[cfg(not(loom))]
 mod stats;
 #[cfg(not(loom))]
 mod writer;

@@ -161,6 +161,16 @@ impl Clock {
         }
     }
 
+    /// A stamp no later than this clock gave when [`ticks`] gave `then`, and as near as can be told.
+    pub fn stamp_at(self, then: u64) -> u64 {
+        match self {
+            Self::Local | Self::Global | Self::Uptime => then,
+            Self::Tsc if uses_counter() => then,
+            Self::Counter | Self::Tsc => 0,
+            _ => self.now().saturating_sub(nanos_in(ticks().saturating_sub(then))),
+        }
+    }
+
     /// Whether [`Self::shown`] gives nanoseconds, and not a bare count.
     pub fn is_time(self) -> bool {
         !matches!(self, Self::Counter | Self::Tsc)

@@ -7,6 +7,7 @@ mod buffer;
 mod capture;
 mod clock;
 mod closest;
+mod contested;
 mod dump;
 mod error;
 mod event;
@@ -29,9 +30,11 @@ mod sys;
 mod thread;
 mod tracer;
 mod value;
+mod wrappers;
 
 pub use hook::{linked, linked_fn};
 pub use switches::{dump, init, snapshot, tracing_off, tracing_on};
+pub use wrappers::{Blk, Critical};
 
 #[doc(hidden)]
 pub mod __private;

@@ -111,7 +111,7 @@ impl Drop for Pin {
     #[inline(always)]
     fn drop(&mut self) {
         let word = self.0.pin.load(Ordering::Relaxed).wrapping_sub(1);
-        let finished = if word % FINISHED == 0 { FINISHED } else { 0 };
+        let finished = if word.is_multiple_of(FINISHED) { FINISHED } else { 0 };
         self.0.pin.store(word.wrapping_add(finished), Ordering::Release);
     }
 }

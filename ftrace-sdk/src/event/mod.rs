@@ -1,5 +1,6 @@
 //! Events and messages: what their records' ids stand for.
 
+pub mod builtin;
 pub mod dynamic;
 pub mod hist;
 mod list;

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::frame::{Caller, Token};
 use super::planned::{self, Closing, Opening};
+use super::wake::Relay;
 use super::{short, values};
 use crate::open_calls::{Seat, Waiting};
 use crate::record::{CallId, End, Poll, Totals, VALUE_BITS, encode};
@@ -17,6 +18,7 @@ pub struct Call {
     /// The poll that is open.
     pub(super) token: Token,
     pub(super) progress: Progress,
+    pub(super) relay: Option<Box<Relay>>,
 }
 
 /// What a call's timed polls add up to.
@@ -64,7 +66,7 @@ pub(super) fn new_id(thread: &Thread) -> CallId {
     const BLOCK: u64 = 1024;
     static NEXT_BLOCK: AtomicU64 = AtomicU64::new(0);
     let mut id = thread.next_call.load(Relaxed);
-    if id % BLOCK == 0 {
+    if id.is_multiple_of(BLOCK) {
         id = NEXT_BLOCK.fetch_add(BLOCK, Relaxed) % (1 << VALUE_BITS) + 1;
     }
     thread.next_call.store(id + 1, Relaxed);
@@ -96,13 +98,13 @@ impl Call {
 
     #[inline(always)]
     pub(super) fn unopened(site: &'static Site) -> Self {
-        Self { site, token: Token::NONE, progress: Progress::default() }
+        Self { site, token: Token::NONE, progress: Progress::default(), relay: None }
     }
 
     /// Linked work, whose first poll is yet to come.
     pub(super) fn spawned(id: CallId, seat: Seat) -> Self {
         let progress = Progress { id, seat, ..Progress::default() };
-        Self { site: site::SPAWNED.site, token: Token::NONE, progress }
+        Self { site: site::SPAWNED.site, token: Token::NONE, progress, relay: None }
     }
 
     #[inline(always)]
@@ -178,7 +180,10 @@ impl Call {
         };
         match times {
             Some((start, now)) => drop(progress.add_poll(start, now, end)),
-            None => planned::close(token, Closing { end, retval: None, call: Some(progress) }),
+            None => {
+                planned::close(token, Closing { end, retval: None, call: Some(progress) });
+                self.relay.iter_mut().for_each(|relay| relay.poll_is_over());
+            }
         }
     }
 

@@ -2,9 +2,8 @@
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
-use std::time::Duration;
 
+use crate::contested::Contested;
 use crate::stack::{self, Return};
 use crate::sys;
 use crate::thread::Thread;
@@ -14,8 +13,8 @@ const FRAMES: usize = 128;
 
 /// Bytes that a stack must pass, the hook's own among them, to be captured.
 static BAR: AtomicUsize = AtomicUsize::new(0);
-/// Hooks only ever try this lock. One that fails leaves the record to a later call.
-static DEEPEST: Mutex<Deepest> = Mutex::new(Deepest {
+/// A hook that finds this locked leaves the record to a later call.
+static DEEPEST: Contested<Deepest> = Contested::new(Deepest {
     frames: [Return { address: 0, stack_pointer: 0 }; FRAMES],
     len: 0,
     base: 0,
@@ -41,20 +40,13 @@ impl Deepest {
     }
 }
 
-/// `None` only in the child of a fork that caught a hook with the lock.
-fn lock() -> Option<MutexGuard<'static, Deepest>> {
-    (0..2000).find_map(|_| {
-        DEEPEST.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(1))).ok()
-    })
-}
-
 pub fn so_far() -> Option<Deepest> {
-    lock().map(|deepest| deepest.clone())
+    DEEPEST.lock_soon().map(|deepest| deepest.clone())
 }
 
 /// Forgets the deepest stack, and from now on keeps only one of more than `floor` bytes.
 pub fn restart(floor: usize) {
-    if let Some(mut deepest) = lock() {
+    if let Some(mut deepest) = DEEPEST.lock_soon() {
         (deepest.len, deepest.floor) = (0, floor);
         BAR.store(floor, Relaxed);
     }
@@ -82,7 +74,7 @@ fn capture(thread: &Thread, here: usize) {
     let known = Some(thread.stack_base.load(Relaxed)).filter(|&base| len == FRAMES && base > here);
     let base = known.unwrap_or_else(stack::base).max(here);
     thread.stack_base.store(base, Relaxed);
-    if let Ok(mut deepest) = DEEPEST.try_lock()
+    if let Some(mut deepest) = DEEPEST.lock_now()
         && base - here > BAR.load(Relaxed)
     {
         BAR.store(base - here, Relaxed);

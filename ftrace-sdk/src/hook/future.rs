@@ -7,7 +7,9 @@ use std::task::{Context, Poll};
 
 use super::call::Call;
 use super::frame::Token;
+use super::wake::Relay;
 use crate::record::End;
+use crate::site::State;
 use crate::thread;
 use crate::value::Encoder;
 
@@ -121,6 +123,16 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
         // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
         let body = unsafe { Pin::new_unchecked(&mut this.body) };
         let mut polling = Polling::new(&mut this.ending.call);
+        let (mut relayed, state) = (None, polling.call.token.state());
+        let context = if state.0 & State::WAKES == 0 {
+            context
+        } else {
+            let waker = Relay::polled(&mut polling.call.relay, state.id(), context.waker());
+            let relayed = std::ptr::from_mut(relayed.insert(Context::from_waker(waker)));
+            // SAFETY: only the lifetime changes, and `poll` takes any, so it can keep nothing that
+            // has it. A second call of `poll` would need no cast, but would stop its inlining.
+            unsafe { &mut *relayed.cast::<Context<'_>>() }
+        };
         let poll = body.poll(context);
         let _busy = thread::busy_unless_optimized();
         polling.end = if poll.is_ready() { End::Returned } else { End::Pending };

@@ -10,6 +10,7 @@ pub mod event;
 mod frame;
 mod future;
 mod guard;
+pub mod latency;
 mod link;
 pub mod marker;
 mod message;
@@ -19,6 +20,7 @@ pub mod probe;
 pub mod profile;
 mod short;
 mod values;
+mod wake;
 
 pub use call::Call;
 pub use event::record_event;

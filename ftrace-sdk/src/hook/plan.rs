@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use super::event::{Watcher, Watchers, route};
+use super::latency::Seeker;
 use super::probe::Probes;
 use super::profile::Profile;
 use crate::buffer;
@@ -14,11 +15,12 @@ use crate::options::{Flag, Options};
 use crate::published::{Pinned, Published};
 use crate::site::{self, Listed, Path, SPAWNED, SiteId};
 use crate::thread::MAX_INSTANCES;
-use crate::tracer::Tracer;
+use crate::tracer::{Stretch, Tracer};
 
 static PLAN: Published<Plan> = Published::new();
 /// Whether a call that came in by [`Path::Graph`] may still leave by it.
 static SHORT_EXITS: AtomicBool = AtomicBool::new(false);
+static SECTIONS: AtomicBool = AtomicBool::new(false);
 static MESSAGES: AtomicU8 = AtomicU8::new(0);
 
 /// The top instance's bit.
@@ -40,6 +42,8 @@ pub struct Plan {
     pub rooted: u32,
     /// Instances that may turn a call down for its thread or its depth.
     pub choosy: u32,
+    /// By [`Stretch`], the instances whose tracer seeks the longest.
+    pub seekers: [u32; 3],
     /// By tracepoint id.
     pub events: Vec<Option<Watchers>>,
     /// What each instance asks of its markers.
@@ -57,6 +61,7 @@ pub struct Channel {
     pub max_depth: u32,
     /// In ticks. Unless it is zero, graphs get only the exits of calls at least this long.
     pub threshold: u64,
+    pub seeker: Option<Seeker>,
 }
 
 /// A choice of threads, by sorted ids.
@@ -90,6 +95,10 @@ pub struct SitePlan {
     pub roots: u32,
     /// Instances that have it in `set_graph_notrace`.
     pub hides: u32,
+    /// Instances whose latency tracer watches its polls, where they are the outermost.
+    pub polls: u32,
+    /// Whether it may be named as where a long poll's time went.
+    pub is_suspect: bool,
     /// The function that the profiler counts it as.
     pub profiled_as: Option<SiteId>,
     pub measures_stack: bool,
@@ -99,7 +108,7 @@ pub struct SitePlan {
 impl SitePlan {
     /// How many things want the site's calls, as `enabled_functions` counts them.
     pub fn users(&self) -> u32 {
-        (self.entries | self.graphs).count_ones()
+        (self.entries | self.graphs | self.polls).count_ones()
             + u32::from(self.profiled_as.is_some())
             + u32::from(self.measures_stack)
             + self.probes.as_deref().map_or(0, Probes::users)
@@ -117,6 +126,11 @@ pub(super) fn allows_short_exits() -> bool {
     SHORT_EXITS.load(Relaxed)
 }
 
+#[inline(always)]
+pub fn seeks_sections() -> bool {
+    SECTIONS.load(Relaxed)
+}
+
 /// `None` while `trace_printk!` is off, else whether a stack trace follows each message.
 #[inline(always)]
 pub(super) fn messages() -> Option<bool> {
@@ -127,6 +141,11 @@ impl Plan {
     #[inline(always)]
     pub fn site(&self, id: SiteId) -> Option<&SitePlan> {
         self.sites.get(id.0 as usize).or_else(|| (id == SPAWNED.id).then_some(&self.spawned))
+    }
+
+    #[inline(always)]
+    pub fn seeking(&self, stretch: Stretch) -> u32 {
+        self.seekers[stretch as usize]
     }
 
     /// Puts this plan in force, and switches every site to match.
@@ -146,7 +165,9 @@ impl Plan {
             // The first conversion may wait for the clock to be measured, which no hook must do.
             crate::clock::nanos_in(0);
         }
+        let sections = self.seeking(Stretch::Section) != 0;
         PLAN.replace(self);
+        SECTIONS.store(sections, Relaxed);
         event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
         SHORT_EXITS.store(short_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
@@ -170,8 +191,9 @@ impl Plan {
         let is_plain = self.top_is_plain() && info.args.is_empty();
         match (site.entries, site.graphs) {
             _ if site.roots | site.hides != 0 || site.probes.is_some() => Path::Planned,
-            // A function that has an address is known as a parent by the return address.
             _ if site.profiled_as.is_some() || site.measures_stack => Path::Planned,
+            _ if site.polls != 0 || site.is_suspect => Path::Planned,
+            // A function that has an address is known as a parent by the return address.
             (0, 0) if self.entries == 0 || info.address != 0 => Path::Off,
             (0, 0) if listed.id == SPAWNED.id => Path::Off,
             (0, 0) => Path::Parent,

@@ -15,7 +15,11 @@ impl Control {
             plan.channels[instance.slot] = instance.channel();
             if self.ftrace_enabled {
                 instance.plan_calls(&mut plan);
+                instance.plan_latency(&mut plan);
                 instance.triggers.plan(instance.slot, &mut plan);
+            }
+            if instance.tracer.spins {
+                self.detector.follow(instance.threshold_nanos, &instance.cpumask);
             }
         }
         self.plan_events(&mut plan);
@@ -32,6 +36,7 @@ impl Control {
             || self.instances.iter().any(|instance| {
                 let options = instance.options;
                 options.has(Flag::Stacktrace)
+                    || instance.tracer.keeps_worst()
                     || options.has(Flag::FuncStackTrace)
                     || instance.actions().next().is_some()
             })
@@ -58,6 +63,7 @@ impl Instance {
             threads: self.threads.clone(),
             max_depth: if is_graph { self.max_depth } else { 0 },
             threshold,
+            seeker: None,
         }
     }
 

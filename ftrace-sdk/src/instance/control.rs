@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::events::DynamicEvents;
+use super::latency::Detector;
 use super::measuring::{Profiler, StackTracer};
 use super::{Instance, memory};
 use crate::buffer::BUFFERS;
@@ -19,6 +20,7 @@ pub struct Control {
     pub instances: Vec<Instance>,
     pub ftrace_enabled: bool,
     pub dynamic_events: DynamicEvents,
+    pub detector: Detector,
     pub profiler: Profiler,
     pub stack_tracer: StackTracer,
     next_id: u64,
@@ -47,6 +49,7 @@ fn start() -> Control {
         instances: Vec::new(),
         ftrace_enabled: true,
         dynamic_events: DynamicEvents::default(),
+        detector: Detector::default(),
         profiler: Profiler::default(),
         stack_tracer: StackTracer::default(),
         next_id: 0,
@@ -153,7 +156,7 @@ impl Control {
         let instances = std::mem::take(&mut self.instances);
         self.ftrace_enabled = true;
         self.dynamic_events.replace(Vec::new());
-        (self.profiler, self.stack_tracer) = Default::default();
+        (self.detector, self.profiler, self.stack_tracer) = Default::default();
         self.publish();
         deepest::restart(0);
         instances.iter().for_each(|instance| instance.buffer().ring.release());

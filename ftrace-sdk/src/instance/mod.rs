@@ -4,6 +4,7 @@ mod compile;
 mod control;
 mod error_log;
 mod events;
+mod latency;
 mod measuring;
 pub mod memory;
 mod triggers;
@@ -46,6 +47,7 @@ pub struct Instance {
     pub buffer_percent: u64,
     pub triggers: FunctionTriggers,
     pub events: events::Events,
+    pub latency: latency::Latency,
     pub errors: ErrorLog,
 }
 
@@ -68,6 +70,7 @@ impl Instance {
             buffer_percent: 50,
             triggers: FunctionTriggers::default(),
             events: events::Events::new(slot),
+            latency: latency::Latency::default(),
             errors: ErrorLog::default(),
         }
     }

@@ -21,6 +21,7 @@ use crate::error::Result;
 use crate::open_calls::Census;
 use crate::options::{Flag, Options};
 use crate::tracer::Tracer;
+use crate::tracer::worst::Case;
 
 /// About how many bytes one [`Document::fill`] appends.
 pub const CHUNK: usize = 64 << 10;
@@ -49,6 +50,8 @@ pub struct Source {
     pub side: Side,
     /// The instance's open calls, from just before the records were copied.
     pub census: Census,
+    /// What the records are of, if they are a latency tracer's worst case.
+    pub worst: Option<Case>,
 }
 
 /// A file's content, made a piece at a time.

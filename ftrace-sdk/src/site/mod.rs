@@ -79,6 +79,8 @@ impl State {
     const PATH: u32 = 7;
     /// Set in an open call's copy of the state if its thread was already unwinding.
     pub const UNWINDING: u32 = 8;
+    /// Set in an open poll's copy of the state if a tracer wants to know when its call is woken.
+    pub const WAKES: u32 = 16;
 
     #[inline(always)]
     pub fn id(self) -> SiteId {
@@ -99,6 +101,11 @@ impl State {
     #[inline(always)]
     pub fn by(self, path: Path) -> Self {
         Self(self.0 & !Self::PATH | path as u32)
+    }
+
+    #[inline(always)]
+    pub fn noting_wakes(self, are_watched: bool) -> Self {
+        Self(self.0 | if are_watched { Self::WAKES } else { 0 })
     }
 
     #[inline(always)]

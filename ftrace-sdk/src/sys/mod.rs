@@ -8,6 +8,8 @@ pub mod fatal;
 mod linux;
 #[cfg(not(target_os = "linux"))]
 mod portable;
+#[cfg(target_os = "linux")]
+pub mod scheduler;
 
 use std::alloc::Layout;
 use std::ptr::NonNull;
@@ -25,6 +27,15 @@ pub enum SystemClock {
     MonotonicRaw,
     Boot,
     Tai,
+}
+
+/// Scheduling policies, from the least urgent on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub enum Policy {
+    Normal,
+    RealTime,
+    Deadline,
 }
 
 /// A thread's name as the kernel keeps it: up to 15 bytes, padded with zeros.

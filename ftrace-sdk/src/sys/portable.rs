@@ -80,6 +80,27 @@ pub fn is_on_signal_stack() -> bool {
     false
 }
 
+/// The tracers that need more than this are not offered here.
+pub mod scheduler {
+    pub fn policy() -> crate::sys::Policy {
+        crate::sys::Policy::Normal
+    }
+
+    pub fn allowed_cpus() -> Vec<usize> {
+        Vec::new()
+    }
+
+    pub fn pin(_: usize) -> bool {
+        false
+    }
+
+    pub fn yield_to_all() {}
+
+    pub fn preemptions() -> u64 {
+        0
+    }
+}
+
 pub fn can_fence_all_threads() -> bool {
     false
 }

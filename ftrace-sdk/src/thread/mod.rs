@@ -39,12 +39,16 @@ pub struct Thread {
     pub inside: AtomicU32,
     /// Instances for which the thread is inside a function of `set_graph_notrace`.
     pub hidden: AtomicU32,
+    /// Instances whose latency tracer is watching a poll that is open.
+    pub polling: AtomicU32,
+    /// The site and the ticks of the call in that poll that had the most time of its own.
+    pub slowest: [AtomicU64; 2],
     /// How many of `kept` are in use.
     pub kept_len: AtomicU32,
     /// Calls that were nested too deep to trace.
     pub overrun: AtomicU32,
-    /// The self times of its profiled calls, summed. Over a call it grows by the time of those inside.
-    pub profiled: AtomicU64,
+    /// By [`Meter`], its calls' own times, summed. Over a call, it grows by the time of those inside.
+    metered: [AtomicU64; 2],
     /// Where its stack begins, once the stack tracer has looked.
     pub stack_base: AtomicUsize,
     /// The graph's depth in each instance but the top one, whose depth is in `level`.
@@ -66,12 +70,19 @@ pub struct Frame {
     pub graphs: AtomicU32,
     /// Ticks at the entry.
     pub start: AtomicU64,
-    /// The thread's `profiled` at the entry.
-    pub profiled: AtomicU64,
-    /// The thread's `inside`, `hidden` and `kept_len` before this call.
-    pub outer: [AtomicU32; 3],
+    /// The thread's `metered` at the entry.
+    metered: [AtomicU64; 2],
+    /// The thread's `inside`, `hidden`, `kept_len` and `polling` before this call.
+    outer: [AtomicU32; 4],
     /// What else the exit has to do, in bits of the hook's choosing.
     pub duties: AtomicU32,
+}
+
+/// What tells the time of a call from that of the calls inside it.
+#[derive(Clone, Copy)]
+pub enum Meter {
+    Profiler,
+    Latency,
 }
 
 /// How many frames are open (the low half), and how many of them are in the top instance's graph.
@@ -121,11 +132,13 @@ impl Thread {
         self.frames.get(..self.level().height()).unwrap_or_default()
     }
 
-    /// Notes in `frame` what to go back to, and enters these instances' graph functions and
-    /// graph-notrace functions.
+    /// Notes in `frame` what to go back to, and enters these instances' graph functions ,
+    /// graph-notrace functions and watched polls.
     #[inline(always)]
-    pub fn enter_scope(&self, frame: &Frame, roots: u32, hides: u32) {
-        for ((outer, word), more) in frame.outer.iter().zip(self.scope()).zip([roots, hides, 0]) {
+    pub fn enter_scope(&self, frame: &Frame, roots: u32, hides: u32, polls: u32) {
+        for ((outer, word), more) in
+            frame.outer.iter().zip(self.scope()).zip([roots, hides, 0, polls])
+        {
             outer.store(word.load(Relaxed), Relaxed);
             word.store(word.load(Relaxed) | more, Relaxed);
         }
@@ -141,8 +154,31 @@ impl Thread {
     }
 
     #[inline(always)]
-    fn scope(&self) -> [&AtomicU32; 3] {
-        [&self.inside, &self.hidden, &self.kept_len]
+    fn scope(&self) -> [&AtomicU32; 4] {
+        [&self.inside, &self.hidden, &self.kept_len, &self.polling]
+    }
+
+    /// The instances for which `frame`, the innermost, is the outermost watched poll.
+    pub fn polling_since(&self, frame: &Frame) -> u32 {
+        self.polling.load(Relaxed) & !frame.outer[3].load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub fn start_meters(&self, frame: &Frame) {
+        frame
+            .metered
+            .iter()
+            .zip(&self.metered)
+            .for_each(|(then, now)| then.store(now.load(Relaxed), Relaxed));
+    }
+
+    /// What is left of `ticks`, the time of the call in `frame`, without the metered calls inside.
+    pub fn own_time(&self, frame: &Frame, meter: Meter, ticks: u64) -> u64 {
+        let (sum, then) =
+            (&self.metered[meter as usize], frame.metered[meter as usize].load(Relaxed));
+        let own = ticks.saturating_sub(sum.load(Relaxed).wrapping_sub(then));
+        sum.store(sum.load(Relaxed).wrapping_add(own), Relaxed);
+        own
     }
 
     /// Adds `step` to the depth in each of the instances in `mask`.
@@ -178,9 +214,7 @@ impl Thread {
     }
 
     fn start_afresh(&self) {
-        for word in
-            [&self.level, &self.muted, &self.inside, &self.hidden, &self.kept_len, &self.overrun]
-        {
+        for word in [&self.level, &self.muted, &self.overrun].into_iter().chain(self.scope()) {
             word.store(0, Relaxed);
         }
         self.depths.iter().for_each(|depth| depth.store(0, Relaxed));

@@ -62,6 +62,12 @@ impl Encoder {
         self.text(tag::FORMATTED, |sink| write!(sink, "{value:?}"));
     }
 
+    /// Adds the next value as the string that its `Display` writes.
+    pub(crate) fn display(&mut self, value: &dyn fmt::Display) {
+        self.to_come = self.to_come.saturating_sub(1);
+        self.text(tag::STR, |sink| write!(sink, "{value}"));
+    }
+
     /// Stands in for the values that a panic in the program's own code kept from being added.
     pub(crate) fn fill_after_panic(&mut self) {
         let mut values = super::Values::new(self.encoded());

@@ -9,7 +9,6 @@ use std::time::{Duration, Instant};
 use ftrace_sdk::fs;
 
 /// The tracer in its default state, to this test alone until the guard is dropped.
-#[must_use]
 pub fn fresh() -> MutexGuard<'static, ()> {
     static TURN: Mutex<()> = Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);

@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
             .text(stats),
         Row::new("tracing_cpumask", "The CPUs that record, as a hexadecimal mask.")
             .line(cpumask)
-            .acts(set_cpumask),
+            .sets(set_cpumask),
         Row::new(
             "trace_clock",
             "The clocks, the chosen one in brackets. Choosing one empties the buffer.",
@@ -141,5 +141,6 @@ fn set_clock(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
         value.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map(|(name, _)| name);
     let clock = choose(bracketed.unwrap_or(value), "a clock", Clock::available())?;
     at.instance().buffer().set_clock(clock);
+    at.instance_mut().forget_worst_case();
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod buffer;
 mod events;
 mod filters;
+mod latency;
 mod markers;
 mod options;
 mod pipe;
@@ -29,6 +30,7 @@ pub fn table() -> &'static [Row] {
             markers::rows(),
             events::rows(),
             buffer::rows(),
+            latency::rows(),
             profiler::rows(),
             stack_tracer::rows(),
             options::rows(),

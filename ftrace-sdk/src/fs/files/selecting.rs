@@ -3,6 +3,7 @@
 use ftrace_ring::Side;
 
 use crate::error::{Error, Quoted, Result};
+use crate::event::pattern::Pattern;
 use crate::expr::number;
 use crate::fs::input::{Input, choose, decimal};
 use crate::fs::row::{At, Row, lines};
@@ -27,7 +28,7 @@ pub fn rows() -> Vec<Row> {
         Row::new("max_graph_depth", "How many levels of calls a graph shows; 0 for all.")
             .line(|at| at.instance().max_depth)
             .sets(|at, input| input.number_up_to(u32::MAX.into()).map(|depth| at.instance_mut().max_depth = depth as u32)),
-        Row::new("tracing_thresh", "Unless 0, graphs show only the ends of calls this long: microseconds, or as in `20ms`.")
+        Row::new("tracing_thresh", "Unless 0, graphs show only the ends of calls this long, and latency tracers keep any case this long: microseconds, or as in `20ms`.")
             .line(|at| micros(at.instance().threshold_nanos))
             .sets(|at, input| number::nanos(input.value("a time, such as 20ms")?, 1000).map(|nanos| at.instance_mut().threshold_nanos = nanos)),
         thread_list("set_ftrace_pid", "Trace functions only on these threads.", NO_PID, |instance| &instance.threads.only, |instance| &mut instance.threads.only),
@@ -44,13 +45,22 @@ pub fn micros(nanos: u64) -> String {
 fn set_tracer(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let tracers = tracer::ALL.iter().map(|&tracer| (tracer, tracer.name));
     let chosen = choose(input.value("a tracer from available_tracers")?, "a tracer", tracers)?;
-    if !std::ptr::eq(chosen, at.instance().tracer) {
-        // The old tracer stops before the buffer is emptied, and the new one starts after.
-        at.instance_mut().tracer = &tracer::NOP;
-        at.control.publish();
-        at.ring().clear(Side::Live, None);
-        at.instance_mut().tracer = chosen;
+    if std::ptr::eq(chosen, at.instance().tracer) {
+        return Ok(());
     }
+    let latency = at.control.latency_for(at.index, chosen)?;
+    let switch_events = |instance: &mut Instance, on| {
+        let choice = instance.tracer.events.map(|word| (Pattern::new(word), on));
+        instance.events.choose(choice.into_iter().collect(), true);
+    };
+    // The old tracer stops before the buffer is emptied, and the new one starts after.
+    switch_events(at.instance_mut(), false);
+    at.instance_mut().tracer = &tracer::NOP;
+    at.control.publish();
+    at.ring().clear(Side::Live, None);
+    let instance = at.instance_mut();
+    (instance.tracer, instance.latency) = (chosen, latency);
+    switch_events(instance, true);
     Ok(())
 }
 

@@ -61,6 +61,7 @@ pub fn rows() -> Vec<Row> {
 fn clear(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     if !input.append {
         at.ring().clear(Side::Live, at.cpu());
+        at.instance_mut().forget_worst_case();
     }
     Ok(())
 }
@@ -95,20 +96,25 @@ fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 
 fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
-    let (buffer, view) = (instance.buffer(), instance.view());
+    let (buffer, mut view) = (instance.buffer(), instance.view());
     let allowance = Allowance::for_copy(buffer, side, cpu)?;
     let was_on = buffer.ring.is_on();
     let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
         .then(|| Pause::new(buffer, instance.slot, at.control.lease(instance)));
     let census = Census::take(instance.slot, was_on);
-    let records = buffer.ring.copy(side, cpu)?;
+    let (worst, records) = if side == Side::Live && view.tracer.keeps_worst() {
+        view.options = view.options.with(Flag::LatencyFormat, true);
+        instance.worst_case(cpu)?
+    } else {
+        (None, buffer.ring.copy(side, cpu)?)
+    };
     if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
         let text = empty_snapshot(view.tracer.name, buffer.ring.has_snapshot());
         return Ok(Box::new(|| Ok(File::text(text))));
     }
     Ok(Box::new(move || {
         names::refresh();
-        let document = Some((format.open)(render::Source { view, records, side, census })?);
+        let document = Some((format.open)(render::Source { view, records, side, census, worst })?);
         Ok(File::new(
             format.content_type,
             Rendering { document, _allowance: allowance, _pause: pause },

@@ -8,12 +8,13 @@ use crate::buffer::{self, Pen};
 use crate::clock;
 use crate::hook::call::Progress;
 use crate::hook::frame::{self, Token};
+use crate::hook::latency;
 use crate::hook::plan::{self, Plan, TOP};
 use crate::hook::probe::{Outcome, Triggers, with_values};
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
 use crate::site::{Path, State};
-use crate::thread::{Frame, Level, Thread};
+use crate::thread::{Frame, Level, Meter, Thread};
 use crate::value::Encoder;
 
 /// How the call or the poll ends.
@@ -91,6 +92,9 @@ impl Exit<'_> {
         if duties & duty::PROFILE != 0 {
             self.profile(duration, (end != End::Pending).then_some(busy));
         }
+        if duties & duty::LATENCY != 0 {
+            latency::call_ends(self.plan, self.thread, self.frame, self.state.id(), self.now);
+        }
         let record = |slot: usize, pen: Pen, retval: Option<&mut Encoder>| {
             if wall >= self.plan.channels[slot].threshold {
                 self.record(slot, pen, duration, end, totals, retval);
@@ -131,9 +135,7 @@ impl Exit<'_> {
 
     #[inline(never)]
     fn profile(&self, ticks: u64, whole: Option<u64>) {
-        let profiled = self.thread.profiled.load(Relaxed);
-        let own = ticks.saturating_sub(profiled.wrapping_sub(self.frame.profiled.load(Relaxed)));
-        self.thread.profiled.store(profiled.wrapping_add(own), Relaxed);
+        let own = self.thread.own_time(self.frame, Meter::Profiler, ticks);
         let function = self.plan.site(self.state.id()).and_then(|site| site.profiled_as);
         if let Some((profile, function)) = self.plan.profile.as_ref().zip(function) {
             profile.add(function, ticks, own, whole);

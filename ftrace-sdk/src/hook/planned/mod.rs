@@ -12,4 +12,6 @@ mod duty {
     pub const PROBES: u32 = 1;
     /// The profiler counts it.
     pub const PROFILE: u32 = 2;
+    /// It is a poll that a latency tracer watches, or a call inside one.
+    pub const LATENCY: u32 = 4;
 }

@@ -7,6 +7,7 @@ use crate::buffer::{self, Pen};
 use crate::clock;
 use crate::hook::deepest;
 use crate::hook::frame::{self, Caller, Token};
+use crate::hook::latency;
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
 use crate::hook::probe::with_values;
 use crate::options::Flag;
@@ -14,6 +15,7 @@ use crate::record::Poll;
 use crate::record::encode::{self, Tag};
 use crate::site::{Path, State};
 use crate::thread::{Level, MAX_DEPTH, Thread};
+use crate::tracer::Stretch;
 use crate::value::Encoder;
 
 /// What is special about the call that begins.
@@ -57,7 +59,12 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     let probes = site.probes.as_deref();
     let is_probed = probes.is_some_and(|probes| !probes.at_exit.is_empty());
     let is_profiled = site.profiled_as.is_some() && plan.channels[0].threads.admits(thread.tid());
-    let duties = u32::from(is_probed) * duty::PROBES + u32::from(is_profiled) * duty::PROFILE;
+    let polling = thread.polling.load(Relaxed);
+    let outermost_for = site.polls & !polling;
+    let is_watched = site.polls != 0 || site.is_suspect && polling != 0;
+    let duties = u32::from(is_probed) * duty::PROBES
+        + u32::from(is_profiled) * duty::PROFILE
+        + u32::from(is_watched) * duty::LATENCY;
     if site.measures_stack {
         deepest::measure(thread);
     }
@@ -66,6 +73,7 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     let is_timed = graphs | duties | site.roots | site.hides != 0;
     let state =
         if is_timed { state.by(Path::Planned).noting_panic() } else { state.by(Path::Parent) };
+    let state = state.noting_wakes(outermost_for & plan.seeking(Stretch::Wakeup) != 0);
     let parent = opening.caller.site(thread, level);
     let token = frame::push(thread, level, frame, state, graphs & TOP != 0);
     if !is_timed && entries == 0 && at_entry.is_none() {
@@ -78,8 +86,11 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
         frame.start.store(now, Relaxed);
         frame.graphs.store(graphs, Relaxed);
         frame.duties.store(duties, Relaxed);
-        frame.profiled.store(thread.profiled.load(Relaxed), Relaxed);
-        thread.enter_scope(frame, site.roots, site.hides);
+        thread.start_meters(frame);
+        thread.enter_scope(frame, site.roots, site.hides, site.polls);
+        if outermost_for != 0 {
+            latency::poll_begins(thread, state.id(), outermost_for, now);
+        }
         thread.step_depths(graphs & !TOP, 1);
         match (probes.is_some_and(|probes| probes.keeps_args), opening.keep) {
             (keeps, Some(keep)) => *keep = keeps,

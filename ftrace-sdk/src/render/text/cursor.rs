@@ -10,6 +10,7 @@ use crate::options::Flag;
 use crate::record;
 use crate::render::line::{Bytes, Line};
 use crate::render::{CHUNK, Document, Source};
+use crate::tracer::worst::Case;
 
 /// A place in some [`Records`]. Give every call the same ones.
 pub struct Cursor {
@@ -105,19 +106,25 @@ struct File {
     records: Records,
     cursor: Cursor,
     printer: Printer,
+    worst: Option<Case>,
     has_begun: bool,
 }
 
 /// The content of `trace` or `snapshot`.
-pub fn open(Source { view, records, .. }: Source) -> Result<Box<dyn Document>> {
+pub fn open(Source { view, records, worst, .. }: Source) -> Result<Box<dyn Document>> {
     let (cursor, printer) = (Cursor::new(&records), Printer::new(view, Style::File));
-    Ok(Box::new(File { records, cursor, printer, has_begun: false }))
+    Ok(Box::new(File { records, cursor, printer, worst, has_begun: false }))
 }
 
 impl Document for File {
     fn fill(&mut self, out: &mut Vec<u8>) -> bool {
         if !std::mem::replace(&mut self.has_begun, true) {
-            self.printer.header(self.records.len() as u64, self.records.written(), &mut Bytes(out));
+            self.printer.header(
+                self.records.len() as u64,
+                self.records.written(),
+                self.worst,
+                &mut Bytes(out),
+            );
         }
         self.cursor.fill(&self.records, &mut self.printer, out)
     }

@@ -1,9 +1,13 @@
 //! The lines above the records. Other programs recognise a layout by them.
 
+use crate::clock;
 use crate::options::Flag;
 use crate::render::View;
+use crate::render::escape;
 use crate::render::line::Line;
-use crate::tracer::Calls;
+use crate::thread::names;
+use crate::tracer::worst::{Case, Place};
+use crate::tracer::{Calls, Stretch};
 
 /// The captions of the flags column, each behind its share of the lines that lead down to it.
 const FLAGS: [&str; 6] = [
@@ -44,14 +48,14 @@ const GRAPH_COLUMNS: [(Flag, [&str; 2]); 5] = [
     (Flag::FuncgraphDuration, ["  DURATION   ", "   |   |      "]),
 ];
 
-pub fn write(view: &View, entries: u64, written: u64, line: &mut Line<'_>) {
+pub fn write(view: &View, entries: u64, written: u64, worst: Option<Case>, line: &mut Line<'_>) {
     line.format(format_args!("# tracer: {}\n#\n", view.tracer.name));
     let is_latency = view.has(Flag::LatencyFormat);
-    if !view.has(Flag::ContextInfo) || (is_latency && entries == 0) {
+    if !view.has(Flag::ContextInfo) || (is_latency && entries == 0 && worst.is_none()) {
         return;
     }
     if is_latency {
-        latency_summary(view, entries, written, line);
+        latency_summary(view, entries, written, worst, line);
     }
     match view.tracer.calls {
         Calls::Graph => graph_captions(view, line),
@@ -80,20 +84,55 @@ fn plain_captions(view: &View, entries: u64, written: u64, line: &mut Line<'_>) 
     line.format(format_args!("#              | |       {tgid_tick}  |  {flags_tick}|         |\n"));
 }
 
-fn latency_summary(view: &View, entries: u64, written: u64, line: &mut Line<'_>) {
+fn latency_summary(
+    view: &View,
+    entries: u64,
+    written: u64,
+    worst: Option<Case>,
+    line: &mut Line<'_>,
+) {
     let (tracer, cpus) = (view.tracer.name, ftrace_ring::cpus());
     let version = env!("CARGO_PKG_VERSION");
+    let micros = |ticks| clock::nanos_in(ticks) / 1000;
+    let task = |tid, line: &mut Line<'_>| {
+        if let Some(name) = names::of(tid) {
+            let _ = escape::bytes(name.as_bytes(), line);
+        }
+        line.format(format_args!("-{tid}"));
+    };
+    let (latency, cpu, tid) =
+        worst.map_or((0, 0, 0), |case| (micros(case.ticks), case.cpu, case.tids[1]));
     line.format(format_args!(
         "# {tracer} latency trace v1.1.5 on ftrace-sdk-{version}\n\
          # {:-<68}\n\
-         # latency: 0 us, #{entries}/{written}, CPU#0 | \
+         # latency: {latency} us, #{entries}/{written}, CPU#{cpu} | \
          (M:preempt VP:0, KP:0, SP:0 HP:0 #P:{cpus})\n\
          #    -----------------\n\
-         #    | task: -0 (uid:0 nice:0 policy:0 rt_prio:0)\n\
-         #    -----------------\n\
-         #\n",
+         #    | task: ",
         ""
     ));
+    task(tid, line);
+    line.put(" (uid:0 nice:0 policy:0 rt_prio:0)\n#    -----------------\n");
+    if let Some(case) = worst {
+        line.put("#  => started at: ");
+        if case.stretch == Stretch::Wakeup {
+            line.put("a wake by ");
+            task(case.tids[0], line);
+        } else {
+            line.escaped(&case.place.to_string());
+        }
+        line.put("\n#  => ended at:   ");
+        line.escaped(&case.place.to_string());
+        if let Some((site, ticks)) = case.slowest {
+            line.format(format_args!(
+                "\n#  => longest in: {} ({} us of its own)",
+                Place::Function(site),
+                micros(ticks)
+            ));
+        }
+        line.put("\n#\n");
+    }
+    line.put("#\n");
 }
 
 fn graph_captions(view: &View, line: &mut Line<'_>) {

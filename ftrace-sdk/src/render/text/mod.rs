@@ -20,6 +20,7 @@ use super::line::Line;
 use crate::options::Flag;
 use crate::record::{self, Body};
 use crate::tracer::Calls;
+use crate::tracer::worst::Case;
 use slots::Slots;
 
 /// Where the text goes.
@@ -84,8 +85,8 @@ impl Printer {
     }
 
     /// The lines above the records.
-    pub fn header(&self, entries: u64, written: u64, out: &mut dyn Write) {
-        header::write(&self.view, entries, written, &mut Line::new(out));
+    pub fn header(&self, entries: u64, written: u64, worst: Option<Case>, out: &mut dyn Write) {
+        header::write(&self.view, entries, written, worst, &mut Line::new(out));
     }
 
     /// Writes one record. True if the next one of its ring was its exit, and is written too.

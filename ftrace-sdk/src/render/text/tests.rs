@@ -34,7 +34,7 @@ fn graph(script: &Script) -> String {
 
 fn header(view: View) -> String {
     let mut out = String::new();
-    Printer::new(view, Style::File).header(2, 5, &mut out);
+    Printer::new(view, Style::File).header(2, 5, None, &mut out);
     let out = out.replace(&format!("#P:{}", ftrace_ring::cpus()), "#P:N");
     out.replace(env!("CARGO_PKG_VERSION"), "V").replace(" \n", " $\n")
 }

@@ -1,0 +1,56 @@
+//! The latency tracers' files.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::selecting::micros;
+use crate::clock;
+use crate::error::{Error, Result};
+use crate::expr::number;
+use crate::fs::input::Input;
+use crate::fs::row::{At, Row};
+
+pub fn rows() -> Vec<Row> {
+    let max = Row::new(
+        "tracing_max_latency",
+        "The latency tracer's worst case, in microseconds. Write 0 to seek a new one.",
+    )
+    .line(|at| match at.instance().latency.worst.max.load(Relaxed) {
+        0 => 0,
+        // Rounds off what the conversion to ticks and back has lost.
+        ticks => clock::nanos_in(ticks).saturating_add(2) / 1000,
+    })
+    .acts(|at, input| {
+        time(input)
+            .map(|nanos| at.instance().latency.worst.max.store(clock::ticks_in(nanos), Relaxed))
+    });
+    let hwlat = [
+        Row::top("hwlat_detector/width", "For how many microseconds of each window `hwlat` spins.")
+            .line(|at| micros(at.control.detector.0.width.load(Relaxed)))
+            .acts(|at, input| set_detector(at, Some(time(input)?), None)),
+        Row::top("hwlat_detector/window", "The microseconds from one of its spins to the next.")
+            .line(|at| micros(at.control.detector.0.window.load(Relaxed)))
+            .acts(|at, input| set_detector(at, None, Some(time(input)?))),
+    ];
+    std::iter::once(max).chain(hwlat.into_iter().filter(|_| cfg!(target_os = "linux"))).collect()
+}
+
+fn time(input: &Input<'_>) -> Result<u64> {
+    number::nanos(input.value("microseconds, or a time such as 20ms")?, 1000)
+}
+
+fn set_detector(at: &At<'_>, width: Option<u64>, window: Option<u64>) -> Result<()> {
+    let settings = &at.control.detector.0;
+    let (width, window) = (
+        width.unwrap_or(settings.width.load(Relaxed)),
+        window.unwrap_or(settings.window.load(Relaxed)),
+    );
+    if width == 0 || width >= window {
+        let (width, window) = (micros(width), micros(window));
+        return Err(Error::invalid(format!(
+            "the width ({width} us) must be above 0 and below the window ({window} us)"
+        )));
+    }
+    settings.width.store(width, Relaxed);
+    settings.window.store(window, Relaxed);
+    Ok(())
+}

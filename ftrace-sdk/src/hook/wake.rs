@@ -1,0 +1,103 @@
+//! The wakeup tracers' waker, which notes the time and passes the wake on.
+
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, Weak};
+use std::task::{Wake, Waker};
+
+use super::latency::Begun;
+use super::plan::{self, Plan};
+use crate::site::SiteId;
+use crate::tracer::Stretch;
+use crate::tracer::worst::Place;
+use crate::{clock, thread};
+
+/// What an outermost async call keeps while its wakes are watched.
+pub(super) struct Relay {
+    wait: Arc<Wait>,
+    /// Weak between polls. Some executors drop a task when its last waker goes, and a task that
+    /// held its own would never be dropped.
+    noting: Weak<Noting>,
+    /// `noting`, for the poll that is open.
+    waker: Option<Waker>,
+}
+
+/// A call's wait for its next poll.
+struct Wait {
+    site: SiteId,
+    /// Ticks at the first wake since the last poll began, or zero.
+    woken_at: AtomicU64,
+    woken_by: AtomicU32,
+}
+
+struct Noting {
+    executors: Waker,
+    wait: Arc<Wait>,
+}
+
+impl Wait {
+    fn begun(&self, ticks: u64, tid: u32) -> Begun {
+        Begun { stretch: Stretch::Wakeup, place: Place::Function(self.site), ticks, tid }
+    }
+
+    fn watchers(&self, plan: &Plan) -> u32 {
+        plan.site(self.site).map_or(0, |site| site.polls) & plan.seeking(Stretch::Wakeup)
+    }
+
+    fn begin(&self) {
+        let _busy = thread::busy();
+        if let Some(plan) = plan::current().filter(|_| self.woken_at.load(Relaxed) == 0) {
+            let (now, tid) = (clock::ticks().max(1), plan.thread().tid());
+            self.woken_by.store(tid, Relaxed);
+            if self.woken_at.compare_exchange(0, now, AcqRel, Relaxed).is_ok() {
+                self.begun(now, tid).announce(self.watchers(&plan));
+            }
+        }
+    }
+
+    fn end(&self) {
+        if let (woken_at @ 1.., Some(plan)) = (self.woken_at.swap(0, Acquire), plan::current()) {
+            let wait = self.begun(woken_at, self.woken_by.load(Relaxed));
+            wait.end(&plan, plan.thread(), self.watchers(&plan), clock::ticks(), None);
+        }
+    }
+}
+
+impl Wake for Noting {
+    fn wake(self: Arc<Self>) {
+        self.wake_by_ref();
+    }
+
+    fn wake_by_ref(self: &Arc<Self>) {
+        self.wait.begin();
+        self.executors.wake_by_ref();
+    }
+}
+
+impl Relay {
+    /// A poll of `site` begins: ends the wait since its wake, and gives the waker to poll it with.
+    #[inline(never)]
+    pub fn polled<'a>(
+        relay: &'a mut Option<Box<Self>>,
+        site: SiteId,
+        executors: &Waker,
+    ) -> &'a Waker {
+        let _busy = thread::busy();
+        let relay = relay.get_or_insert_with(|| {
+            let wait =
+                Arc::new(Wait { site, woken_at: AtomicU64::new(0), woken_by: AtomicU32::new(0) });
+            Box::new(Self { wait, noting: Weak::new(), waker: None })
+        });
+        relay.wait.end();
+        let known = relay.noting.upgrade().filter(|noting| noting.executors.will_wake(executors));
+        let noting = known.unwrap_or_else(|| {
+            Arc::new(Noting { executors: executors.clone(), wait: relay.wait.clone() })
+        });
+        relay.noting = Arc::downgrade(&noting);
+        relay.waker.insert(noting.into())
+    }
+
+    pub fn poll_is_over(&mut self) {
+        self.waker = None;
+    }
+}

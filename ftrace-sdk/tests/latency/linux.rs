@@ -1,0 +1,109 @@
+//! The tracers that rest on Linux's scheduler.
+
+use std::time::Duration;
+
+use ftrace_sdk::fs::{self, Errno};
+
+use crate::support::{fresh, get, set, wait_until};
+use crate::{handle, max_latency};
+
+/// Whether `tracer` sees a wakeup on a thread under `policy`. `None` if that policy is not allowed.
+fn sees(tracer: &str, policy: u32) -> Option<bool> {
+    set("current_tracer", "nop");
+    set("current_tracer", tracer);
+    let run = move || {
+        let priority = u64::from(policy == libc::SCHED_FIFO as u32);
+        let times = if policy == libc::SCHED_DEADLINE as u32 {
+            [10_000_000, 100_000_000, 100_000_000]
+        } else {
+            [0; 3]
+        };
+        // The kernel's `sched_attr`, on a little-endian machine.
+        let attributes =
+            [48 | u64::from(policy) << 32, 0, priority << 32, times[0], times[1], times[2]];
+        // SAFETY: the attributes are valid to read, and say their own size.
+        (unsafe { libc::syscall(libc::SYS_sched_setattr, 0, attributes.as_ptr(), 0) } == 0)
+            .then_some(())?;
+        tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap()
+            .block_on(handle(Duration::ZERO));
+        Some(get("trace").contains("wakeup: at=latency::handle"))
+    };
+    std::thread::spawn(run).join().unwrap()
+}
+
+#[test]
+fn the_real_time_tracers_see_only_their_own_threads() {
+    let _turn = fresh();
+    let tracers = ["wakeup", "wakeup_rt", "wakeup_dl"];
+    assert_eq!(tracers.map(|tracer| sees(tracer, 0)), [Some(true), Some(false), Some(false)]);
+    for (policy, expected) in
+        [(libc::SCHED_FIFO, [true, true, false]), (libc::SCHED_DEADLINE, [true; 3])]
+    {
+        match tracers.map(|tracer| sees(tracer, policy as u32)) {
+            [None, ..] => eprintln!(
+                "this user may not use the scheduling policy {policy}, so it is not tested"
+            ),
+            seen => assert_eq!(seen, expected.map(Some)),
+        }
+    }
+}
+
+fn hwlat_thread() -> Option<libc::pid_t> {
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path());
+    let mut named = tasks.filter(|task| {
+        std::fs::read(task.join("comm")).is_ok_and(|name| name == b"ftrace-hwlat\n")
+    });
+    named.next()?.file_name()?.to_str()?.parse().ok()
+}
+
+#[test]
+fn hwlat_sees_a_stall_that_the_scheduler_did_not_cause() {
+    extern "C" fn stall(_: libc::c_int) {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let _turn = fresh();
+    // SAFETY: the handler has the type that `signal` wants.
+    unsafe { libc::signal(libc::SIGUSR1, stall as *const () as usize) };
+    set("hwlat_detector/width", "20ms");
+    set("hwlat_detector/window", "21ms");
+    set("tracing_thresh", "1900");
+    set("current_tracer", "hwlat");
+    fs::mkdir("instances/a").unwrap();
+    assert_eq!(fs::write("instances/a/current_tracer", "hwlat").unwrap_err().errno(), Errno::EBUSY);
+
+    wait_until("it sees the stall", || {
+        // SAFETY: the signal goes to a thread of this process, which has a handler for it.
+        hwlat_thread().map(|tid| unsafe {
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), tid, libc::SIGUSR1)
+        });
+        std::thread::sleep(Duration::from_millis(10));
+        get("trace").contains("count:")
+    });
+    let sample =
+        regex::Regex::new(r"#1 +inner/outer\(us\): +(\d+)/(\d+) +ts:\d+\.\d{9} count:[1-9]")
+            .unwrap();
+    let trace = get("trace");
+    let (_, gaps) = sample.captures(&trace).unwrap().extract::<2>();
+    assert!(gaps.iter().any(|gap| gap.parse::<u64>().unwrap() >= 1900), "{trace}");
+    assert!(max_latency() >= Duration::from_micros(1900));
+
+    set("current_tracer", "nop");
+    wait_until("its thread has ended", || hwlat_thread().is_none());
+}
+
+#[test]
+fn the_width_stays_within_the_window() {
+    let _turn = fresh();
+    for (file, value) in [("width", "1s"), ("width", "0"), ("window", "500000")] {
+        assert_eq!(
+            fs::write(&format!("hwlat_detector/{file}"), value).unwrap_err().errno(),
+            Errno::EINVAL
+        );
+    }
+    assert_eq!(
+        [get("hwlat_detector/width"), get("hwlat_detector/window")],
+        ["500000\n", "1000000\n"]
+    );
+}
