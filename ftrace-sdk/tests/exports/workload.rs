@@ -78,16 +78,30 @@ pub fn tree(seed: u64, height: u32) {
     }
 }
 
-/// Three threads, each of which is inside one call from start to end.
+/// Three threads, each inside one call from start to end, that move between two CPUs.
 pub fn forest(seed: u64, trees: u64) {
+    let cores = core_affinity::get_core_ids().unwrap_or_default();
+    let move_to = |n: u64| {
+        cores
+            .iter()
+            .take(2)
+            .cycle()
+            .nth(n as usize % 2)
+            .map(|&core| core_affinity::set_for_current(core))
+    };
+    let work = |thread: u64| {
+        move_to(thread);
+        around(&|| {
+            for n in 0..trees {
+                move_to(thread + n);
+                tree(seed << 32 | thread << 16 | n, 5);
+            }
+        });
+    };
     std::thread::scope(|scope| {
         for thread in 0..3 {
-            let work =
-                move || around(&|| (0..trees).for_each(|n| tree(seed << 32 | thread << 16 | n, 5)));
-            std::thread::Builder::new()
-                .name(format!("worker {thread}"))
-                .spawn_scoped(scope, work)
-                .unwrap();
+            let builder = std::thread::Builder::new().name(format!("worker {thread}"));
+            builder.spawn_scoped(scope, move || work(thread)).unwrap();
         }
     });
 }
