@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use ftrace_sdk::fs;
+use ftrace_sdk::{Event, fs, trace_event};
 use regex::Regex;
 
 use crate::page_reader::PAGE;
@@ -113,6 +113,34 @@ fn it_prints_and_filters_events_and_prints_markers_and_values() {
     assert_has(&filtered, "rows=18446744073709551615 ");
     assert_has(&report_trace(&["-N"]), r#"request depth=0 arguments=id=7, path="/a""#);
     assert_eq!(report_trace(&["--check-events"]), "");
+}
+
+#[test]
+#[ignore = "needs trace-cmd"]
+fn it_prints_events_with_no_fields_odd_names_or_values_of_any_kind() {
+    #[derive(Event)]
+    #[event(system = "odd")]
+    struct Tick;
+
+    #[derive(Event)]
+    #[event(system = "odd")]
+    struct Names<'a> {
+        größe: i16,
+        grüße: &'a str,
+        r#type: f32,
+        none: &'a [u8],
+    }
+
+    let _tracer = support::fresh();
+    set("dynamic_events", "f:odd/probe request id path");
+    set("events/odd/enable", "1");
+    trace_event!(Tick);
+    trace_event!(Names { größe: -2, grüße: "", r#type: 0.1, none: &[] });
+    request(7, "/a");
+    let report = report_trace(&[]);
+    assert_has(&report, "tick: *$");
+    assert_has(&report, "names: +gr__e=-2 gr__e_= type=0.1 none=$");
+    assert_has(&report, "probe: .*id=7 path=/a$");
 }
 
 #[test]
