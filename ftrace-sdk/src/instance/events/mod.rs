@@ -148,3 +148,33 @@ impl Control {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::instance::control;
+
+    #[test]
+    fn an_event_listed_late_follows_the_earlier_choices() {
+        static POINTS: [Tracepoint; 4] = [
+            Tracepoint::new("late::net", "sent", &[], None),
+            Tracepoint::new("late::net", "noise", &[], None),
+            Tracepoint::new("late::disk", "enable", &[], None),
+            Tracepoint::new("late::net", "sent", &[], None),
+        ];
+        let mut control = control();
+        control.add("late").unwrap();
+        let index = control.position("late").unwrap();
+        let choices = vec![(Pattern::new("late::net:*"), true), (Pattern::new("noise"), false)];
+        control.instances[index].events.choose(choices, false);
+
+        let names = POINTS.each_ref().map(|point| control.add_event(point).unwrap().to_string());
+        assert_eq!(
+            names,
+            ["late__net:sent", "late__net:noise", "late__disk:enable_", "late__net:sent"]
+        );
+        assert_eq!(POINTS.each_ref().map(Tracepoint::is_on), [true, false, false, true]);
+        control.remove(index).unwrap();
+        assert!(!POINTS.iter().any(Tracepoint::is_on));
+    }
+}
