@@ -6,7 +6,7 @@ use ftrace_sdk::traced;
 
 use crate::service::{Fault, audit, handle, normal_shape, query, serve, shape, start};
 use crate::support::{get, set};
-use crate::trees::{find, read};
+use crate::trees::{Tree, find, read};
 
 #[test]
 fn every_request_has_its_own_tree_and_the_slowest_is_first() {
@@ -90,4 +90,33 @@ fn an_empty_result_says_why() {
     set("current_tracer", "nop");
     service.0.block_on(serve(10, |_| Fault::None));
     assert!(get("trace_calls").contains("# no calls: the tracer is nop"));
+}
+
+#[test]
+fn while_the_buffer_wraps_a_tree_is_whole_or_says_that_it_is_not() {
+    let service = start();
+    set("buffer_size_kb", "32");
+    let check = || {
+        let trees = read("trace_calls");
+        let is_whole = |tree: &&Tree| {
+            let root = &tree.rows[0].text;
+            tree.notes.lines().count() == 1 && root.starts_with("handle") && root.contains(" = ")
+        };
+        let assert_normal = |tree: &&Tree| {
+            let result: u64 = tree.rows[0].text.split_once(" = ").unwrap().1.parse().unwrap();
+            assert_eq!(tree.shape(), normal_shape(result / 2));
+        };
+        trees.iter().filter(is_whole).inspect(assert_normal).count()
+    };
+    let load = service.0.spawn(async {
+        for _ in 0..200 {
+            serve(20, |_| Fault::None).await;
+        }
+    });
+    while !load.is_finished() {
+        check();
+    }
+    assert!(check() > 0);
+    let text = get("trace_calls");
+    assert!(text.contains("; lost: ") && text.contains("; still open: 0\n"), "{text}");
 }

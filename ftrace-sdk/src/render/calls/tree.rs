@@ -59,7 +59,7 @@ impl Tree<'_> {
     /// Says what the tree lacks, and why.
     fn gaps(&self, line: &mut Line<'_>) {
         let (root, coverage) = (&self.forest[self.root], self.coverage);
-        let lacks = |node: &Node| node.lacks_polls || node.fate == Fate::Unknown;
+        let lacks = |node: &Node| node.has_gaps || node.fate == Fate::Unknown;
         let lacks_records = self.forest.tree(self.root).any(lacks);
         let is_overwritten = root.start < coverage.whole_from;
         let size = || coverage.size_to_reach(root.start);

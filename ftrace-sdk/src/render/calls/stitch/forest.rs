@@ -90,8 +90,8 @@ pub struct Node {
     pub tid: u32,
     pub began: Start,
     pub fate: Fate,
-    /// Whether some of its polls are not among the records.
-    pub lacks_polls: bool,
+    /// Whether some of its polls, or parts of them, are not among the records.
+    pub has_gaps: bool,
     pub parent: Option<Id>,
     first_child: Option<Id>,
     next_sibling: Option<Id>,
@@ -113,7 +113,7 @@ impl Node {
             tid,
             began: Start::Recorded,
             fate: if is_call { Fate::Unknown } else { Fate::Returned },
-            lacks_polls: false,
+            has_gaps: false,
             parent,
             first_child: None,
             next_sibling: None,

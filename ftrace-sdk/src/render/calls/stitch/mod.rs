@@ -163,6 +163,7 @@ impl<'a> Stitcher<'a> {
     fn abandon(&mut self, thread: &mut Thread, depth: u16) {
         while let Some(frame) = thread.frames.pop_if(|frame| frame.depth >= depth) {
             self.count_busy(&frame, thread.last);
+            self.forest[frame.node].has_gaps = true;
         }
     }
 
@@ -286,7 +287,10 @@ impl<'a> Stitcher<'a> {
             |&&(id, inner): &&(Id, u16)| inner > depth && self.forest[id].end() >= start;
         let (count, len) = (candidates.take_while(is_inside).count(), thread.orphans.len());
         let node = match call.and_then(|call| self.active.get(&call)) {
-            Some(active) => active.node,
+            Some(active) => {
+                self.forest[active.node].has_gaps = true;
+                active.node
+            }
             None => {
                 let node = self.add(thread, What::Call(site), start, Some(depth))?;
                 self.forest[node].began = Start::Inferred;
@@ -330,11 +334,11 @@ fn end_wait(forest: &mut Forest<'_>, active: &mut Active, time: u64) -> Allocate
 /// Prefers what a call has counted itself to what its records add up to.
 fn take_totals(node: &mut Node, totals: Totals, time: u64) {
     let wall = clock::nanos_in(totals.wall);
-    node.lacks_polls = node.polls < totals.polls;
+    node.has_gaps |= node.polls < totals.polls;
     match node.began {
         Start::Recorded => {}
-        _ if node.lacks_polls => node.began_at(time.saturating_sub(wall)),
-        _ => node.began = Start::Untraced,
+        Start::Unknown if !node.has_gaps => node.began = Start::Untraced,
+        _ => node.began_at(time.saturating_sub(wall)),
     }
     (node.wall, node.busy, node.polls) = (wall, clock::nanos_in(totals.busy), totals.polls);
 }

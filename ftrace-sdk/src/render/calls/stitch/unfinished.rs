@@ -55,7 +55,7 @@ impl Stitcher<'_> {
             let node = &mut self.forest[id];
             if node.began != Start::Recorded {
                 node.began_at(waiting.start);
-                node.lacks_polls = true;
+                node.has_gaps = true;
             }
             node.fate = Fate::Open;
             node.reach(now);
