@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use std::{env, fmt};
 
-use ftrace_sdk::__private::mute_thread;
+use ftrace_sdk::__private::{THREAD_NAME, mute_thread};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
 
@@ -15,8 +15,6 @@ use crate::access::Access;
 use crate::connection::accept_all;
 use crate::limits::{Limits, WORKERS};
 use crate::routes::{elsewhere, routes};
-
-const THREAD_NAME: &str = "ftrace-http";
 
 /// Serves the tracing directory at `http://ADDRESS/tracing/`, and returns at once.
 ///

@@ -151,9 +151,11 @@ impl Chooser {
             tails(name)
                 .any(|tail: &str| pattern.len() > tail.len() + 2 && pattern.starts_with(tail))
         };
-        if site::count() == 0 {
-            let missing = crate::mcount::status().missing.unwrap_or_default();
-            error.hint(&format!("this program has no traced functions: add #[traced] to some. It cannot be traced whole, as {missing}"))
+        if let Some(missing) = crate::mcount::status().missing.filter(|_| cfg!(feature = "mcount"))
+        {
+            error.hint(&format!("only #[traced] functions are listed: {missing}"))
+        } else if site::count() == 0 {
+            error.hint("this program has no traced functions: add #[traced] to some")
         } else if module.is_some() || !glob::is_literal(pattern) {
             error.hint("see available_filter_functions")
         } else if self.may_be_joined && names.clone().any(begins_with_name) {

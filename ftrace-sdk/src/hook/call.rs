@@ -1,5 +1,6 @@
 //! Async calls. Each poll is an entry and an exit on its thread, and bears its call's id.
 
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::frame::{Caller, Token};
@@ -35,7 +36,19 @@ pub(super) struct Progress {
     /// Taken by an outermost call when it is first suspended.
     pub seat: Seat,
     /// Encoded, and kept only while a probe waits for the call's end.
-    pub args: Box<[u32]>,
+    pub args: Kept,
+}
+
+/// Dropped by hand, so that a whole-program trace does not show it as the program's work.
+#[derive(Default)]
+pub(super) struct Kept(pub ManuallyDrop<Box<[u32]>>);
+
+impl Drop for Kept {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let _busy = thread::busy_unless_optimized();
+        drop(std::mem::take(&mut *self.0));
+    }
 }
 
 impl Progress {
@@ -143,7 +156,7 @@ impl Call {
             let mut kept = Vec::new();
             if keep && kept.try_reserve_exact(args.encoded().len()).is_ok() {
                 kept.extend_from_slice(args.encoded());
-                self.progress.args = kept.into();
+                *self.progress.args.0 = kept.into();
             }
         });
     }

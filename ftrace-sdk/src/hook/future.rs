@@ -148,6 +148,7 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
 impl<F, R> Drop for Traced<F, R> {
     #[inline]
     fn drop(&mut self) {
+        let _busy = thread::busy_unless_optimized();
         let Ending { call, was_panicking } = &mut self.ending;
         call.resume();
         *was_panicking = call.token != Token::NONE && std::thread::panicking();
@@ -157,6 +158,7 @@ impl<F, R> Drop for Traced<F, R> {
 impl Drop for Ending {
     #[inline]
     fn drop(&mut self) {
+        let _busy = thread::busy_unless_optimized();
         if self.call.token != Token::NONE {
             let has_panicked = !self.was_panicking && std::thread::panicking();
             self.call.close_poll(if has_panicked { End::Panicked } else { End::Cancelled });

@@ -109,15 +109,17 @@ fn in_symbol_table(_: usize) -> Option<(String, std::ops::Range<usize>)> {
 
 /// Whether the function with this demangled `path` and clean `name` is part of the tracer.
 pub fn is_own(path: &str, name: &str) -> bool {
+    // The macros' items and the assembly's symbols have these prefixes.
+    if name.contains("__ftrace_") || name.contains("__FTRACE") {
+        return true;
+    }
     if !path.contains("ftrace_") {
         return false;
     }
     let dropped = path.strip_prefix("core::ptr::drop_in_place");
     let owner = dropped.map_or(name, |of| of.trim_start_matches([':', '<']));
     let of_trait = path.split_once(" as ").filter(|_| path.starts_with('<')).map(|parts| parts.1);
-    // The macros' items and the assembly's symbols have this prefix.
-    name.contains("__ftrace_")
-        || [Some(owner), of_trait].into_iter().flatten().any(|it| is_in(&OWN_CRATES, it))
+    [Some(owner), of_trait].into_iter().flatten().any(|it| is_in(&OWN_CRATES, it))
 }
 
 fn is_in(crates: &[&str], name: &str) -> bool {

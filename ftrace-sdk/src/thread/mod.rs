@@ -18,6 +18,8 @@ pub use pool::{after_fork, all, current, existing, init};
 pub const MAX_DEPTH: usize = 4096;
 /// An instance is a bit in a `u32`.
 pub const MAX_INSTANCES: usize = 32;
+/// The name of the tracer's own threads. They are muted from their first instruction.
+pub const OWN_NAME: &str = "ftrace-http";
 /// Words for the arguments that open calls keep until they end.
 const KEPT_WORDS: usize = 16384;
 

@@ -61,7 +61,9 @@ fn claim() -> Option<&'static Thread> {
         };
         let thread = pooled().find(take).or_else(|| map(tid))?;
         thread.start_afresh();
-        name(thread);
+        if name(thread) == sys::comm(super::OWN_NAME.as_bytes()) {
+            thread.mute();
+        }
         AT_EXIT.arm();
         Some(thread)
     });
@@ -82,10 +84,11 @@ fn map(tid: u32) -> Option<&'static Thread> {
     Some(thread)
 }
 
-fn name(thread: &Thread) {
+fn name(thread: &Thread) -> sys::Comm {
     let name = sys::thread_name();
     thread.name.set(thread.tid(), name);
     names::save(thread.tid(), name);
+    name
 }
 
 fn release() {

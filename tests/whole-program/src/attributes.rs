@@ -3,9 +3,15 @@
 use std::hint::black_box;
 use std::task::{Context, Poll, Waker};
 
-use ftrace_sdk::{trace_printk, traced};
+use ftrace_sdk::{Event, trace_event, trace_printk, traced};
 
 use crate::calls::leaf;
+
+#[derive(Event)]
+#[event(system = "subject")]
+struct Counted {
+    n: u64,
+}
 
 pub fn run() {
     let mut future = std::pin::pin!(waits(black_box(3)));
@@ -41,6 +47,7 @@ fn with_values(n: u64) -> u64 {
 #[inline(never)]
 fn reports(n: u64) -> u64 {
     trace_printk!("n is {n}");
+    trace_event!(Counted { n });
     black_box(n + 4)
 }
 

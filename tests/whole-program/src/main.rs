@@ -43,6 +43,7 @@ fn scenario(name: &str) -> fn() {
         "tree" => calls::tree,
         "kinds" => calls::kinds,
         "recursion" => calls::recursion,
+        "dropped" => dropped,
         "attributes" => attributes::run,
         "caught" => unwinding::caught,
         "tasks" => unwinding::tasks,
@@ -64,4 +65,14 @@ fn scenario(name: &str) -> fn() {
         #[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
         _ => panic!("no scenario {name}"),
     }
+}
+
+/// Prints how many records were dropped, on all CPUs together.
+fn dropped() {
+    let of_cpu = |cpu: &fs::Entry| {
+        let stats = fs::read_to_string(&format!("per_cpu/{}/stats", cpu.name())).unwrap();
+        let count = stats.lines().find_map(|line| line.strip_prefix("dropped events: "));
+        count.unwrap().parse::<u64>().unwrap()
+    };
+    println!("{}", fs::list("per_cpu").unwrap().iter().map(of_cpu).sum::<u64>());
 }

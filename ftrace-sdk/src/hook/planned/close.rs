@@ -127,7 +127,7 @@ impl Exit<'_> {
             });
         };
         match call {
-            Some(call) => fire(&probes.at_exit, &call.args),
+            Some(call) => fire(&probes.at_exit, &call.args.0),
             None if probes.keeps_args => self.with_kept_args(&|args| fire(&probes.at_exit, args)),
             None => fire(&probes.at_exit, &[]),
         }

@@ -1,0 +1,112 @@
+//! The ways in which the subject is built, and running it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::OnceLock;
+
+const TARGET: &str = "x86_64-unknown-linux-gnu";
+/// With bitcode in every library, only the last crate is built again for LTO.
+const MCOUNT: &str = "-Zinstrument-mcount -Cembed-bitcode=yes";
+const GNU_LD: &str = "-Clink-arg=-fuse-ld=bfd";
+const LEGACY: &str = "-Zunstable-options -Csymbol-mangling-version=legacy";
+const V0: &str = "-Csymbol-mangling-version=v0";
+const STABLE: &str = "-Cforce-frame-pointers -Ccodegen-units=1 -Cpasses=sancov-module \
+    -Cllvm-args=-sanitizer-coverage-level=1 -Cllvm-args=-sanitizer-coverage-trace-pc";
+
+pub static DEBUG: Build = Build::new("debug", "dev", MCOUNT, &[V0]);
+pub static RELEASE: Build = Build::new("release", "release", MCOUNT, &[V0]);
+static RELEASE_GNU: Build = Build::new("release-gnu-ld", "release", MCOUNT, &[GNU_LD, LEGACY]);
+static LTO: Build = Build::new("fat-lto", "release", MCOUNT, &["-Clto=fat", GNU_LD]);
+pub static STRIPPED: Build = Build::new("stripped", "dev", MCOUNT, &["-Cstrip=symbols"]);
+/// Only the subject's own crate is instrumented, and without `-Z`.
+pub static ONE_CRATE: Build = Build::new("stable", "dev", "", &[STABLE]);
+pub static NO_FLAG: Build = Build::new("no-flag", "dev", "", &[]);
+
+pub static INSTRUMENTED: [&Build; 5] = [&DEBUG, &RELEASE, &RELEASE_GNU, &LTO, &ONE_CRATE];
+
+pub struct Build {
+    pub name: &'static str,
+    profile: &'static str,
+    /// For every crate.
+    rustflags: &'static str,
+    /// For the subject's crate.
+    flags: &'static [&'static str],
+    program: OnceLock<PathBuf>,
+}
+
+impl Build {
+    const fn new(
+        name: &'static str,
+        profile: &'static str,
+        rustflags: &'static str,
+        flags: &'static [&'static str],
+    ) -> Self {
+        Self { name, profile, rustflags, flags, program: OnceLock::new() }
+    }
+
+    fn compile(&self) -> PathBuf {
+        // Cargo gives every build of a profile the same path, so each is copied before the next.
+        static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+        let _turn = ONE_AT_A_TIME.lock().expect("an earlier build failed");
+        let directory = Path::new(env!("CARGO_TARGET_TMPDIR")).join("whole-program");
+        let is_debug = self.profile == "dev";
+        let has_endpoint = is_debug && !self.rustflags.is_empty();
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args(["rustc", "--locked", "--bin=subject", "--target", TARGET])
+            .args(["--profile", self.profile])
+            .args(["--features", if has_endpoint { "mcount,endpoint" } else { "mcount" }])
+            .arg("--target-dir")
+            .arg(&directory)
+            .arg("--")
+            .args(self.flags.iter().flat_map(|flags| flags.split_whitespace()))
+            .env_remove("CARGO_ENCODED_RUSTFLAGS")
+            .env("RUSTFLAGS", self.rustflags)
+            .env("CARGO_INCREMENTAL", "0");
+        if !self.rustflags.is_empty() {
+            cargo.env("RUSTC_BOOTSTRAP", "1");
+        }
+        let built = cargo.output().unwrap();
+        assert!(
+            built.status.success(),
+            "{}: {}",
+            self.name,
+            String::from_utf8_lossy(&built.stderr)
+        );
+        let made = directory.join(TARGET).join(if is_debug { "debug" } else { "release" });
+        let program = directory.join(format!("subject-{}", self.name));
+        // By another process: a child that another test forks would inherit an open file of ours,
+        // and a file that is open for writing cannot be run.
+        assert!(
+            Command::new("cp").arg(made.join("subject")).arg(&program).status().unwrap().success()
+        );
+        program
+    }
+
+    /// What each of `steps` printed.
+    pub fn run<const N: usize>(&self, steps: [&str; N]) -> [String; N] {
+        println!("{}: {steps:?}", self.name);
+        run(self.program.get_or_init(|| self.compile()), steps)
+    }
+
+    /// What the last of `steps` printed. None of the writes may be refused.
+    pub fn last<const N: usize>(&self, steps: [&str; N]) -> String {
+        let printed = self.run(steps);
+        for (step, printed) in steps.iter().zip(&printed).filter(|(step, _)| step.contains('=')) {
+            assert_eq!(printed, "", "{step}");
+        }
+        printed[N - 1].clone()
+    }
+}
+
+pub fn run<const N: usize>(program: &Path, steps: [&str; N]) -> [String; N] {
+    let output = Command::new(program).args(steps).env_remove("FTRACE").output().unwrap();
+    assert!(
+        output.status.success(),
+        "{}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    let printed = String::from_utf8(output.stdout).unwrap();
+    printed.split_terminator('\x0c').map(str::to_owned).collect::<Vec<_>>().try_into().unwrap()
+}

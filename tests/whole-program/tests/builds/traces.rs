@@ -1,0 +1,194 @@
+//! What a user reads.
+
+use crate::build::{DEBUG, INSTRUMENTED, RELEASE};
+use crate::{calls, graph, records, short};
+
+const GRAPH: &str = "current_tracer=function_graph";
+const FUNCTION: &str = "current_tracer=function";
+const CALLS: &str = "set_ftrace_filter=:mod:subject::calls";
+
+const ROOT: &str = "\
+root() {
+  branch() {
+    leaf();
+    leaf();
+  }
+  leaf();
+}
+";
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn the_graph_is_the_call_tree() {
+    for build in INSTRUMENTED {
+        let trace = build.last([CALLS, "set_graph_function=calls::root", GRAPH, "@tree", "trace"]);
+        assert_eq!(graph(&trace), ROOT);
+        let trace = build.last([
+            "set_ftrace_filter=calls::root calls::branch calls::leaf",
+            GRAPH,
+            "@tree",
+            "trace",
+        ]);
+        assert_eq!(graph(&trace), ROOT);
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn the_parent_is_the_true_caller_though_it_is_patched_off() {
+    for build in INSTRUMENTED {
+        let [.., trace, info] = build.run([
+            "set_ftrace_filter=calls::leaf",
+            FUNCTION,
+            "@tree",
+            "@attributes",
+            "trace",
+            "dyn_ftrace_total_info",
+        ]);
+        let calls = calls(&trace);
+        assert_eq!(calls[..3], ["leaf <-branch", "leaf <-branch", "leaf <-root"]);
+        assert!(calls.contains(&"leaf <-both".to_owned()), "{calls:?}");
+        assert!(info.lines().next().unwrap().ends_with(" calling:1"), "{info}");
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn each_kind_of_function_has_one_clean_name() {
+    for build in INSTRUMENTED {
+        let [names, .., trace] =
+            build.run(["available_filter_functions", CALLS, FUNCTION, "@kinds", "trace"]);
+        let calls = calls(&trace);
+        for (name, least) in [
+            ("generic", 2),
+            ("with_closure", 2),
+            ("later", 1),
+            ("Square::area", 1),
+            ("Square::move", 1),
+            ("large_frame", 1),
+        ] {
+            assert_eq!(names.lines().filter(|line| short(line) == name).count(), 1, "{name}");
+            let count = calls.iter().filter(|call| call.starts_with(&format!("{name} <-"))).count();
+            assert!(count >= least, "{name} in {calls:?}");
+        }
+        assert!(names.lines().is_sorted());
+        let is_clean = |c: char| c.is_alphanumeric() || "_:.".contains(c);
+        assert_eq!(names.lines().find(|name| !name.chars().all(is_clean)), None);
+        assert_eq!(names.lines().find(|name| name.to_lowercase().contains("ftrace")), None);
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn attributes_are_recorded_once_and_their_hooks_not_at_all() {
+    let expected = "\
+outer() {
+  both() {
+    leaf();
+  }
+  other_name();
+  with_values(n=1); /* = 4 */
+  reports() {
+    /* n is 1 */
+  }
+}
+";
+    for build in INSTRUMENTED {
+        let roots = "set_graph_function=attributes::outer";
+        let [_, _, _, _, trace] =
+            build.run([roots, "set_ftrace_notrace=black_box", GRAPH, "@attributes", "trace"]);
+        assert_eq!(graph(&trace), expected);
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn an_async_attribute_shows_none_of_its_own_work() {
+    let trace = DEBUG.last(["set_graph_function=attributes::run", GRAPH, "@attributes", "trace"]);
+    let graph = graph(&trace);
+    assert_eq!(graph.matches("waits()").count(), 1, "{graph}");
+    assert!(!graph.contains("atomic") && !graph.contains("Box"), "{graph}");
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn reading_and_writing_files_is_not_recorded() {
+    let [.., trace] = DEBUG.run([
+        "buffer_size_kb=8192",
+        FUNCTION,
+        "set_ftrace_notrace=leaf",
+        "available_filter_functions",
+        "trace",
+        "trace",
+    ]);
+    // All that is left is the subject's own handling of its arguments.
+    assert!(records(&trace).count() < 3000, "{}", records(&trace).count());
+    assert!(!trace.contains("Mutex") && !trace.contains("btree"), "{trace}");
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn the_endpoints_threads_are_not_recorded() {
+    let trace = DEBUG.last(["buffer_size_kb=8192", FUNCTION, "@endpoint", "trace"]);
+    assert!(trace.contains("subject::threads::endpoint"));
+    assert_eq!(records(&trace).find(|line| !line.trim_start().starts_with("subject")), None);
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn a_panic_ends_each_call_that_it_unwinds() {
+    let expected = "\
+rethrows() {
+  passes_on() {
+    fails(); /* panicked */
+    Cleanup::drop();
+  } /* passes_on (panicked) */
+} /* rethrows (panicked) */
+leaf();
+";
+    let filter = "set_ftrace_filter=rethrows passes_on fails Cleanup::drop calls::leaf";
+    assert_eq!(graph(&RELEASE.last([filter, GRAPH, "@caught", "trace"])), expected);
+    for build in INSTRUMENTED {
+        let filter = "set_ftrace_filter=unwinding::fails";
+        let trace = build.last([filter, GRAPH, "@tasks", "trace"]);
+        assert_eq!(trace.matches("panicked").count(), 1000);
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn a_triggers_stack_trace_sees_through_diverted_returns() {
+    for build in INSTRUMENTED {
+        let trigger = "set_ftrace_filter=calls::leaf:stacktrace:1";
+        let trace = build.last([CALLS, trigger, GRAPH, "@tree", "trace"]);
+        let frames = trace.lines().filter_map(|line| line.split_once("=> "));
+        let frames: Vec<_> = frames.map(|(_, name)| short(name)).take(4).collect();
+        assert_eq!(frames, ["leaf", "branch", "root", "tree"], "{trace}");
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn instances_trace_the_same_sites_each_in_its_own_way() {
+    let [.., top, other] = RELEASE.run([
+        "instances/a/",
+        "instances/a/set_ftrace_filter=calls::branch",
+        "instances/a/current_tracer=function",
+        "set_graph_function=calls::root",
+        GRAPH,
+        "@tree",
+        "trace",
+        "instances/a/trace",
+    ]);
+    assert_eq!(graph(&top), ROOT);
+    assert_eq!(calls(&other), ["branch <-root"]);
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn calls_too_deep_to_trace_are_counted() {
+    let [.., trace, dropped] =
+        RELEASE.run(["set_ftrace_filter=descend", FUNCTION, "@recursion", "trace", "@dropped"]);
+    assert_eq!(records(&trace).filter(|line| line.contains("descend <-")).count(), 4096);
+    assert_eq!(dropped, format!("{}\n", 10_000 - 4096));
+}
