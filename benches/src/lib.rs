@@ -1,1 +1,5 @@
-//! What the benchmarks share.
+//! What the benchmarks share: the floor, the traced subjects, and a way to compare them.
+
+pub mod cases;
+pub mod ratios;
+pub mod subjects;
