@@ -48,7 +48,8 @@ pub fn trace(function: &mut ItemFn, options: &Options, sdk: &Sdk) -> syn::Result
         keep_used(sig, block, options);
     } else if sig.asyncness.is_some() {
         let Moved { captured, body } = Moved::new(sig, block, options);
-        let call = hooks.call(quote!(async move #body));
+        // A function may well return a future, such as the handle of a task.
+        let call = hooks.call(quote!(#[allow(clippy::async_yields_async)] async move #body));
         // A variable that was ever borrowed takes room in the future for as long as it is in
         // scope, even once moved. So those that `args` borrows go out of scope before the await.
         replace(block, quote!({ #(let #captured = #captured;)* #call }.await));

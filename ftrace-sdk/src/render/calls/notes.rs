@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use super::stitch::{Coverage, Fate, Forest, Present, What};
+use super::stitch::{Coverage, Fate, Forest, Present};
 use super::{Class, Ranked, tree};
 use crate::render::line::{Line, Span};
 use crate::render::{View, payload};
