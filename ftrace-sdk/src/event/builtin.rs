@@ -54,11 +54,11 @@ const SAMPLE: &[Field] = &[
 /// In the order of [`Own`].
 static OWN: [Tracepoint; 7] = [
     Tracepoint::new("latency", "waking", BEGIN, None),
-    Tracepoint::new("latency", "wakeup", END, None),
+    Tracepoint::new("latency", "wakeup", END, Some(print_end)),
     Tracepoint::new("latency", "poll_begin", BEGIN, None),
-    Tracepoint::new("latency", "poll_end", END, None),
+    Tracepoint::new("latency", "poll_end", END, Some(print_end)),
     Tracepoint::new("latency", "section_begin", BEGIN, None),
-    Tracepoint::new("latency", "section_end", END, None),
+    Tracepoint::new("latency", "section_end", END, Some(print_end)),
     Tracepoint::new("latency", "hwlat", SAMPLE, Some(print_sample)),
 ];
 static IDS: OnceLock<[Option<u32>; OWN.len()]> = OnceLock::new();
@@ -75,6 +75,15 @@ pub fn list_own() {
 impl Own {
     pub fn id(self) -> Option<u32> {
         IDS.get()?[self as usize]
+    }
+}
+
+fn print_end(mut values: Values<'_>, out: &mut dyn Write) -> fmt::Result {
+    match (values.next(), values.next()) {
+        (Some(Value::Str(at)), Some(Value::Unsigned(nanos))) => {
+            write!(out, "at={at} latency={}us", nanos / 1000)
+        }
+        _ => Ok(()),
     }
 }
 

@@ -52,7 +52,7 @@ pub(super) fn route(watchers: Option<&[Watcher]>) -> Route {
 /// Records one occurrence of `point`, whose fields have these `values`.
 #[inline(never)]
 pub fn record_event(point: &'static Tracepoint, values: &[Value<'_>]) {
-let _busy = crate::thread::busy();
+    let _busy = crate::thread::busy();
     let Some((id, is_short)) = point.state() else { return };
     match thread::existing().filter(|_| is_short) {
         Some(thread) => write_top(Tag::new(thread.tid()), id, values),

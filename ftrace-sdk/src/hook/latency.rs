@@ -129,6 +129,10 @@ pub(super) fn call_ends(plan: &Plan, thread: &Thread, frame: &Frame, site: SiteI
             ticks: start,
             tid: thread.tid(),
         };
+        // A wait is explained by the polls that end during it, even those that began before it.
+        for (_, buffer) in buffer::each(outermost_for & plan.seeking(Stretch::Wakeup)) {
+            poll.record(buffer.pen().at(now), poll.tid, Some(now.saturating_sub(start)));
+        }
         poll.end(plan, thread, outermost_for, now, slowest);
     }
 }

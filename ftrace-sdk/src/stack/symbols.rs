@@ -47,7 +47,22 @@ pub fn callers(addresses: impl Iterator<Item = usize>) -> Vec<Symbol> {
             |(origin, symbol): &(_, Symbol)| (*origin, Symbol { index, ..symbol.clone() });
         frames.extend(cached(address).iter().map(numbered));
     }
-    without_own(frames)
+    without_own(without_wrappers(frames))
+}
+
+/// A traced async function is two frames of one name, around our future. Drops the outer one.
+fn without_wrappers(mut frames: Vec<(Origin, Symbol)>) -> Vec<(Origin, Symbol)> {
+    let (mut inner, mut is_past_own) = (String::new(), false);
+    frames.retain(|(origin, symbol)| {
+        if *origin == Origin::Own {
+            is_past_own = true;
+            return true;
+        }
+        let is_wrapper = std::mem::take(&mut is_past_own) && inner == symbol.name;
+        inner.clone_from(&symbol.name);
+        !is_wrapper
+    });
+    frames
 }
 
 /// Drops our own frames, and with them the standard library's that the hook went through.

@@ -82,7 +82,7 @@ fn wakeup_names_the_starved_task_and_shows_what_ran_instead() {
         .iter()
         .map(|line| regex::Regex::new(r"(\w+::)+").unwrap().replace_all(line, "").into_owned())
         .collect();
-    assert_eq!(lines[..2], ["waking: at=starved", "load_config <-hog"]);
+    assert_eq!(lines[..3], ["waking: at=starved", "load_config <-hog", "poll_end: at=hog"]);
     assert_eq!(lines.last().unwrap(), "wakeup: at=starved");
     assert!(
         max_latency() >= Duration::from_millis(29)

@@ -119,6 +119,14 @@ fn a_stack_trace_has_untraced_callers_and_none_of_the_tracers_own() {
 }
 
 #[test]
+fn an_async_caller_is_in_a_stack_trace_once() {
+    let _turn = fresh();
+    set("set_ftrace_filter", "leaf:stacktrace:1");
+    poll(std::pin::pin!(request()));
+    assert_eq!(records("trace")[..4], ["<stack trace>", " => leaf", " => request", " => poll"]);
+}
+
+#[test]
 fn conditions_test_arguments_and_results() {
     let calls = || {
         (0..5)
