@@ -120,6 +120,7 @@ export async function openViewer(test, browser, url) {
       all.filter((one) => one.checkVisibility()).map((one) => one.textContent),
     );
   return Object.assign(page, {
+    faults,
     texts,
     shows: (selector, wanted) =>
       eventually(

@@ -8,3 +8,4 @@ mod pipes;
 mod router;
 #[path = "../support/mod.rs"]
 mod support;
+mod viewer;

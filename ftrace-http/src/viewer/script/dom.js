@@ -36,7 +36,7 @@ export function make(tag, className, ...children) {
  * @param {string} [after] its arguments, say
  */
 export function nameLabel(name, after = "") {
-  const own = name.lastIndexOf("::") + 1 && name.lastIndexOf("::") + 2;
+  const own = name.includes("::") ? name.lastIndexOf("::") + 2 : 0;
   const module = make("span", "quiet", name.slice(0, own));
   const label = make("span", "name", module, make("span", "", name.slice(own) + after));
   label.title = name + after;
@@ -63,7 +63,7 @@ export function meter(left, width) {
  * @param {string} [blank] the label of the empty value
  */
 export function setOptions(select, values, chosen, blank = "") {
-  if ([...select.options].map((option) => option.value).join("\n") !== values.join("\n")) {
+  if (JSON.stringify([...select.options].map(({ value }) => value)) !== JSON.stringify(values)) {
     select.replaceChildren(...values.map((value) => new Option(value || blank, value)));
   }
   if (select.value !== chosen) select.value = chosen;

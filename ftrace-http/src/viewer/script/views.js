@@ -131,7 +131,11 @@ export function startViews(all) {
   addEventListener("keydown", (event) => {
     if (event.key === "r" && !event.repeat && !isForeignKey(event)) reloadByHand();
   });
-  onPlace(showView);
+  onPlace((before) => {
+    // Another tab's content must not stand under this one while it is read.
+    if (before.view !== place.view) byId(before.view).hidden = byId("empty").hidden = true;
+    showView();
+  });
   showView();
   showReadCommand();
 }

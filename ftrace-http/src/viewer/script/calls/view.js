@@ -38,8 +38,10 @@ function treeSummary({ name, rows }) {
  * @param {number} whole the tree's nanoseconds
  */
 function treeRow({ at, wall, busy, polls, depth, text, isCall, fate }, whole) {
-  const call = make("td", `code ${fateClass(fate)}`, text);
-  call.style.paddingLeft = `${10 + 14 * Math.min(depth, DEEPEST_INDENT)}px`;
+  const open = text.indexOf("(");
+  const label = isCall ? nameLabel(text.slice(0, open), text.slice(open)) : text;
+  const call = make("td", `code ${fateClass(fate)}`, label);
+  call.style.paddingLeft = `${10 + 12 * Math.min(depth, DEEPEST_INDENT)}px`;
   const figures = [at, wall, busy, polls].map((figure) => make("td", "", figure));
   const bar = make("td", "", wall && meter(parseDuration(at) / whole, parseDuration(wall) / whole));
   return make("tr", isCall ? "" : "quiet", call, ...figures, bar);

@@ -68,8 +68,8 @@ function functionSummary() {
   const [all, ticked] = [functionNames.length, settings?.filter.size ?? 0];
   if (all === 0) return "This program has no traced functions. Add #[traced] to some.";
   if (functionList.items.length === 0) return "No function matches.";
-  if (ticked === 0) return `Tracing all ${grouped(all)}. Tick to trace fewer.`;
-  return `Tracing ${grouped(ticked)} of ${counted(all, "function")}.`;
+  if (ticked === 0) return `All ${grouped(all)} are chosen. Tick to choose fewer.`;
+  return `${grouped(ticked)} of ${counted(all, "function")} chosen.`;
 }
 
 function showFunctions() {

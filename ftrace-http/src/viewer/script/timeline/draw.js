@@ -12,7 +12,7 @@ import { firstReaching, isInstant } from "./trace.js";
 /** @typedef {{ pen: CanvasRenderingContext2D, scene: Scene, palette: Palette }} Frame */
 
 const LABEL_PADDING = 5;
-/** A slice narrower than this is drawn in a stronger colour, with no gap after it. */
+/** A slice narrower than this has no hue of its own, so that long calls stand out. */
 const THIN = 3;
 const TICK_SPACING = 110;
 
@@ -65,33 +65,64 @@ function labelOf({ kind, name }, room) {
 
 /**
  * @param {Frame} frame
+ * @param {Item} item
+ * @param {number} width
+ */
+function colourOf({ scene: { found }, palette }, item, width) {
+  if (found && !found.has(item.name)) return palette.rule;
+  if (width >= THIN) return palette.slices[hueOf(item.name)];
+  if (found) return palette.accent;
+  return isInstant(item) ? palette.marks[hueOf(item.name)] : palette.sliver;
+}
+
+/**
+ * Draws rectangles of one height, as one where they touch and have the same colour.
+ * @param {CanvasRenderingContext2D} pen
+ * @param {{ left: number, right: number, colour: string }[]} boxes from left to right
+ * @param {number} top
+ * @param {number} height
+ */
+function fillBoxes(pen, boxes, top, height) {
+  let lastColour = "";
+  for (let at = 0; at < boxes.length; at++) {
+    const { left, colour } = boxes[at];
+    while (boxes[at + 1]?.colour === colour && boxes[at + 1].left <= boxes[at].right) at++;
+    if (colour !== lastColour) pen.fillStyle = lastColour = colour;
+    pen.fillRect(left, top, boxes[at].right - left, height);
+  }
+}
+
+/**
+ * @param {Frame} frame
  * @param {Row} row
  * @param {number} letter a character's width
  */
-function drawRow({ pen, scene, palette }, row, letter) {
+function drawRow(frame, row, letter) {
+  const { pen, scene, palette } = frame;
   const top = row.top - scene.scroll;
-  eachInSight(scene, row.items, (item, left, right, next) => {
-    const isDimmed = scene.found && !scene.found.has(item.name);
-    const colours = right - left < THIN ? palette.marks : palette.slices;
-    pen.fillStyle = isDimmed ? palette.rule : colours[hueOf(item.name)];
-    let labelEnd = right;
-    if (isInstant(item)) {
-      pen.fillRect(left, top + 4, 2, ROW_HEIGHT - 8);
-      labelEnd = next ? Math.min(scene.xOf(next.start), scene.width) : scene.width;
-    } else {
-      const width = right - left - Number(right - left >= THIN);
-      pen.fillRect(left, top, width, ROW_HEIGHT - 1);
-      if (item.args?.["@end"] === "panicked") {
-        pen.fillStyle = palette.bad;
-        pen.fillRect(left, top + ROW_HEIGHT - 4, width, 3);
-      }
-    }
-    const labelStart = Math.max(left, 0) + LABEL_PADDING;
-    const room = Math.floor((labelEnd - labelStart - 2) / letter);
-    if (room < 3) return;
-    pen.fillStyle = isDimmed || isInstant(item) ? palette.quiet : palette.ink;
-    pen.fillText(labelOf(item, room), labelStart, top + ROW_HEIGHT / 2);
+  const isMarks = isInstant(row.items[0]);
+  /** @type {Parameters<typeof fillBoxes>[1][]} */
+  const [boxes, panics] = [[], []];
+  /** @type {{ text: string, x: number, isQuiet: boolean }[]} */
+  const labels = [];
+  eachInSight(scene, row.items, (item, left, end, next) => {
+    const colour = colourOf(frame, item, end - left);
+    const right = isMarks ? left + 2 : end - Number(end - left >= THIN);
+    boxes.push({ left, right, colour });
+    if (item.args?.["@end"] === "panicked") panics.push({ left, right, colour: palette.bad });
+    // An instant's name stands beside its mark.
+    const labelEnd = isMarks ? Math.min(scene.xOf(next?.start ?? Infinity), scene.width) : right;
+    const x = Math.max(left, 0) + LABEL_PADDING;
+    const room = Math.floor((labelEnd - x - 1) / letter);
+    if (room >= 3)
+      labels.push({ text: labelOf(item, room), x, isQuiet: isMarks || colour === palette.rule });
   });
+  fillBoxes(pen, boxes, isMarks ? top + 4 : top, ROW_HEIGHT - (isMarks ? 8 : 1));
+  fillBoxes(pen, panics, top + ROW_HEIGHT - 4, 3);
+  for (const { text, x, isQuiet } of labels) {
+    pen.fillStyle = isQuiet ? palette.quiet : palette.ink;
+    pen.fillText(text, x, top + ROW_HEIGHT / 2);
+  }
 }
 
 /**

@@ -1,9 +1,22 @@
 // The canvas's colours, which are the style sheet's.
 
 /** Red is left for losses and panics. */
-const HUES = [215, 160, 38, 265, 190, 95, 310, 235, 55, 135, 22, 285];
+const HUES = [300, 165, 75, 280, 205, 130, 185, 100, 320, 255, 55, 230];
 
 /** @typedef {ReturnType<typeof readPalette>} Palette */
+
+/**
+ * A canvas parses a colour each time it is set, and this form fastest.
+ * @param {string} colour
+ */
+function asRgb(colour) {
+  const pen = /** @type {OffscreenCanvasRenderingContext2D} */ (
+    new OffscreenCanvas(1, 1).getContext("2d")
+  );
+  pen.fillStyle = colour;
+  pen.fillRect(0, 0, 1, 1);
+  return `rgb(${pen.getImageData(0, 0, 1, 1).data.slice(0, 3).join(",")})`;
+}
 
 export function readPalette() {
   const style = getComputedStyle(document.documentElement);
@@ -18,11 +31,12 @@ export function readPalette() {
     quiet: value("quiet"),
     accent: value("accent"),
     tint: value("tint"),
+    sliver: value("sliver"),
     bad: value("bad"),
     sans: value("sans"),
     mono: value("mono"),
-    slices: HUES.map((hue) => `hsl(${hue} ${value("slice")})`),
-    marks: HUES.map((hue) => `hsl(${hue} ${value("mark")})`),
+    slices: HUES.map((hue) => asRgb(`oklch(${value("slice")} ${hue})`)),
+    marks: HUES.map((hue) => asRgb(`oklch(${value("mark")} ${hue})`)),
   };
 }
 

@@ -31,6 +31,8 @@ import { readEvents } from "./read.js";
  */
 
 const MOST_ASYNC_ROWS = 64;
+/** The arguments of a poll that do not hold for its whole call. */
+const OF_ONE_POLL = ["@end", "@missing", "@duration_ns"];
 
 /** @param {Item} item */
 export function isInstant({ kind }) {
@@ -116,6 +118,8 @@ class Gathering {
   threads = new Map();
   /** @type {Map<number | undefined, Item>} */
   begun = new Map();
+  /** @type {Map<unknown, Item["args"]>} Of unfinished async calls: what their polls have captured. */
+  captured = new Map();
   /** @type {Item[]} */
   asyncCalls = [];
   /** @type {Item[]} */
@@ -150,11 +154,24 @@ class Gathering {
       return;
     }
     const item = this.item(event);
-    if (event.ph === "X") this.thread(event.tid).calls.push(item);
+    if (event.ph === "X") this.slice(event.tid, item);
     else if (event.ph === "b") this.begun.set(event.id, item);
     else if (event.ph === "e") this.finish(event.id, item);
     else if (event.cat === "lost") this.losses.push(item);
     else this.thread(event.tid).instants.push(item);
+  }
+
+  /**
+   * @param {number} tid
+   * @param {Item} call
+   */
+  slice(tid, call) {
+    this.thread(tid).calls.push(call);
+    const id = call.args?.["@call"];
+    if (id === undefined) return;
+    const values = this.captured.get(id) ?? {};
+    for (const key in call.args) if (!OF_ONE_POLL.includes(key)) values[key] = call.args[key];
+    this.captured.set(id, values);
   }
 
   /**
@@ -166,7 +183,8 @@ class Gathering {
     if (!call) return;
     this.begun.delete(id);
     call.end = ending.end;
-    call.args = { ...call.args, ...ending.args, "@call": id };
+    call.args = { ...this.captured.get(id), ...call.args, ...ending.args };
+    this.captured.delete(id);
     this.asyncCalls.push(call);
   }
 }

@@ -1,0 +1,58 @@
+//! Who gets the viewer's page. What the page does is tested in a browser, by `tests/browser`.
+
+use std::path::{Path, PathBuf};
+
+use crate::curl::{assert_refused, curl, root, url};
+
+const BROWSER: &str = "Accept: text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8";
+
+#[test]
+fn only_a_request_for_html_at_the_root_gets_the_page() {
+    for root in [url(""), url("").trim_end_matches('/').to_owned()] {
+        let page = curl(&["-H", BROWSER, &root]);
+        assert!(page.body.starts_with("<!doctype html>"));
+        assert_eq!(page.header("Content-Type"), Some("text/html; charset=utf-8"));
+    }
+    for accept in ["Accept: */*", "Accept:", "Accept: text/plain, text/html; q=0.0"] {
+        assert!(curl(&["-H", accept, &url("")]).body.contains("\ntrace_pipe\n"), "{accept}");
+    }
+    assert!(curl(&["-H", BROWSER, &url("options")]).body.contains("\noverwrite\n"));
+}
+
+#[test]
+fn the_policy_lets_only_the_pages_own_script_run() {
+    let nonces = [(); 2].map(|()| {
+        let page = curl(&["-H", BROWSER, &url("")]);
+        let policy = page.header("Content-Security-Policy").unwrap();
+        assert!(policy.starts_with("default-src 'none';") && !policy.contains("unsafe"));
+        let (nonce, _) = policy.split_once("'nonce-").unwrap().1.split_once('\'').unwrap();
+        assert_eq!(page.body.matches(nonce).count(), 2);
+        assert_eq!(page.body.matches("</script").count(), 1);
+        nonce.to_owned()
+    });
+    assert_ne!(nonces[0], nonces[1]);
+}
+
+#[test]
+fn the_page_needs_the_token_and_does_not_hold_it() {
+    let endpoint = ftrace_http::Builder::new().token("opensesame").serve("127.0.0.1:0").unwrap();
+    assert_refused(&curl(&["-H", BROWSER, &root(&endpoint)]), 401, "EACCES");
+    let page = curl(&["-H", BROWSER, "-u", ":opensesame", &root(&endpoint)]).body;
+    assert!(page.contains("<body data-token>") && !page.contains("opensesame"));
+}
+
+#[test]
+fn every_source_file_is_in_the_page() {
+    let page = curl(&["-H", BROWSER, &url("")]).body;
+    assert!(!page.contains("\nimport "));
+    let viewer = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/viewer");
+    let mut paths: Vec<PathBuf> = vec![viewer.join("script"), viewer.join("style")];
+    while let Some(path) = paths.pop() {
+        if path.is_dir() {
+            paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+        } else {
+            let source = std::fs::read_to_string(&path).unwrap();
+            assert!(page.contains(source.lines().next().unwrap()), "{}", path.display());
+        }
+    }
+}
