@@ -8,7 +8,13 @@ import { VIEW_NAMES, go, onPlace, place } from "./place.js";
 /** @import { Offer } from "./footer.js" */
 /** @import { Place } from "./place.js" */
 
-/** @typedef {{ title: string, text: string, offer?: Offer }} Empty */
+/**
+ * @typedef {object} Empty why a view has nothing to show
+ * @property {string} title
+ * @property {string} text
+ * @property {Offer} [offer]
+ * @property {boolean} [isWaiting] whether recording alone will give it something
+ */
 
 /**
  * @typedef {object} View
@@ -20,6 +26,8 @@ import { VIEW_NAMES, go, onPlace, place } from "./place.js";
 let views = {};
 /** @type {Map<string, { path: string, at: Date }>} What each view holds, unless that is stale. */
 const loaded = new Map();
+/** @type {"loading" | "shown" | "empty" | "waiting"} */
+let shownState = "loading";
 let loading = new AbortController();
 /** @type {Promise<void>} */
 let lastLoad = Promise.resolve();
@@ -35,9 +43,10 @@ function showPanel(empty) {
   byId("read-at").textContent = at ? `Read at ${at}` : "";
 }
 
-/** @param {boolean} isBusy */
-function showBusy(isBusy) {
-  document.querySelector("main")?.setAttribute("aria-busy", String(isBusy));
+/** @param {typeof shownState} state */
+function setViewState(state) {
+  shownState = state;
+  document.querySelector("main")?.setAttribute("aria-busy", String(state === "loading"));
 }
 
 /** @param {AbortSignal} signal */
@@ -48,7 +57,7 @@ async function loadShownView(signal) {
   let empty;
   if (loaded.get(name)?.path !== path) {
     loaded.delete(name);
-    showBusy(true);
+    setViewState("loading");
     try {
       empty = await views[name].load(await send({ method: "GET", path }, signal), signal);
     } catch (error) {
@@ -58,7 +67,7 @@ async function loadShownView(signal) {
     if (signal.aborted) return;
     if (!empty) loaded.set(name, { path, at: new Date() });
   }
-  showBusy(false);
+  setViewState(!empty ? "shown" : empty.isWaiting ? "waiting" : "empty");
   showPanel(empty);
 }
 
@@ -90,10 +99,8 @@ export function reloadViews(names = VIEW_NAMES) {
   if (names.includes(place.view)) showView();
 }
 
-/** Whether the shown view is being read, or else has something or nothing to show. */
 export function viewState() {
-  if (document.querySelector("main[aria-busy=true]")) return "loading";
-  return loaded.has(place.view) ? "shown" : "empty";
+  return shownState;
 }
 
 function showReadCommand() {

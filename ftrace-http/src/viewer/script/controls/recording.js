@@ -19,6 +19,11 @@ export function showSnapshot() {
   reloadViews(RECORD_VIEWS);
 }
 
+/** Reads the buffer again, and leaves a snapshot that is being looked at as it is. */
+function reloadBuffer() {
+  reloadViews(RECORD_VIEWS.filter((view) => place.side === "trace" || view !== place.view));
+}
+
 async function takeSnapshot() {
   if (await writeOwn("snapshot", "1")) showSnapshot();
 }
@@ -41,6 +46,8 @@ export function whyNoRecords(needsGraph) {
     return {
       title: "No calls are being timed",
       text: `The tracer is ${tracer}. With function_graph, each call is recorded with its duration.`,
+      // Events and messages need no tracer.
+      isWaiting: !needsGraph,
       offer: {
         label: "Use function_graph",
         run: () => writeOwn("current_tracer", "function_graph"),
@@ -51,10 +58,15 @@ export function whyNoRecords(needsGraph) {
     return {
       title: "Recording is stopped",
       text: "The buffer has nothing to show.",
+      isWaiting: true,
       offer: { label: "Start", run: () => writeOwn("tracing_on", "1") },
     };
   }
-  return { title: "Waiting for calls", text: "None of the traced functions has run yet." };
+  return {
+    title: "Waiting for calls",
+    text: "None of the traced functions has run yet.",
+    isWaiting: true,
+  };
 }
 
 /**
@@ -79,10 +91,7 @@ function showRecording(now, before) {
 
   if (!before) return;
   const hasChanged = before.tracer !== now.tracer || (before.isOn && !now.isOn);
-  // An empty view is read again until it has something, unless this tracer can give it nothing.
-  const canFill = now.isOn && (place.view === "timeline" || now.tracer === "function_graph");
-  const isAwaited = canFill && viewState() === "empty" && place.side === "trace";
-  if (hasChanged || isAwaited) reloadViews(RECORD_VIEWS);
+  if (hasChanged || (now.isOn && viewState() === "waiting")) reloadBuffer();
 }
 
 export function startRecording() {
@@ -93,7 +102,7 @@ export function startRecording() {
   );
   byId("snapshot").addEventListener("click", takeSnapshot);
   byId("clear").addEventListener("click", async () => {
-    if (await writeOwn("trace", "")) reloadViews(RECORD_VIEWS);
+    if (await writeOwn("trace", "")) reloadBuffer();
   });
   tracerMenu.addEventListener("change", () => writeOwn("current_tracer", tracerMenu.value));
   sizeField.addEventListener("change", async () => {
