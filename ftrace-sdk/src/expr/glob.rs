@@ -57,7 +57,9 @@ impl Glob {
     pub fn matches(&self, text: &str) -> bool {
         match (self.plain.as_deref(), &*self.pieces) {
             (None, _) => self.matches_chars(text.chars()),
-            (Some(plain), [Piece::Star, .., Piece::Star]) => text.contains(plain),
+            (Some(plain), [Piece::Star, .., Piece::Star]) => {
+                contains(text.as_bytes(), plain.as_bytes())
+            }
             (Some(plain), [Piece::Star, ..]) => text.ends_with(plain),
             (Some(plain), [.., Piece::Star]) => text.starts_with(plain),
             (Some(plain), _) => text == plain,
@@ -112,6 +114,12 @@ impl Piece {
             }
         }
     }
+}
+
+/// On text as short as names and fields are, `str::contains` spends most of its time preparing.
+fn contains(text: &[u8], part: &[u8]) -> bool {
+    let Some(first) = part.first() else { return true };
+    text.windows(part.len()).any(|window| window[0] == *first && window == part)
 }
 
 /// The class whose `[` comes just before `text`, and what follows it. A first `]` is a member.

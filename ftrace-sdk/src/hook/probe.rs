@@ -21,7 +21,6 @@ const ENDING: [Field; 4] = [
 ];
 /// Stands in for the result of a call that has none.
 pub(super) const ABSENT: Value<'static> = Value::Formatted("");
-pub const DURATION: usize = 0;
 pub const RETVAL: usize = ENDING.len();
 pub const FIRST_ARG: usize = RETVAL + 1;
 

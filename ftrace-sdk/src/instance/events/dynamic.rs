@@ -9,6 +9,9 @@ use crate::hook::plan::Plan;
 use crate::instance::Control;
 use crate::site;
 
+/// A site, and where it has each of an event's fields.
+type Target = (&'static site::Listed, Arc<[Fetch]>);
+
 #[derive(Clone)]
 pub struct DynamicEvent {
     pub event: &'static Listed,
@@ -17,7 +20,7 @@ pub struct DynamicEvent {
     /// The file besides `dynamic_events` that lists it, if any.
     pub family: Option<&'static str>,
     pub at_return: bool,
-    pub sites: Arc<[(&'static site::Listed, Arc<[Fetch]>)]>,
+    pub sites: Arc<[Target]>,
 }
 
 #[derive(Default)]
