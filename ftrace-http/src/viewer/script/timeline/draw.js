@@ -190,7 +190,7 @@ function drawLosses({ pen, scene, palette }) {
     pen.fillStyle = palette.bad;
     pen.fillRect(left, 0, 1, scene.height);
     if (left < labelled) return;
-    const label = `${grouped(Number(args?.records))} lost on CPU ${args?.cpu}`;
+    const label = `CPU ${args?.cpu} lost ${grouped(Number(args?.records))} before here`;
     const width = pen.measureText(label).width + 2 * LABEL_PADDING;
     const x = Math.min(left, scene.width - width);
     pen.fillRect(x, scene.height - 18, width, 18);
