@@ -3,6 +3,8 @@
 #![allow(dead_code, unused_imports)]
 
 mod action;
+#[cfg(any(feature = "log", feature = "tracing"))]
+pub mod bridges;
 mod buffer;
 mod capture;
 mod clock;

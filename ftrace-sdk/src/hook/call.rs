@@ -140,7 +140,7 @@ impl Call {
     }
 
     #[inline(never)]
-    fn open_with_args(&mut self, state: State, args: &dyn Fn(&mut Encoder)) {
+    pub(super) fn open_with_args(&mut self, state: State, args: &dyn Fn(&mut Encoder)) {
         let _busy = thread::busy();
         let Some(thread) = thread::current().filter(|_| planned::wants_values(state)) else {
             return self.open_poll(state, true);

@@ -3,6 +3,8 @@
 //! Nothing here takes a lock, allocates, or panics, and all of it may be interrupted by a signal
 //! handler that records too. The control path speaks to it only through [`plan`].
 
+#[cfg(any(feature = "log", feature = "tracing"))]
+pub mod bridged;
 mod call;
 pub mod deepest;
 pub mod dynamic;
@@ -19,6 +21,8 @@ mod planned;
 pub mod probe;
 pub mod profile;
 mod short;
+#[cfg(feature = "tracing")]
+pub mod span;
 mod values;
 mod wake;
 

@@ -11,7 +11,7 @@ use crate::site::Info;
 use crate::value::{Field, Kind, Value, Values};
 
 /// `#[traced]` takes no more.
-const MAX_ARGS: usize = 16;
+pub const MAX_ARGS: usize = 16;
 /// What is known only at a call's end. The result and then the arguments follow these.
 const ENDING: [Field; 4] = [
     Field { name: "duration", kind: Kind::Time },
@@ -20,7 +20,7 @@ const ENDING: [Field; 4] = [
     Field { name: "cancelled", kind: Kind::Bool },
 ];
 /// Stands in for the result of a call that has none.
-pub(super) const ABSENT: Value<'static> = Value::Formatted("");
+pub const ABSENT: Value<'static> = Value::Formatted("");
 pub const RETVAL: usize = ENDING.len();
 pub const FIRST_ARG: usize = RETVAL + 1;
 

@@ -30,6 +30,17 @@ impl Control {
         plan
     }
 
+    /// Lists a site while the program runs. No filter or trigger can have chosen it yet, so there
+    /// is nothing to plan unless something takes every function.
+    #[cfg(feature = "tracing")]
+    pub fn add_site(&mut self, site: &'static site::Site) {
+        site::add(&[site]);
+        let traces = |instance: &Instance| instance.tracer.calls != Calls::Nothing;
+        if self.profiler.is_on || self.stack_tracer.is_on || self.instances.iter().any(traces) {
+            self.publish();
+        }
+    }
+
     /// Whether a hook might capture a stack.
     pub(super) fn takes_stacks(&self) -> bool {
         self.stack_tracer.is_on

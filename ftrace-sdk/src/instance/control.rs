@@ -1,6 +1,7 @@
 //! All instances and the settings that they share, and the lock around them.
 
 use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::events::DynamicEvents;
@@ -31,8 +32,57 @@ pub struct Control {
 static CONTROL: LazyLock<Mutex<Control>> = LazyLock::new(|| Mutex::new(start()));
 
 /// Locks the settings. The first call starts the tracer. Hooks never call this.
-pub fn control() -> MutexGuard<'static, Control> {
-    CONTROL.lock().unwrap_or_else(PoisonError::into_inner)
+pub fn control() -> Locked {
+    Locked::new(CONTROL.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// As [`control`] in a tracer that has started, for code that can run anywhere: even in an
+/// allocator that the lock's holder has called, or under a lock that the holder waits for.
+#[cfg(feature = "tracing")]
+pub fn control_within(patience: std::time::Duration) -> Option<Locked> {
+    use std::sync::TryLockError;
+    let began = std::time::Instant::now();
+    while !IS_HOLDER.get() {
+        match CONTROL.try_lock() {
+            Ok(guard) => return Some(Locked::new(guard)),
+            Err(TryLockError::Poisoned(guard)) => return Some(Locked::new(guard.into_inner())),
+            Err(TryLockError::WouldBlock) if began.elapsed() >= patience => break,
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(std::time::Duration::from_micros(50));
+            }
+        }
+    }
+    None
+}
+
+/// The settings, to this thread alone.
+pub struct Locked(MutexGuard<'static, Control>);
+
+impl Locked {
+    fn new(guard: MutexGuard<'static, Control>) -> Self {
+        IS_HOLDER.set(true);
+        Self(guard)
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        IS_HOLDER.set(false);
+    }
+}
+
+impl Deref for Locked {
+    type Target = Control;
+
+    fn deref(&self) -> &Control {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Control {
+        &mut self.0
+    }
 }
 
 fn start() -> Control {
@@ -61,7 +111,8 @@ fn start() -> Control {
 
 thread_local! {
     /// Held across a fork, so that the child's settings are whole and unlocked.
-    static HELD: Cell<Option<std::mem::ManuallyDrop<MutexGuard<'static, Control>>>> = const { Cell::new(None) };
+    static HELD: Cell<Option<std::mem::ManuallyDrop<Locked>>> = const { Cell::new(None) };
+    static IS_HOLDER: Cell<bool> = const { Cell::new(false) };
 }
 
 extern "C" fn before_fork() {

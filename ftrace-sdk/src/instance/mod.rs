@@ -9,6 +9,8 @@ mod measuring;
 pub mod memory;
 mod triggers;
 
+#[cfg(feature = "tracing")]
+pub use control::control_within;
 pub use control::{Control, control};
 pub use error_log::ErrorLog;
 pub use events::{DynamicEvent, EventTriggers};

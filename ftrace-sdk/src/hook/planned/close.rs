@@ -13,7 +13,7 @@ use crate::hook::plan::{self, Plan, TOP};
 use crate::hook::probe::{Outcome, Triggers, with_values};
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
-use crate::site::{Path, State};
+use crate::site::{self, Path, State};
 use crate::thread::{Frame, Level, Meter, Thread};
 use crate::value::Encoder;
 
@@ -45,8 +45,13 @@ pub fn close(token: Token, closing: Closing<'_>) {
     {
         return;
     }
-    while thread.level().height() > height + 1 {
-        close_innermost(&plan, thread, Closing::plain(token));
+    while let Some([_, .., inner]) = thread.open_frames().get(height..) {
+        // Of an async call only the poll ends, for the call's owner will end it again.
+        let site = site::get(State(inner.state.load(Relaxed)).id());
+        let is_poll = site.is_some_and(|listed| listed.site.info.is_async);
+        let plain = Closing::plain(token);
+        let end = if is_poll { End::Pending } else { plain.end };
+        close_innermost(&plan, thread, Closing { end, ..plain });
     }
     close_innermost(&plan, thread, closing);
 }

@@ -1,0 +1,106 @@
+//! The crate `log`: an event for each level.
+
+use std::sync::Once;
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+use crate::event::Tracepoint;
+use crate::hook::bridged;
+use crate::hook::probe::ABSENT;
+use crate::hook::record_event;
+use crate::instance::control;
+use crate::value::{Field, Kind, Value};
+use crate::{fs, thread};
+
+const FIELDS: &[Field] = &[
+    Field { name: "level", kind: Kind::Str },
+    Field { name: "target", kind: Kind::Str },
+    Field { name: "message", kind: Kind::Str },
+];
+
+const fn point(name: &'static str) -> Tracepoint {
+    Tracepoint::new("log", name, FIELDS, None)
+}
+
+static POINTS: [Tracepoint; 5] =
+    [point("error"), point("warn"), point("info"), point("debug"), point("trace")];
+
+fn point_of(level: Level) -> &'static Tracepoint {
+    &POINTS[level as usize - Level::Error as usize]
+}
+
+/// A logger that records the events `log:error` to `log:trace`, around the program's own.
+///
+/// ```
+/// # struct Own;
+/// # impl log::Log for Own {
+/// #     fn enabled(&self, _: &log::Metadata) -> bool { true }
+/// #     fn log(&self, _: &log::Record) {}
+/// #     fn flush(&self) {}
+/// # }
+/// use ftrace_sdk::{bridges::Logger, fs};
+/// use log::LevelFilter;
+///
+/// log::set_logger(Box::leak(Box::new(Logger::new(Own, LevelFilter::Info)))).unwrap();
+/// log::set_max_level(LevelFilter::Debug); // the most that can be recorded
+///
+/// fs::write("set_event", "log:debug")?;
+/// log::debug!("cache miss"); // `Own` is spared this
+/// assert!(fs::read_to_string("trace")?.contains("message=cache miss"));
+/// # Ok::<(), fs::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Logger<L> {
+    inner: L,
+    level: LevelFilter,
+}
+
+impl<L: Log> Logger<L> {
+    /// Wraps `inner`, which gets what it would if `level` were [`log::max_level`].
+    ///
+    /// This starts the tracer, as [`init`](crate::init) does.
+    pub fn new(inner: L, level: LevelFilter) -> Self {
+        static LISTED: Once = Once::new();
+        let _busy = thread::busy();
+        // Listed first, so that `FTRACE` can name them.
+        LISTED.call_once(|| POINTS.iter().for_each(|point| _ = control().add_event(point)));
+        fs::init();
+        Self { inner, level }
+    }
+}
+
+impl<L: Log> Log for Logger<L> {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        point_of(metadata.level()).is_on()
+            || metadata.level() <= self.level && self.inner.enabled(metadata)
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        // The program's logger goes first, because some values can be formatted only once.
+        if record.level() <= self.level {
+            self.inner.log(record);
+        }
+        if point_of(record.level()).is_on() {
+            record_log(record);
+        }
+    }
+
+    fn flush(&self) {
+        self.inner.flush();
+    }
+}
+
+#[inline(never)]
+fn record_log(record: &Record<'_>) {
+    let _busy = thread::busy();
+    bridged::with_values(
+        1,
+        usize::MAX,
+        |encoder| encoder.debug(record.args()),
+        |mut message| {
+            let (level, target) = (record.level().as_str(), record.target());
+            let values = [Value::Str(level), Value::Str(target), message.next().unwrap_or(ABSENT)];
+            record_event(point_of(record.level()), &values);
+        },
+    );
+}

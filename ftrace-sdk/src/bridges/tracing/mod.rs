@@ -1,0 +1,160 @@
+//! The crate `tracing`: spans are async calls, and events are events.
+
+mod callsites;
+mod fields;
+mod names;
+
+use std::sync::{Mutex, PoisonError};
+
+use tracing_core::field::Visit;
+use tracing_core::span::{Attributes, Id, Record};
+use tracing_core::{Event, Interest, Metadata, Subscriber};
+use tracing_subscriber::layer::Context;
+use tracing_subscriber::registry::{LookupSpan, SpanRef};
+
+use self::fields::MAX_FIELDS;
+use crate::hook::probe::ABSENT;
+use crate::hook::record_event;
+use crate::hook::span::{Span, wants_args};
+use crate::site::Site;
+use crate::value::{ARGUMENT_TEXT, Value};
+use crate::{fs, thread};
+
+/// A layer that makes each span a traced function, and each event an event.
+///
+/// It filters nothing, so the other layers get what they got without it. Add it last, because some
+/// values can be formatted only once.
+///
+/// ```
+/// use ftrace_sdk::{bridges::Layer, fs};
+/// use tracing_subscriber::prelude::*;
+///
+/// tracing_subscriber::registry().with(Layer::new()).init();
+///
+/// fs::write("current_tracer", "function_graph")?;
+/// tracing::info_span!("checkout", items = 3).in_scope(|| {});
+/// assert!(fs::read_to_string("trace")?.contains("checkout(items=3)"));
+/// # Ok::<(), fs::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Layer(());
+
+impl Layer {
+    /// This starts the tracer, as [`init`](crate::init) does.
+    #[must_use]
+    pub fn new() -> Self {
+        // Here and not at the first callsite, which starting the tracer might itself reach.
+        fs::init();
+        Self(())
+    }
+}
+
+impl Default for Layer {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A span's call, among its extensions. It has a lock of its own so that other layers can read
+/// theirs while a hook runs.
+struct Traced(Mutex<Span>);
+
+/// Gives `span` its call, unless another thread or a second layer of ours was first.
+fn attach<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, call: Span) {
+    let mut extensions = span.extensions_mut();
+    if extensions.get_mut::<Traced>().is_none() {
+        extensions.insert(Traced(Mutex::new(call)));
+    }
+}
+
+/// False if `span` has no call.
+fn with_call<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: impl FnOnce(&mut Span)) -> bool {
+    let extensions = span.extensions();
+    let traced = extensions.get::<Traced>();
+    traced.map(|traced| act(&mut traced.0.lock().unwrap_or_else(PoisonError::into_inner))).is_some()
+}
+
+/// As [`with_call`]. A span that was made while its site was off gets a call once that is on.
+fn with_call_if_on<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: fn(&mut Span)) {
+    if !with_call(span, act)
+        && let Some(site) = site_if_on(span.metadata())
+    {
+        attach(span, Span::new(site, false));
+        with_call(span, act);
+    }
+}
+
+fn site_if_on(metadata: &'static Metadata<'static>) -> Option<&'static Site> {
+    callsites::site(metadata).filter(|site| site.is_on())
+}
+
+impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        let _busy = thread::busy();
+        callsites::register(metadata);
+        // Any other answer would be taken to speak for the other layers too.
+        Interest::always()
+    }
+
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let _busy = thread::busy();
+        let Some(site) = site_if_on(attributes.metadata()) else { return };
+        let mut call = Span::new(site, true);
+        if wants_args(site) {
+            let (count, record) =
+                (site.info.args.len(), |visit: &mut dyn Visit| attributes.record(visit));
+            fields::with_values(count, ARGUMENT_TEXT, record, |new| call.set_args(new));
+        }
+        if let Some(span) = context.span(id) {
+            attach(&span, call);
+        }
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        let _busy = thread::busy();
+        let Some(span) = context.span(id) else { return };
+        if let Some(site) = site_if_on(span.metadata()).filter(|site| wants_args(site)) {
+            let (count, record) =
+                (site.info.args.len(), |visit: &mut dyn Visit| values.record(visit));
+            fields::with_values(count, ARGUMENT_TEXT, record, |new| {
+                with_call(&span, |call| call.set_args(new));
+            });
+        }
+    }
+
+    fn on_enter(&self, id: &Id, context: Context<'_, S>) {
+        let _busy = thread::busy();
+        if let Some(span) = context.span(id) {
+            with_call_if_on(&span, Span::enter);
+        }
+    }
+
+    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+        let _busy = thread::busy();
+        if let Some(span) = context.span(id) {
+            with_call(&span, Span::exit);
+        }
+    }
+
+    fn on_close(&self, id: Id, context: Context<'_, S>) {
+        let _busy = thread::busy();
+        if let Some(span) = context.span(&id) {
+            with_call_if_on(&span, Span::close);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let _busy = thread::busy();
+        let Some(point) = callsites::point(event.metadata()).filter(|point| point.is_on()) else {
+            return;
+        };
+        let record = |visit: &mut dyn Visit| event.record(visit);
+        fields::with_values(point.fields.len() - 1, usize::MAX, record, |fields| {
+            let mut values = [Value::Str(event.metadata().level().as_str()); 1 + MAX_FIELDS];
+            for (value, field) in values[1..].iter_mut().zip(fields) {
+                *value = field.unwrap_or(ABSENT);
+            }
+            record_event(point, &values[..=fields.len()]);
+        });
+    }
+}

@@ -1,0 +1,30 @@
+//! Values that another library hands over through the program's own `Debug` and `Display`.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::values;
+use crate::value::{Encoder, Values};
+use crate::{buffer, sys, thread};
+
+/// Calls `then` with the `count` values that `fill` adds, each with at most `text_limit` bytes.
+///
+/// A muted thread does neither: the endpoint's own libraries would log about each trace that it
+/// sends. Nor does one that is formatting a value already, which might never end.
+#[inline]
+pub fn with_values(
+    count: usize,
+    text_limit: usize,
+    fill: impl FnOnce(&mut Encoder),
+    then: impl FnOnce(Values<'_>),
+) {
+    let thread = thread::current();
+    if thread.is_some_and(|thread| thread.muted.load(Relaxed) != 0) {
+        return;
+    }
+    let Some(thread) = thread.filter(|thread| thread.limit.load(Relaxed) != 0) else {
+        return buffer::top().ring.count_dropped();
+    };
+    let mut encoder = Encoder::new(count, text_limit);
+    sys::keeping_errno(|| values::collect(thread, &mut encoder, fill));
+    then(Values::new(encoder.encoded()));
+}
