@@ -94,7 +94,7 @@ impl Span {
     pub fn close(&mut self) {
         self.open_poll();
         if self.call.token != Token::NONE {
-            self.call.progress.args = std::mem::take(&mut self.args);
+            *self.call.progress.args.0 = std::mem::take(&mut self.args);
             self.call.close_poll(if self.has_panicked { End::Panicked } else { End::Returned });
         }
     }
