@@ -78,6 +78,16 @@ export default function (browser) {
     await page.shows("[aria-sort=ascending]", ["Hits"]);
   });
 
+  test("a long profile says how much of it is shown, and sorts all of it", async (t) => {
+    const row = (_, at) => `  app::f${at}  ${at}  ${600 - at}.000 us${"  1.000 us".repeat(4)}\n`;
+    const standIns = { "trace_stat/functions": Array.from({ length: 600 }, row).join("") };
+    const proxy = await startProxy(t, await startService(t), standIns);
+    const page = await openViewer(t, browser, `${proxy.url}#view=profile`);
+    await page.shows("#profile-summary", ["500 of 600 functions"]);
+    await page.click("#profile th ::-p-text(Hits)");
+    await page.shows("#profile-rows tr:first-child .name", ["app::f599"]);
+  });
+
   test("each download is a file of the shown instance and side", async (t) => {
     const service = await startService(t);
     await service.request("PUT", "instances/side");

@@ -22,11 +22,13 @@ import { VIEW_NAMES, go, onPlace, place } from "./place.js";
  * @property {(response: Response, signal: AbortSignal) => Promise<Empty | undefined>} load
  */
 
+/** @typedef {"loading" | "shown" | "empty" | "waiting"} ViewState */
+
 /** @type {Record<string, View>} */
 let views = {};
 /** @type {Map<string, { path: string, at: Date }>} What each view holds, unless that is stale. */
 const loaded = new Map();
-/** @type {"loading" | "shown" | "empty" | "waiting"} */
+/** @type {ViewState} */
 let shownState = "loading";
 let loading = new AbortController();
 /** @type {Promise<void>} */
@@ -43,7 +45,7 @@ function showPanel(empty) {
   byId("read-at").textContent = at ? `Read at ${at}` : "";
 }
 
-/** @param {typeof shownState} state */
+/** @param {ViewState} state */
 function setViewState(state) {
   shownState = state;
   document.querySelector("main")?.setAttribute("aria-busy", String(state === "loading"));
