@@ -42,3 +42,14 @@ fn a_typo_is_answered_with_the_closest_name() {
         service.shell("echo hadnle | curl -d @- localhost:7070/tracing/set_ftrace_filter");
     assert!(refusal.contains("hadnle") && refusal.contains("service::handle"), "{refusal}");
 }
+
+#[test]
+fn the_slow_request_is_caught() {
+    let service = Service::start(&["--no-load"]);
+    assert_eq!(service.suggested("duration > 20ms"), "");
+    service.shell(&format!("curl {}", service.url("service:").replace("orders/1", "orders/2000")));
+    let calls = service.suggested("snapshot_calls");
+    for part in ["service::handle(id=2000)", "service::db::reconnect", "stale connection"] {
+        assert!(calls.contains(part), "{part} in {calls}");
+    }
+}

@@ -55,6 +55,7 @@ fn run() {
     let mut seeds = fastrand::Rng::with_seed(setting("FTRACE_CHAOS_SEED", 1));
     let tracing = Tracing(ftrace_http::serve("127.0.0.1:0").unwrap().local_addr());
     let service = Service::start();
+    println!("at the start: {:?}", Memory::now());
 
     // The level is taken once threads, pools and the symbol cache have come into being.
     trace_a_request(tracing, &service);
@@ -109,8 +110,14 @@ fn trace_a_request(tracing: Tracing, service: &Service) {
     wait_until("the service answers", || service.answers() > answers + 10);
     let mut trace = String::new();
     wait_until("a call and its stack are traced", || {
+        // The service's stacks are cut before their roots. This one reaches the C library, whose
+        // symbols then join the cache.
+        let shallow = thread::Builder::new().name("shallow".into()).spawn(|| service::mix(0));
+        shallow.unwrap().join().unwrap();
         trace += &tracing.read("trace_pipe").body;
-        trace.contains("::descend <-") && trace.contains("<stack trace>")
+        let is_its_stack =
+            |line: &str| line.contains("shallow-") && line.ends_with("<stack trace>");
+        trace.contains("::descend <-") && trace.lines().any(is_its_stack)
     });
     reset(tracing);
 }

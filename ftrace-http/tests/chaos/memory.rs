@@ -43,7 +43,7 @@ impl Memory {
     /// The slack is for caches that are bounded but still filling, such as the symbols'.
     pub fn is_near(&self, level: &Self) -> bool {
         self.heap_kb <= level.heap_kb + (16 << 10)
-            && self.resident_kb <= level.resident_kb.map(|kb| kb + (48 << 10))
+            && self.resident_kb <= level.resident_kb.map(|kb| kb + (24 << 10))
     }
 }
 
@@ -53,6 +53,9 @@ fn resident_kb() -> Option<usize> {
     if std::env::var_os("ASAN_OPTIONS").is_some() {
         return None;
     }
+    // Left to adapt this threshold, glibc keeps up to 64 MiB free at the top of each thread's arena.
+    // SAFETY: it only sets a parameter of the allocator.
+    unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10) };
     // SAFETY: it only hands the allocator's free pages back to the kernel.
     unsafe { libc::malloc_trim(0) };
     let status = std::fs::read_to_string("/proc/self/status").ok()?;

@@ -51,7 +51,7 @@ fn descend(value: u64, rounds: u64) -> u64 {
 }
 
 #[traced(args(value), ret)]
-fn mix(value: u64) -> u64 {
+pub fn mix(value: u64) -> u64 {
     untraced_mix(value)
 }
 
