@@ -3,7 +3,8 @@
 //! There is a fixed one for each instance that can exist, so a hook that is late never finds its
 //! buffer gone.
 
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use ftrace_ring::{Refused, Side, Writer};
 
@@ -36,6 +37,9 @@ pub struct Buffer {
     clock: AtomicU8,
     /// All ones while the clock is the processor's counter, else zero.
     counter_mask: AtomicU64,
+    pauses: AtomicU32,
+    /// Whether a pause stopped the ring, and nobody has set the switch since.
+    resumes: AtomicBool,
 }
 
 impl Buffer {
@@ -44,12 +48,38 @@ impl Buffer {
             ring: ftrace_ring::Buffer::new(),
             clock: AtomicU8::new(Clock::Local as u8),
             counter_mask: AtomicU64::new(0),
+            pauses: AtomicU32::new(0),
+            resumes: AtomicBool::new(false),
         }
     }
 
     #[inline(always)]
     pub fn clock(&self) -> Clock {
         Clock::numbered(self.clock.load(Relaxed))
+    }
+
+    /// Sets `tracing_on`, which the end of a pause then leaves alone. Takes no lock.
+    pub fn switch(&self, on: bool) {
+        if self.resumes.load(SeqCst) {
+            self.resumes.store(false, SeqCst);
+        }
+        if on {
+            self.ring.start();
+        } else {
+            self.ring.stop();
+        }
+    }
+
+    /// Stops recording until each pause has had its [`Self::unpause`].
+    pub fn pause(&self) {
+        self.pauses.fetch_add(1, SeqCst);
+        self.resumes.fetch_or(self.ring.stop().is_some(), SeqCst);
+    }
+
+    pub fn unpause(&self) {
+        if self.pauses.fetch_sub(1, SeqCst) == 1 && self.resumes.swap(false, SeqCst) {
+            self.ring.start();
+        }
     }
 
     /// Also empties the buffer and its snapshot, whose stamps would no longer make sense.

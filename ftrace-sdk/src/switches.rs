@@ -17,7 +17,7 @@ pub fn init() {
 /// Goes on recording, as writing 1 to `tracing_on` does. Safe in a signal handler.
 pub fn tracing_on() {
     let _busy = crate::thread::busy();
-    buffer::top().ring.start();
+    buffer::top().switch(true);
 }
 
 /// Stops recording and keeps the buffer, as writing 0 to `tracing_on` does. Safe in a signal
@@ -33,7 +33,7 @@ pub fn tracing_on() {
 /// ```
 pub fn tracing_off() {
     let _busy = crate::thread::busy();
-    buffer::top().ring.stop();
+    buffer::top().switch(false);
 }
 
 /// Keeps the trace so far as `snapshot`, and goes on recording into an empty buffer.

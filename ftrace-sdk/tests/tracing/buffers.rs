@@ -94,6 +94,19 @@ fn pause_on_trace_lasts_until_the_last_reader_closes() {
 }
 
 #[test]
+fn a_stop_during_a_pause_outlasts_it() {
+    let _turn = fresh();
+    set("options/pause-on-trace", "1");
+    for stop in [ftrace_sdk::tracing_off, || set("tracing_on", "0")] {
+        set("tracing_on", "1");
+        let reader = fs::open("trace").unwrap();
+        stop();
+        drop(reader);
+        assert_eq!(get("tracing_on"), "0\n");
+    }
+}
+
+#[test]
 fn options_turn_messages_off_and_add_their_stacks() {
     let _turn = fresh();
     set("trace_options", "notrace_printk");

@@ -22,7 +22,7 @@ pub fn rows() -> Vec<Row> {
             .line(|_| tracer::ALL.iter().map(|tracer| tracer.name).collect::<Vec<_>>().join(" ")),
         Row::new("current_tracer", "The tracer. Changing it empties the buffer.").line(|at| at.instance().tracer.name).sets(set_tracer),
         Row::new("tracing_on", "0 stops recording and keeps the buffer; 1 goes on.").line(|at| u8::from(at.ring().is_on())).acts(|at, input| {
-            if input.switch()? { at.ring().start(); } else { at.ring().stop(); }
+            at.instance().buffer().switch(input.switch()?);
             Ok(())
         }),
         Row::new("max_graph_depth", "How many levels of calls a graph shows; 0 for all.")

@@ -1,7 +1,6 @@
 //! `trace`, `snapshot`, and the same records in other formats. None of them consumes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use ftrace_ring::Side;
 
@@ -100,7 +99,7 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let allowance = Allowance::for_copy(buffer, side, cpu)?;
     let was_on = buffer.ring.is_on();
     let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
-        .then(|| Pause::new(buffer, instance.slot, at.control.lease(instance)));
+        .then(|| Pause::new(buffer, at.control.lease(instance)));
     let census = Census::take(instance.slot, was_on);
     let (worst, records) = if side == Side::Live && view.tracer.keeps_worst() {
         view.options = view.options.with(Flag::LatencyFormat, true);
@@ -154,26 +153,18 @@ impl Source for Rendering {
 /// Keeps a buffer stopped for `pause-on-trace`, until the last of its readers has closed.
 struct Pause {
     buffer: &'static Buffer,
-    state: &'static (AtomicUsize, AtomicBool),
     _lease: Arc<()>,
 }
 
 impl Pause {
-    fn new(buffer: &'static Buffer, slot: usize, lease: Arc<()>) -> Self {
-        /// By slot: how many readers there are, and whether one of them stopped the buffer.
-        static STATES: [(AtomicUsize, AtomicBool); crate::thread::MAX_INSTANCES] =
-            [const { (AtomicUsize::new(0), AtomicBool::new(false)) }; crate::thread::MAX_INSTANCES];
-        let state = &STATES[slot];
-        state.0.fetch_add(1, SeqCst);
-        state.1.fetch_or(buffer.ring.stop().is_some(), SeqCst);
-        Self { buffer, state, _lease: lease }
+    fn new(buffer: &'static Buffer, lease: Arc<()>) -> Self {
+        buffer.pause();
+        Self { buffer, _lease: lease }
     }
 }
 
 impl Drop for Pause {
     fn drop(&mut self) {
-        if self.state.0.fetch_sub(1, SeqCst) == 1 && self.state.1.swap(false, SeqCst) {
-            self.buffer.ring.start();
-        }
+        self.buffer.unpause();
     }
 }
