@@ -14,6 +14,7 @@ const BASELINE: u64 = 5_000_000;
 static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 static START_TICKS: AtomicU64 = AtomicU64::new(0);
 static START_NANOS: AtomicU64 = AtomicU64::new(0);
+static START_SLEPT: AtomicU64 = AtomicU64::new(0);
 /// Nanoseconds a tick, times 2^32. Set once, so that a record always reads the same.
 static SCALE: AtomicU64 = AtomicU64::new(0);
 
@@ -21,6 +22,7 @@ static SCALE: AtomicU64 = AtomicU64::new(0);
 pub fn init() {
     let (ticks, nanos) = if sys::counter_is_steady() {
         USES_COUNTER.store(true, Relaxed);
+        START_SLEPT.store(slept(), Relaxed);
         read_both()
     } else {
         SCALE.store(1 << 32, Relaxed);
@@ -43,6 +45,12 @@ fn read_both() -> (u64, u64) {
     (ticks, nanos)
 }
 
+/// For how many nanoseconds the machine has been suspended. The monotonic clock stands still then,
+/// and the counter may not.
+fn slept() -> u64 {
+    sys::nanos(SystemClock::Boot).saturating_sub(sys::nanos(SystemClock::Monotonic))
+}
+
 /// Measured at the first need, which is seldom so soon after [`init`] that it has to wait.
 #[inline]
 fn scale() -> u64 {
@@ -51,14 +59,18 @@ fn scale() -> u64 {
 
 #[cold]
 fn measure() -> u64 {
+    let (start_ticks, start_nanos) = match slept().abs_diff(START_SLEPT.load(Relaxed)) {
+        ..BASELINE => (START_TICKS.load(Relaxed), START_NANOS.load(Relaxed)),
+        _ => read_both(),
+    };
     while SCALE.load(Relaxed) == 0 {
         let (ticks, nanos) = read_both();
-        let elapsed = nanos.saturating_sub(START_NANOS.load(Relaxed));
+        let elapsed = nanos.saturating_sub(start_nanos);
         if elapsed < BASELINE {
             std::thread::sleep(Duration::from_nanos(BASELINE - elapsed));
             continue;
         }
-        let steps = ticks.saturating_sub(START_TICKS.load(Relaxed)).max(1);
+        let steps = ticks.saturating_sub(start_ticks).max(1);
         let scale = ((u128::from(elapsed) << 32) / u128::from(steps)) as u64;
         let _ = SCALE.compare_exchange(0, scale.max(1), Relaxed, Relaxed);
     }
