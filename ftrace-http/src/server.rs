@@ -3,11 +3,11 @@
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{env, fmt};
 
-use ftrace_sdk::__private::{THREAD_NAME, mute_thread};
+use ftrace_sdk::__private::{THREAD_NAME, mute_thread, spawn_thread};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
 
@@ -149,7 +149,7 @@ impl Endpoint {
         let stop = Arc::new(Notify::new());
         let (stopped, (report, reported)) = (stop.clone(), mpsc::channel());
         // The runtime is made and dropped on its own thread: the caller may be inside another.
-        let thread = thread::Builder::new().name(THREAD_NAME.into()).spawn(move || {
+        let thread = spawn_thread(THREAD_NAME, move || {
             mute_thread();
             match launch(listener, access, limits) {
                 Ok(runtime) => {

@@ -6,6 +6,7 @@ pub use crate::event::message::{MESSAGES, Message};
 pub use crate::event::{EVENTS, Tracepoint};
 pub use crate::hook::{Call, Guard, Traced, enter, enter_with, record_event, record_message};
 pub use crate::site::{Info, Name, SITES, Site};
+pub use crate::sys::spawn_thread;
 pub use crate::thread::OWN_NAME as THREAD_NAME;
 pub use crate::value::{Encoder, Field, Kind, Value, Values};
 

@@ -16,8 +16,10 @@ const LATER_RECORDS: u64 = 1000;
 
 /// The file's value: 0 for off, 1 for all CPUs, 2 for the one that faulted.
 static SETTING: AtomicU8 = AtomicU8::new(0);
-/// When the allowance of dumps will be whole again. Zero before the first.
-static RESTORED_AT: AtomicU64 = AtomicU64::new(0);
+/// When the allowance of dumps will be whole again. Zero before the first. Signals have their own,
+/// so that caught panics do not use up that of a stack overflow.
+static PANICS_RESTORED_AT: AtomicU64 = AtomicU64::new(0);
+static SIGNALS_RESTORED_AT: AtomicU64 = AtomicU64::new(0);
 static PASSED_OVER: AtomicU64 = AtomicU64::new(0);
 /// The thread whose latest panic was dumped.
 static DUMPED_PANIC: AtomicU32 = AtomicU32::new(0);
@@ -39,9 +41,10 @@ pub fn set(setting: u8) -> Result<()> {
         INSTALLED.call_once(|| {
             let earlier = std::panic::take_hook();
             std::panic::set_hook(Box::new(move |info| {
-                earlier(info);
-                let is_dumped = dump_rationed("panic", |write| write());
+                // First, for the earlier hook may exit, or take so long that the rings lap.
+                let is_dumped = dump_rationed("panic", &PANICS_RESTORED_AT, |write| write());
                 DUMPED_PANIC.store(if is_dumped { sys::thread_id() } else { 0 }, Relaxed);
+                earlier(info);
             }));
             sys::fatal::catch(on_signal);
         });
@@ -55,7 +58,7 @@ fn extent(newest: u64) -> Extent {
 }
 
 /// Dumps for a fault that may be survived, unless there has been a storm of them.
-fn dump_rationed(cause: &str, run: impl FnOnce(&mut dyn FnMut())) -> bool {
+fn dump_rationed(cause: &str, restored_at: &AtomicU64, run: impl FnOnce(&mut dyn FnMut())) -> bool {
     let _busy = crate::thread::busy();
     if setting() == 0 {
         return false;
@@ -65,7 +68,7 @@ fn dump_rationed(cause: &str, run: impl FnOnce(&mut dyn FnMut())) -> bool {
         Some(restored.max(now) + MINUTE).filter(|&then| then <= now + BURST * MINUTE)
     };
     let Some((_turn, before)) = Turn::take(0)
-        .and_then(|turn| Some((turn, RESTORED_AT.fetch_update(Relaxed, Relaxed, take).ok()?)))
+        .and_then(|turn| Some((turn, restored_at.fetch_update(Relaxed, Relaxed, take).ok()?)))
     else {
         PASSED_OVER.fetch_add(1, Relaxed);
         return false;
@@ -90,7 +93,7 @@ fn on_signal(name: &'static str, is_fatal: bool) -> bool {
         return true;
     }
     if !is_fatal {
-        return dump_rationed(name, sys::fatal::on_spare_stack);
+        return dump_rationed(name, &SIGNALS_RESTORED_AT, sys::fatal::on_spare_stack);
     }
     if let Some(_turn) = Turn::take(PATIENCE) {
         sys::fatal::on_spare_stack(&mut || {

@@ -53,6 +53,7 @@ pub fn linked_fn<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
 /// Records the spawning. Gives the call to come, and the thread's `inside` for it to inherit.
 #[inline(never)]
 fn link() -> Option<(Call, u32)> {
+    let _busy = thread::busy();
     let plan = plan::current()?;
     let thread = plan.thread();
     let around = thread.open_frames().iter().fold(0, |graphs, frame| graphs | frame.graphs());

@@ -86,6 +86,7 @@ impl DerefMut for Locked {
 }
 
 fn start() -> Control {
+    sys::stay_loaded();
     clock::init();
     thread::init();
     published::init();

@@ -47,9 +47,13 @@ pub fn catch(report: Report) {
         spare_top,
     });
     for ((signal, _), mut action) in SIGNALS.into_iter().zip(caught.earlier) {
+        // On the signal stack, or a stack overflow could not be reported. But a handler that did
+        // not ask for that stack may not fit on it.
+        if [libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction) {
+            action.sa_flags |= libc::SA_ONSTACK;
+        }
+        action.sa_flags |= libc::SA_SIGINFO;
         action.sa_sigaction = handle as *const () as usize;
-        // On the signal stack, or a stack overflow could not be reported.
-        action.sa_flags |= libc::SA_SIGINFO | libc::SA_ONSTACK;
         swap(signal, Some(&action));
     }
 }
@@ -78,13 +82,14 @@ extern "C" fn handle(signal: c_int, info: *mut siginfo_t, context: *mut c_void) 
             let is_reported = report(signal == SIGABRT);
             // Rust's own handler aborts on a stack overflow, and the signal stack has no room
             // for a second handler on top of this one.
-            let own =
-                (signal != SIGABRT && is_reported).then(|| swap(SIGABRT, caught.earlier.last()));
+            let is_own = |action: &sigaction| action.sa_sigaction == handle as *const () as usize;
+            let steps_aside = signal != SIGABRT
+                && (is_reported || super::is_on_signal_stack())
+                && is_own(&swap(SIGABRT, None));
+            let own = steps_aside.then(|| swap(SIGABRT, caught.earlier.last()));
             call(handler, earlier.sa_flags, signal, info, context);
-            // Another thread in this handler may have taken ours away before we looked.
-            if let Some(own) = own.filter(|own| {
-                Some(own.sa_sigaction) != caught.earlier.last().map(|earlier| earlier.sa_sigaction)
-            }) {
+            // Another thread in this handler may have taken ours away since we looked.
+            if let Some(own) = own.filter(is_own) {
                 swap(SIGABRT, Some(&own));
             }
             if !is_reported && swap(signal, None).sa_sigaction == libc::SIG_DFL {
@@ -117,17 +122,8 @@ pub fn on_spare_stack(mut work: &mut dyn FnMut()) {
         return;
     }
     // Off the signal stack, the kernel would start another handler at its top, over this one.
-    // SAFETY: zeros are a valid `sigset_t`.
-    let (mut all, mut before) = unsafe { std::mem::zeroed() };
-    // SAFETY: both sets are valid to read and write.
-    unsafe {
-        libc::sigfillset(&raw mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const all, &raw mut before);
-    }
     // SAFETY: `top` ends a page-aligned stack, which `TAKEN` keeps for this thread.
-    unsafe { switch(top, &mut work) };
-    // SAFETY: `before` was filled in above.
-    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut()) };
+    super::blocking_signals(&[], || unsafe { switch(top, &mut work) });
     TAKEN.store(false, Ordering::Release);
 }
 

@@ -123,7 +123,9 @@ pub fn write_stderr(mut bytes: &[u8]) -> bool {
         let mut stderr =
             libc::pollfd { fd: libc::STDERR_FILENO, events: libc::POLLOUT, revents: 0 };
         // SAFETY: one valid `pollfd`.
-        if unsafe { libc::poll(&raw mut stderr, 1, 5000) } == 0 {
+        let is_stuck = unsafe { libc::poll(&raw mut stderr, 1, 5000) } == 0;
+        // Writing to a broken pipe would raise SIGPIPE, of which some programs die.
+        if is_stuck || stderr.revents & (libc::POLLERR | libc::POLLHUP) != 0 {
             return false;
         }
         // SAFETY: `bytes` is valid to read.
@@ -165,6 +167,24 @@ pub fn fence_all_threads() -> bool {
 pub fn refetch_code() {
     let _ = membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)
         && membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
+}
+
+/// If the SDK is in a shared library, keeps that loaded: threads' ends and signals lead into it.
+pub fn stay_loaded() {
+    #[cfg(not(target_feature = "crt-static"))]
+    // SAFETY: `dladdr` takes any address, and fills in a name that lasts as long as its object.
+    unsafe {
+        let object_at = |address: usize| {
+            let mut object: libc::Dl_info = std::mem::zeroed();
+            (libc::dladdr(ptr::without_provenance(address), &raw mut object) != 0).then_some(object)
+        };
+        if let Some(own) = object_at(stay_loaded as *const () as usize)
+            && let Some(program) = object_at(libc::getauxval(libc::AT_PHDR) as usize)
+            && own.dli_fbase != program.dli_fbase
+        {
+            libc::dlopen(own.dli_fname, libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE);
+        }
+    }
 }
 
 /// Calls a function as each thread that asked for it ends, after Rust's thread-local destructors.

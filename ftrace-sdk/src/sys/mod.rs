@@ -50,6 +50,44 @@ pub fn at_exit(run: extern "C" fn()) {
     atexit(run);
 }
 
+/// Runs `work` with all signals blocked on this thread but the `spared`.
+#[cfg(unix)]
+fn blocking_signals<T>(spared: &[libc::c_int], work: impl FnOnce() -> T) -> T {
+    // SAFETY: zeros are a valid `sigset_t`.
+    let (mut blocked, mut before) = unsafe { std::mem::zeroed() };
+    // SAFETY: both sets are valid to read and write.
+    unsafe {
+        libc::sigfillset(&raw mut blocked);
+        spared.iter().for_each(|&signal| _ = libc::sigdelset(&raw mut blocked, signal));
+        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
+    }
+    let result = work();
+    // SAFETY: `before` was filled in above.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const before, std::ptr::null_mut()) };
+    result
+}
+
+/// Starts a thread of the tracer's own, which takes no signal but those of its own faults.
+///
+/// A program that waits for a signal blocks it on all the threads that it knows of, and would die
+/// if the kernel could give it to this one. Threads that this one starts are alike.
+///
+/// # Errors
+/// If the system refuses another thread.
+pub fn spawn_thread(
+    name: &str,
+    run: impl FnOnce() + Send + 'static,
+) -> std::io::Result<std::thread::JoinHandle<()>> {
+    let spawn = || std::thread::Builder::new().name(name.to_owned()).spawn(run);
+    #[cfg(unix)]
+    {
+        use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+        blocking_signals(&[SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS], spawn)
+    }
+    #[cfg(not(unix))]
+    spawn()
+}
+
 /// Zeros that the allocator may leave uncommitted until they are touched. `None` without memory.
 pub fn zeroed_words(len: usize) -> Option<Box<[AtomicU64]>> {
     let layout = Layout::array::<AtomicU64>(len).ok().filter(|layout| layout.size() != 0)?;

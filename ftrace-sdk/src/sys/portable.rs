@@ -109,6 +109,8 @@ pub fn fence_all_threads() -> bool {
     false
 }
 
+pub fn stay_loaded() {}
+
 /// Calls a function as each thread that asked for it ends.
 pub struct ExitHook(fn());
 

@@ -65,11 +65,25 @@ fn an_abort() {
     assert_dies(SIGABRT, "SIGABRT", || std::process::abort());
 }
 
+fn descend(depth: u64) -> u64 {
+    if black_box(true) { black_box(descend(depth + 1)) } else { depth }
+}
+
+#[test]
+fn a_stack_overflow_after_a_storm_of_caught_panics() {
+    let output = crash(
+        || std::panic::set_hook(Box::new(|_| {})),
+        || {
+            (0..10).for_each(|_| _ = std::panic::catch_unwind(|| panic!()));
+            descend(0);
+        },
+    );
+    assert_eq!(output.status.signal(), Some(SIGABRT));
+    assert_eq!(stderr(&output).matches("buffer (SIGSEGV").count(), 1);
+}
+
 #[test]
 fn a_stack_overflow_which_rust_still_reports() {
-    fn descend(depth: u64) -> u64 {
-        if black_box(true) { black_box(descend(depth + 1)) } else { depth }
-    }
     let output = assert_dies(SIGABRT, "SIGSEGV", || assert_eq!(descend(0), 0));
     assert!(stderr(&output).contains("has overflowed its stack"));
 }
@@ -87,15 +101,59 @@ fn a_panic_that_aborts_is_dumped_once() {
     });
 }
 
+fn install(signal: c_int, handler: extern "C" fn(c_int)) {
+    // SAFETY: the handler has the type that `signal` wants.
+    unsafe { libc::signal(signal, handler as usize) };
+}
+
+extern "C" fn exit_42(_: c_int) {
+    // SAFETY: `_exit` is safe in a handler.
+    unsafe { libc::_exit(42) };
+}
+
+#[test]
+fn an_earlier_handler_is_not_moved_to_the_small_signal_stack() {
+    extern "C" fn roomy(signal: c_int) {
+        black_box(&mut [0u8; 256 << 10]);
+        exit_42(signal);
+    }
+    let output = crash(|| install(SIGABRT, roomy), || std::process::abort());
+    assert_dumped(&output, "SIGABRT");
+    assert_eq!(output.status.code(), Some(42));
+}
+
+#[test]
+fn a_later_handler_of_aborts_stays_in_place_during_a_fault() {
+    extern "C" fn abort(_: c_int) {
+        std::process::abort();
+    }
+    let output = crash(
+        || install(SIGSEGV, abort),
+        || {
+            install(SIGABRT, exit_42);
+            touch_page(libc::PROT_NONE, -1);
+        },
+    );
+    assert_dumped(&output, "SIGSEGV");
+    assert_eq!(output.status.code(), Some(42));
+}
+
+#[test]
+fn a_dump_to_a_broken_pipe_raises_no_signal() {
+    let break_stderr = || {
+        let (_, writer) = std::io::pipe().unwrap();
+        // SAFETY: the descriptor is open, and `SIG_DFL` is a valid action.
+        unsafe {
+            libc::dup2(std::os::fd::AsRawFd::as_raw_fd(&writer), libc::STDERR_FILENO);
+            libc::signal(libc::SIGPIPE, libc::SIG_DFL);
+        }
+    };
+    assert_eq!(crash(break_stderr, ftrace_sdk::dump).status.code(), Some(0));
+}
+
 #[test]
 fn an_earlier_handler_runs_and_decides_the_exit_status() {
-    extern "C" fn exit_42(_: c_int) {
-        // SAFETY: `_exit` is safe in a handler.
-        unsafe { libc::_exit(42) };
-    }
-    // SAFETY: the handler has the type that `signal` wants.
-    let install = || _ = unsafe { libc::signal(SIGSEGV, exit_42 as *const () as usize) };
-    let output = crash(install, || touch_page(libc::PROT_NONE, -1));
+    let output = crash(|| install(SIGSEGV, exit_42), || touch_page(libc::PROT_NONE, -1));
     assert_dumped(&output, "SIGSEGV");
     assert_eq!(output.status.code(), Some(42));
 }
@@ -103,9 +161,8 @@ fn an_earlier_handler_runs_and_decides_the_exit_status() {
 #[test]
 fn faults_that_a_handler_mends_do_not_use_up_the_dump_of_a_real_crash() {
     extern "C" fn carry_on(_: c_int) {}
-    // SAFETY: the handler has the type that `signal` wants.
-    let install = || _ = unsafe { libc::signal(SIGBUS, carry_on as *const () as usize) };
-    let output = crash(install, || {
+    let before = || install(SIGBUS, carry_on);
+    let output = crash(before, || {
         // SAFETY: `raise` has no preconditions.
         (0..100).for_each(|_| _ = unsafe { libc::raise(SIGBUS) });
         touch_page(libc::PROT_NONE, -1);

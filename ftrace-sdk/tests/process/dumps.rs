@@ -28,14 +28,24 @@ fn the_dump_triggers_act_once_and_end_with_their_call() {
 }
 
 #[test]
-fn a_panic_is_dumped_after_the_earlier_hook_has_run() {
+fn a_panic_is_dumped_and_then_the_earlier_hook_runs() {
     let output = in_child(&[], || {
         std::panic::set_hook(Box::new(|_| eprintln!("the earlier hook")));
         work_until(|| panic!());
     });
     assert_dumped(&output, "panic");
-    assert!(stderr(&output).starts_with("the earlier hook\n"));
+    assert!(stderr(&output).ends_with("the earlier hook\n"));
     assert_eq!(output.status.code(), Some(101));
+}
+
+#[test]
+fn a_panic_is_dumped_though_the_earlier_hook_exits() {
+    let output = in_child(&[], || {
+        std::panic::set_hook(Box::new(|_| std::process::exit(7)));
+        work_until(|| panic!());
+    });
+    assert_dumped(&output, "panic");
+    assert_eq!(output.status.code(), Some(7));
 }
 
 #[test]

@@ -4,6 +4,8 @@
 #[allow(unsafe_code)]
 mod crashes;
 mod dumps;
+#[cfg(target_os = "linux")]
+mod own_threads;
 mod startup;
 #[path = "../support/mod.rs"]
 mod support;

@@ -17,7 +17,7 @@ use crate::hook::latency::Seeker;
 use crate::hook::plan::Plan;
 use crate::tracer::worst::{Case, Worst};
 use crate::tracer::{Stretch, Tracer};
-use crate::{clock, record, site, thread};
+use crate::{clock, record, site, sys, thread};
 
 #[derive(Default)]
 pub struct Latency {
@@ -39,7 +39,7 @@ impl Worker {
     fn start(name: &str, mut round: impl FnMut(&AtomicBool) + Send + 'static) -> Result<Self> {
         let stop = Arc::new(AtomicBool::new(false));
         let told = stop.clone();
-        let started = std::thread::Builder::new().name(name.to_owned()).spawn(move || {
+        let started = sys::spawn_thread(name, move || {
             let _busy = thread::busy();
             thread::current().inspect(|thread| thread.mute());
             while !told.load(Relaxed) {
