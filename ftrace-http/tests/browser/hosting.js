@@ -46,8 +46,10 @@ export default function (browser) {
       const listing = await service.read("set_ftrace_filter");
       assert(listing.includes(text));
       await service.write("set_ftrace_filter", "!query:snapshot");
+      await page.shows("#triggers li", []);
       await runCommand(page);
       assert.equal(await service.read("set_ftrace_filter"), listing);
+      await page.shows("#triggers", /1 left/);
       await page.click("#triggers ::-p-text(Remove)");
       await page.shows("#triggers li", []);
     }

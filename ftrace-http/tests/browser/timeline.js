@@ -53,11 +53,9 @@ export default function (browser) {
     const page = await openViewer(t, browser, service.url);
     await find(page, "foo");
     await page.shows("#selection h2", ["service::foo"]);
-    const { cents, Returned, Timestamp } = await facts(page);
+    const { cents, Returned } = await facts(page);
     assert.match(await service.read("trace"), new RegExp(`foo\\(cents=${cents}\\)`));
     assert.equal(Number(Returned), cents > 2000 ? Math.floor(cents / 10) : 0);
-    await service.write("options/funcgraph-abstime", "1");
-    assert.match(await service.read("trace"), new RegExp(`${Timestamp} .*foo\\(`));
 
     await page.focus("#tracks");
     for (const [key, name] of [
@@ -70,6 +68,10 @@ export default function (browser) {
     }
     await page.press("Escape");
     await page.shows("#selection h2", []);
+
+    await find(page, "handle");
+    const { Timestamp } = await facts(page);
+    assert((await service.read("trace_calls")).includes(`# at ${Timestamp} on `));
   });
 
   test("the wheel, dragging and the keys move what is under the pointer", async (t) => {

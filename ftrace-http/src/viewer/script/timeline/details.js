@@ -44,7 +44,7 @@ function factsOf(item) {
 }
 
 /**
- * The time as `trace` shows it, so that it can be looked up there.
+ * The time to the nearest microsecond, as `trace_calls` shows it.
  * @param {Trace} trace
  * @param {number} nanos
  */
