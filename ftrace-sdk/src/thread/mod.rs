@@ -134,7 +134,7 @@ impl Thread {
         self.frames.get(..self.level().height()).unwrap_or_default()
     }
 
-    /// Notes in `frame` what to go back to, and enters these instances' graph functions ,
+    /// Notes in `frame` what to go back to, and enters these instances' graph functions,
     /// graph-notrace functions and watched polls.
     #[inline(always)]
     pub fn enter_scope(&self, frame: &Frame, roots: u32, hides: u32, polls: u32) {

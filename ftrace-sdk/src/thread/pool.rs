@@ -96,6 +96,10 @@ fn release() {
     if let Some(thread) = existing() {
         if cfg!(target_os = "linux") {
             name(thread);
+        } else {
+            // The exit hook runs only once here, so another state would leak, and asking the
+            // standard library for the thread's name may panic by now. Later records are dropped.
+            CLAIMING.set(true);
         }
         CURRENT.set(None);
         thread.tid.store(0, Ordering::Release);
