@@ -95,7 +95,7 @@ fn start() -> Control {
     event::message::name_linked();
     // The ring's own fork handlers are registered first, so that its lock is taken after ours.
     ftrace_ring::mode();
-    sys::around_fork(before_fork, after_fork, after_fork_in_child);
+    super::fork::prepare();
     let mut control = Control {
         instances: Vec::new(),
         ftrace_enabled: true,
@@ -111,25 +111,7 @@ fn start() -> Control {
 }
 
 thread_local! {
-    /// Held across a fork, so that the child's settings are whole and unlocked.
-    static HELD: Cell<Option<std::mem::ManuallyDrop<Locked>>> = const { Cell::new(None) };
     static IS_HOLDER: Cell<bool> = const { Cell::new(false) };
-}
-
-extern "C" fn before_fork() {
-    let _busy = thread::busy();
-    HELD.set(Some(std::mem::ManuallyDrop::new(control())));
-}
-
-extern "C" fn after_fork() {
-    let _busy = thread::busy();
-    drop(HELD.take().map(std::mem::ManuallyDrop::into_inner));
-}
-
-extern "C" fn after_fork_in_child() {
-    let _busy = thread::busy();
-    thread::after_fork();
-    after_fork();
 }
 
 impl Control {

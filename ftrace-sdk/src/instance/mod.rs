@@ -4,6 +4,7 @@ mod compile;
 mod control;
 mod error_log;
 mod events;
+mod fork;
 mod latency;
 mod measuring;
 pub mod memory;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::site::name;
 
@@ -74,9 +74,16 @@ fn without_own<T>(frames: Vec<(Origin, T)>) -> Vec<T> {
     kept.map(|frame| frame.1).collect()
 }
 
-fn cached(address: usize) -> Inlined {
+/// The cache, locked. While it is, no other thread is inside the libraries that read symbols.
+pub struct Cache(MutexGuard<'static, BTreeMap<usize, Inlined>>);
+
+pub fn lock() -> Cache {
     static CACHE: Mutex<BTreeMap<usize, Inlined>> = Mutex::new(BTreeMap::new());
-    let mut cache = CACHE.lock().unwrap_or_else(PoisonError::into_inner);
+    Cache(CACHE.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn cached(address: usize) -> Inlined {
+    let Cache(mut cache) = lock();
     if cache.len() >= MAX_CACHED {
         cache.clear();
     }

@@ -23,6 +23,15 @@ pub fn thread_id() -> u32 {
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }
 }
 
+/// Whether this process has no thread of that id any more.
+pub fn thread_has_ended(tid: u32) -> bool {
+    keeping_errno(|| {
+        // SAFETY: signal 0 is never sent.
+        let result = unsafe { libc::syscall(libc::SYS_tgkill, libc::getpid(), tid, 0) };
+        result != 0 && std::io::Error::last_os_error().raw_os_error() == Some(libc::ESRCH)
+    })
+}
+
 pub fn thread_name() -> Comm {
     let mut name: Comm = [0; 16];
     // SAFETY: the kernel writes at most 16 bytes.

@@ -138,3 +138,8 @@ impl ExitHook {
 }
 
 pub fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}
+
+/// There is no telling here.
+pub fn thread_has_ended(_: u32) -> bool {
+    false
+}

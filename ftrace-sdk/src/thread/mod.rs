@@ -8,7 +8,7 @@ pub mod names;
 mod pool;
 
 use std::sync::atomic::{
-    AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
+    AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
 };
 
 pub use busy::{busy, busy_unless_optimized};
@@ -58,6 +58,8 @@ pub struct Thread {
     /// The whole-program hook's free list, and how many it has mapped. They outlive the thread.
     #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
     pub returns: (AtomicPtr<()>, std::sync::atomic::AtomicUsize),
+    /// Whether it was taken by a thread that is ending, and may get no chance to give it back.
+    is_late: AtomicBool,
     name: names::Slot,
     next: AtomicPtr<Thread>,
     pub frames: [Frame; MAX_DEPTH],

@@ -16,6 +16,7 @@ static AT_EXIT: ExitHook = ExitHook::new(release);
 thread_local! {
     /// Has no destructor, so it still works in the destructors of other thread-locals.
     static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+    static IS_ENDING: Cell<bool> = const { Cell::new(false) };
     static CLAIMING: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -56,11 +57,16 @@ fn claim() -> Option<&'static Thread> {
     let thread = existing().or_else(|| {
         let tid = sys::thread_id();
         let take = |thread: &&Thread| {
-            thread.tid() == 0
-                && thread.tid.compare_exchange(0, tid, Ordering::AcqRel, Ordering::Relaxed).is_ok()
+            let owner = thread.tid();
+            (owner == 0 || thread.is_late.load(Ordering::Relaxed) && sys::thread_has_ended(owner))
+                && thread
+                    .tid
+                    .compare_exchange(owner, tid, Ordering::AcqRel, Ordering::Relaxed)
+                    .is_ok()
         };
         let thread = pooled().find(take).or_else(|| map(tid))?;
         thread.start_afresh();
+        thread.is_late.store(IS_ENDING.get(), Ordering::Relaxed);
         if name(thread) == sys::comm(super::OWN_NAME.as_bytes()) {
             thread.mute();
         }
@@ -93,6 +99,7 @@ fn name(thread: &Thread) -> sys::Comm {
 
 fn release() {
     let _busy = super::busy();
+    IS_ENDING.set(true);
     if let Some(thread) = existing() {
         if cfg!(target_os = "linux") {
             name(thread);

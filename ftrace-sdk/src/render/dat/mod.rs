@@ -6,7 +6,7 @@ mod header;
 pub mod layout;
 mod page;
 mod pages;
-mod symbols;
+pub mod symbols;
 
 use ftrace_ring::{Merge, Records};
 

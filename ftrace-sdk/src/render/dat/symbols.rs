@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::event::message;
 use crate::render::escape;
@@ -21,8 +21,13 @@ const CALLERS: u64 = 3 << 32;
 /// Callers beyond this many are unknown.
 const MAX_CALLERS: usize = 1 << 16;
 
-/// The names that stacks have held so far.
-static NAMED: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
+/// The names that stacks have held so far, locked.
+pub type Callers = MutexGuard<'static, BTreeMap<String, u64>>;
+
+pub fn lock() -> Callers {
+    static NAMED: Mutex<BTreeMap<String, u64>> = Mutex::new(BTreeMap::new());
+    NAMED.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 fn address(region: u64, index: u32) -> u64 {
     region + u64::from(index) * 16
@@ -39,7 +44,7 @@ pub fn of_message(id: u32) -> u64 {
 
 /// A function in a stack trace.
 pub fn of_caller(name: String) -> u64 {
-    let mut named = NAMED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut named = lock();
     match named.len() {
         len @ ..MAX_CALLERS => *named.entry(name).or_insert(address(CALLERS, len as u32)),
         _ => named.get(&name).copied().unwrap_or(UNKNOWN),
@@ -62,7 +67,7 @@ pub fn table() -> String {
     for (id, (_, function)) in (0..).map_while(|id| Some((id, message::get(id)?))) {
         add(of_message(id), function);
     }
-    for (name, &address) in NAMED.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+    for (name, &address) in lock().iter() {
         add(address, name);
     }
     table
