@@ -1,0 +1,93 @@
+//! The child of a fork has one thread, and every lock that the others held.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use ftrace_sdk::{fs, traced};
+
+use crate::support::{get, records, set, wait_until};
+use crate::{alone, forked, setups};
+
+#[traced]
+fn in_child() {}
+
+#[traced]
+fn around(inside: impl FnOnce() -> i32) -> i32 {
+    inside()
+}
+
+fn record_and_read_it_back() {
+    set("reset", "1");
+    set("current_tracer", "function");
+    set("options/func_stack_trace", "1");
+    in_child();
+    let trace = get("trace");
+    let own = format!("-{} ", std::process::id());
+    assert!(trace.lines().any(|line| line.contains(&own) && line.contains("in_child")), "{trace}");
+    assert!(trace.contains(" => faults::forks::record_and_read_it_back"), "{trace}");
+    assert!(!fs::read("trace.dat").unwrap().is_empty());
+}
+
+#[test]
+fn a_child_records_under_its_own_id_whatever_the_other_threads_were_doing() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    alone(&[], || {
+        let again_and_again = |mut work: Box<dyn FnMut() + Send>| {
+            std::thread::spawn(move || {
+                while !IS_OVER.load(SeqCst) {
+                    work();
+                    std::thread::yield_now();
+                }
+            })
+        };
+        let mut setups = setups::all().leak().iter().rev().cycle();
+        let others = [
+            again_and_again(Box::new(setups::visit)),
+            again_and_again(Box::new(move || setups.next().unwrap().apply())),
+            again_and_again(Box::new(|| drop(get("trace_pipe")))),
+            again_and_again(Box::new(|| drop(fs::read("trace.dat").unwrap()))),
+        ];
+        for _ in 0..20 {
+            assert_eq!(forked(record_and_read_it_back), 0);
+        }
+        IS_OVER.store(true, SeqCst);
+        others.into_iter().for_each(|other| other.join().unwrap());
+    });
+}
+
+#[test]
+fn a_child_names_a_stack_though_another_thread_was_loading_the_symbols() {
+    alone(&[], || {
+        set("current_tracer", "function");
+        set("options/func_stack_trace", "1");
+        in_child();
+        let before = crate::allocator::live_bytes();
+        let reader = std::thread::spawn(|| get("trace"));
+        wait_until("symbols are being loaded", || {
+            crate::allocator::live_bytes() > before + (512 << 10) || reader.is_finished()
+        });
+        assert_eq!(forked(record_and_read_it_back), 0);
+        reader.join().unwrap();
+    });
+}
+
+#[test]
+fn a_child_stops_a_tracer_whose_thread_stayed_behind() {
+    alone(&[], || {
+        set("current_tracer", "hwlat");
+        assert_eq!(forked(record_and_read_it_back), 0);
+    });
+}
+
+#[test]
+fn a_call_that_is_open_goes_on_in_the_child_and_the_parent_sees_none_of_that() {
+    alone(&[], || {
+        set("current_tracer", "function");
+        let status = around(|| {
+            forked(|| {
+                in_child();
+                assert_eq!(records("trace"), ["around <-?", "in_child <-around"]);
+            })
+        });
+        assert_eq!((status, records("trace")), (0, vec!["around <-?".to_owned()]));
+    });
+}

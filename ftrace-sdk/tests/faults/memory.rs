@@ -1,0 +1,102 @@
+//! Memory stays flat, however long the program goes on.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, Waker};
+
+use ftrace_sdk::{fs, traced};
+
+use crate::support::{get, set, stat};
+use crate::{allocator, alone, setups};
+
+fn resident_kib() -> isize {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Runs `round` ten times. After the first two, memory must not grow.
+#[track_caller]
+pub fn assert_flat(mut round: impl FnMut()) {
+    (0..2).for_each(|_| round());
+    let before = (allocator::live_bytes() / 1024, resident_kib());
+    (2..10).for_each(|_| round());
+    let after = (allocator::live_bytes() / 1024, resident_kib());
+    assert!(after.0 - before.0 < 16, "KiB of heap, and resident: {before:?}, then {after:?}");
+    // An emulator's own memory is in the process's too.
+    if std::env::var_os("FTRACE_TEST_RUNNER").is_none() {
+        assert!(after.1 - before.1 < 2048, "KiB of heap, and resident: {before:?}, then {after:?}");
+    }
+}
+
+fn trace_into_a_small_buffer() {
+    set("buffer_size_kb", "8");
+    set("current_tracer", "function_graph");
+}
+
+#[traced(args(id))]
+async fn task(id: u32) {
+    let mut is_woken = false;
+    std::future::poll_fn(|_| match std::mem::replace(&mut is_woken, true) {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    })
+    .await;
+    let _ = id;
+}
+
+fn poll(task: &mut Pin<Box<impl Future>>) -> bool {
+    task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready()
+}
+
+#[test]
+fn a_million_tasks_that_end_or_are_cancelled() {
+    alone(&[], || {
+        trace_into_a_small_buffer();
+        // So that each call keeps its arguments on the heap.
+        set("set_ftrace_filter", "task:traceoff if id > 1000 && cancelled");
+        assert_flat(|| {
+            for _ in 0..100 {
+                let mut tasks: Vec<_> = (0..1000).map(|id| Box::pin(task(id))).collect();
+                assert!(!tasks.iter_mut().any(poll));
+                assert!(tasks.iter_mut().step_by(2).all(poll));
+            }
+        });
+        assert_eq!(stat("", "entries") + stat("", "overrun"), 4_000_000);
+        assert!(get("trace_calls").contains("still open: 0"));
+    });
+}
+
+#[test]
+fn ten_thousand_short_threads() {
+    alone(&[], || {
+        trace_into_a_small_buffer();
+        assert_flat(|| {
+            for _ in 0..50 {
+                let threads = [(); 20].map(|()| std::thread::spawn(setups::visit));
+                threads.into_iter().for_each(|thread| thread.join().unwrap());
+            }
+        });
+        assert_eq!(stat("", "entries") + stat("", "overrun"), 5 * 10_000);
+    });
+}
+
+#[test]
+fn a_pipe_that_stalls_is_told_what_it_lost() {
+    alone(&[], || {
+        set("buffer_size_kb", "8");
+        set("current_tracer", "function");
+        let mut pipe = fs::open("trace_pipe").unwrap();
+        setups::visit();
+        let fs::Chunk::Data(mut read) = pipe.next_chunk() else { panic!("nothing was read") };
+        assert_flat(|| (0..20_000).for_each(|_| setups::visit()));
+        pipe.end_when_empty();
+        while let fs::Chunk::Data(more) = pipe.next_chunk() {
+            read.extend(more);
+        }
+        let stands_for = |line: &str| match line.split_once("[LOST ") {
+            Some((_, lost)) => lost.strip_suffix(" EVENTS]").unwrap().parse().unwrap(),
+            None => 1,
+        };
+        let records: u64 = str::from_utf8(&read).unwrap().lines().map(stands_for).sum();
+        assert_eq!(records, 3 * setups::visits());
+    });
+}
