@@ -1,6 +1,7 @@
 //! Running a test again in a process of its own, where the tracer is fresh.
 
 use std::env;
+use std::ffi::OsString;
 use std::process::Command;
 
 const JOB: &str = "FTRACE_TEST_JOB";
@@ -12,8 +13,12 @@ pub fn job() -> Option<String> {
 
 /// A command that runs the test named `test` alone, with [`job`] set.
 pub fn command(test: &str, job: &str) -> Command {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(["--exact", test, "--nocapture"]).env(JOB, job);
+    // Under an emulator, the child needs the runner that Cargo used for this process.
+    let runner = env::var("FTRACE_TEST_RUNNER").unwrap_or_default();
+    let mut words: Vec<OsString> = runner.split_whitespace().map(Into::into).collect();
+    words.push(env::current_exe().unwrap().into());
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).args(["--exact", test, "--nocapture"]).env(JOB, job);
     command.env_remove("FTRACE").env_remove("FTRACE_TOKEN");
     command
 }

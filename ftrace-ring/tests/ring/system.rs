@@ -1,5 +1,6 @@
 //! CPUs, signals and processes, as the tests need them.
 
+use std::ffi::OsString;
 use std::process::Command;
 use std::time::Duration;
 use std::{env, mem, ptr};
@@ -83,8 +84,12 @@ pub fn in_child(check: impl FnOnce() -> bool) -> i32 {
 
 /// Runs this test program again with one more environment variable.
 pub fn rerun(args: &[&str], (name, value): (&str, &str)) {
-    let mut command = Command::new(env::current_exe().unwrap());
-    let output = command.args(args).env(name, value).output().unwrap();
+    // Under an emulator, the child needs the runner that Cargo used for this process.
+    let runner = env::var("FTRACE_TEST_RUNNER").unwrap_or_default();
+    let mut words: Vec<OsString> = runner.split_whitespace().map(Into::into).collect();
+    words.push(env::current_exe().unwrap().into());
+    let mut command = Command::new(&words[0]);
+    let output = command.args(&words[1..]).args(args).env(name, value).output().unwrap();
     let (out, err) =
         (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert!(output.status.success() && !out.contains("ok. 0 passed"), "{out}{err}");
