@@ -45,14 +45,13 @@ fn graph(path: &str) -> Vec<String> {
             open.push((indent, call.split('(').next().unwrap().to_owned(), lines.len()));
         } else if let Some((_, name, at)) =
             open.pop_if(|call| call.0 == indent && code.starts_with('}'))
+            && (code == "}" || code == format!("}} /* {name} */"))
         {
-            if code == "}" || code == format!("}} /* {name} */") {
-                match lines.len() - at {
-                    1 => lines[at] = lines[at].replace(" {", ";"),
-                    _ => lines.push(format!("{:indent$}}}", "")),
-                }
-                continue;
+            match lines.len() - at {
+                1 => lines[at] = lines[at].replace(" {", ";"),
+                _ => lines.push(format!("{:indent$}}}", "")),
             }
+            continue;
         }
         lines.push(line);
     }
