@@ -60,12 +60,13 @@ fn hwlat_thread() -> Option<libc::pid_t> {
 
 #[test]
 fn hwlat_sees_a_stall_that_the_scheduler_did_not_cause() {
+    // The thread blocks all signals but those of faults.
     extern "C" fn stall(_: libc::c_int) {
         std::thread::sleep(Duration::from_millis(2));
     }
     let _turn = fresh();
     // SAFETY: the handler has the type that `signal` wants.
-    unsafe { libc::signal(libc::SIGUSR1, stall as *const () as usize) };
+    unsafe { libc::signal(libc::SIGFPE, stall as *const () as usize) };
     set("hwlat_detector/width", "20ms");
     set("hwlat_detector/window", "21ms");
     set("tracing_thresh", "1900");
@@ -76,7 +77,7 @@ fn hwlat_sees_a_stall_that_the_scheduler_did_not_cause() {
     wait_until("it sees the stall", || {
         // SAFETY: the signal goes to a thread of this process, which has a handler for it.
         hwlat_thread().map(|tid| unsafe {
-            libc::syscall(libc::SYS_tgkill, libc::getpid(), tid, libc::SIGUSR1)
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), tid, libc::SIGFPE)
         });
         std::thread::sleep(Duration::from_millis(10));
         get("trace").contains("count:")
