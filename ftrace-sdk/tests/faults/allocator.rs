@@ -33,13 +33,12 @@ pub fn live_bytes() -> isize {
 fn note(bytes: isize) {
     CALLS.set(CALLS.get() + 1);
     LIVE_BYTES.fetch_add(bytes, SeqCst);
-    // Large blocks only, or reading a trace would take minutes.
-    let is_chosen = bytes.abs() >= 1000;
     if IS_INSIDE.get() {
         // It would wait for its own lock.
         std::process::abort();
     }
-    if is_chosen && RECORDS.load(SeqCst) {
+    // For large blocks only, or reading a trace would take minutes.
+    if bytes.abs() >= 1000 && RECORDS.load(SeqCst) {
         let _lock = LOCK.lock();
         IS_INSIDE.set(true);
         setups::visit();
@@ -69,7 +68,7 @@ unsafe impl GlobalAlloc for Allocator {
 }
 
 #[test]
-fn an_allocator_records_under_its_lock_from_before_the_tracer_starts() {
+fn an_allocator_records_under_its_lock_from_before_the_start() {
     alone(&[("FTRACE", "ftrace=function_graph")], || {
         RECORDS.store(true, SeqCst);
         let allocate = || (0..50).for_each(|_| drop(black_box(vec![1u8; 1000])));

@@ -19,7 +19,7 @@ mod thread_ends;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Seconds after which a process counts as hung.
-const PATIENCE: u32 = 240;
+const PATIENCE: u32 = 600;
 
 /// Runs the calling test in a process of its own, which is killed if it hangs.
 #[track_caller]

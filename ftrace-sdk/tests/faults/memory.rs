@@ -40,7 +40,7 @@ async fn task(id: u32) {
         false => Poll::Pending,
     })
     .await;
-    let _ = id;
+    std::hint::black_box(id);
 }
 
 fn poll(task: &mut Pin<Box<impl Future>>) -> bool {

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
-use ftrace_sdk::{Event, fs, trace_event, trace_printk, traced};
+use ftrace_sdk::{Critical, Event, fs, trace_event, trace_printk, traced};
 use regex::Regex;
 
 use crate::support::{get, records, set, stat};
@@ -18,6 +18,7 @@ struct Visited {
 
 #[traced]
 fn outer(n: u64) {
+    let _section = Critical::new(());
     black_box(inner(n, 2 * n));
     trace_event!(Visited { n, twice: 2 * n });
     trace_printk!("n={n} twice={}", 2 * n);

@@ -2,6 +2,7 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
+use crate::support::set;
 use crate::{allocator, alone, forked, setups};
 
 #[test]
@@ -49,6 +50,8 @@ fn recording_makes_no_system_call() {
         assert_eq!(libc::WTERMSIG(status), libc::SIGSYS);
         let calls_the_kernel = |setup: &setups::Setup| {
             setup.apply();
+            // A new worst case wakes the thread that keeps it.
+            set("tracing_max_latency", "1000s");
             0 != forked(|| {
                 for round in 0..500 {
                     assert!(round != 4 || forbid_system_calls());

@@ -44,7 +44,10 @@ fn destructors_of_thread_locals_record() {
         setups::under_each(|| {
             let lives: [fn(); 3] = [
                 || EARLY.with(|_| {}),
-                || EARLY.with(|_| (setups::visit(), LATE.with(|_| {})).0),
+                || {
+                    EARLY.with(|_| setups::visit());
+                    LATE.with(|_| {});
+                },
                 record_to_the_very_end,
             ];
             lives.map(std::thread::spawn).into_iter().for_each(|life| life.join().unwrap());
