@@ -32,7 +32,7 @@ impl<'a> Writer<'a> {
     }
 
     /// Writes the words that `fill` makes from the record's time, and returns that time.
-    #[inline]
+    #[inline(always)]
     pub fn write_fixed<const N: usize>(
         self,
         clock: impl Fn() -> u64,

@@ -11,6 +11,7 @@ use ftrace_ring::{Refused, Side, Writer};
 use crate::clock::{self, Clock};
 use crate::record::encode::{self, Tag};
 use crate::thread::MAX_INSTANCES;
+use crate::value::Encoder;
 use crate::value::words::{Words, split};
 use crate::{stack, sys};
 
@@ -163,6 +164,15 @@ impl Pen {
     #[inline(always)]
     pub fn write_fixed<const N: usize>(self, words: [u32; N]) {
         let _ = self.writer.write_fixed(|| self.stamp(), |_| words);
+    }
+
+    /// Writes `head`, and after it any `values`.
+    #[inline(always)]
+    pub fn write_with<const N: usize>(self, head: [u32; N], values: Option<&mut Encoder>) {
+        match values {
+            Some(values) => self.write(values.behind(head)),
+            None => self.write_fixed(head),
+        }
     }
 
     /// Records the callers of the present function.

@@ -4,6 +4,7 @@
 //! only go forwards, so evaluating needs no stack and ends within the length of the list.
 
 pub mod glob;
+mod least;
 pub mod number;
 pub mod operand;
 mod parse;

@@ -42,6 +42,10 @@ impl Relation {
     /// The fourth outcome is that of a NaN.
     pub const UNEQUAL: Self = Self(0b1101);
 
+    pub fn admits_less(self) -> bool {
+        self.admits(Some(Ordering::Less))
+    }
+
     #[inline(always)]
     fn admits(self, outcome: Option<Ordering>) -> bool {
         self.0 >> outcome.map_or(3, |order| order as i8 + 1) & 1 != 0

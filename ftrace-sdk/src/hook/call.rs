@@ -2,14 +2,15 @@
 
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::task::Waker;
 
 use super::frame::{Caller, Token};
-use super::planned::{self, Closing, Opening};
+use super::planned::{Closing, Opening};
 use super::wake::Relay;
-use super::{short, values};
+use super::{direct, short, values};
 use crate::open_calls::{Seat, Waiting};
 use crate::record::{CallId, End, Poll, Totals, VALUE_BITS, encode};
-use crate::site::{self, Site, State};
+use crate::site::{self, Site, SiteId, State};
 use crate::thread::{self, Thread};
 use crate::value::Encoder;
 
@@ -19,7 +20,6 @@ pub struct Call {
     /// The poll that is open.
     pub(super) token: Token,
     pub(super) progress: Progress,
-    pub(super) relay: Option<Box<Relay>>,
 }
 
 /// What a call's timed polls add up to.
@@ -35,19 +35,59 @@ pub(super) struct Progress {
     pub has_ended: bool,
     /// Taken by an outermost call when it is first suspended.
     pub seat: Seat,
-    /// Encoded, and kept only while a probe waits for the call's end.
-    pub args: Kept,
+    pub extras: Extras,
 }
 
-/// Dropped by hand, so that a whole-program trace does not show it as the program's work.
+/// What only some tracers have a call keep. It is boxed, to spare all other calls its room.
 #[derive(Default)]
-pub(super) struct Kept(pub ManuallyDrop<Box<[u32]>>);
+pub(super) struct Extras(ManuallyDrop<Option<Box<Kept>>>);
 
-impl Drop for Kept {
+#[derive(Default)]
+struct Kept {
+    /// Encoded, for a probe at the call's end.
+    args: Vec<u32>,
+    relay: Option<Relay>,
+}
+
+impl Extras {
+    /// No allocator or signal handler is an async function, so this one hook may allocate.
+    pub fn keeping(args: &[u32]) -> Self {
+        Self(ManuallyDrop::new(Some(Box::new(Kept { args: args.to_vec(), relay: None }))))
+    }
+
+    pub fn args(&self) -> &[u32] {
+        self.0.as_ref().map_or(&[], |kept| &kept.args)
+    }
+
+    /// The waker for a poll whose wakes are watched.
+    #[inline(never)]
+    pub fn relayed(&mut self, site: SiteId, executors: &Waker) -> &Waker {
+        let _busy = thread::busy();
+        self.0
+            .get_or_insert_default()
+            .relay
+            .get_or_insert_with(|| Relay::new(site))
+            .polled(executors)
+    }
+
+    fn poll_is_over(&mut self) {
+        self.0.iter_mut().flat_map(|kept| &mut kept.relay).for_each(Relay::poll_is_over);
+    }
+}
+
+/// By hand, so that a whole-program trace does not show it as the program's work.
+impl Drop for Extras {
     #[inline(always)]
     fn drop(&mut self) {
+        #[inline(never)]
+        fn free(kept: Box<Kept>) {
+            let _busy = thread::busy();
+            drop(kept);
+        }
         let _busy = thread::busy_unless_optimized();
-        drop(std::mem::take(&mut *self.0));
+        if let Some(kept) = self.0.take() {
+            free(kept);
+        }
     }
 }
 
@@ -65,7 +105,7 @@ impl Progress {
     }
 
     #[inline(always)]
-    fn totals_with(&self, start: u64, now: u64, end: End) -> Totals {
+    pub fn totals_with(&self, start: u64, now: u64, end: End) -> Totals {
         let busy = self.busy.saturating_add(now.saturating_sub(start));
         let wall = now.saturating_sub(if self.polls == 0 { start } else { self.start });
         let polls = self.polls.saturating_add(u32::from(end != End::Cancelled));
@@ -86,79 +126,80 @@ pub(super) fn new_id(thread: &Thread) -> CallId {
     id
 }
 
+/// Opens a poll of the call `id`, and gives that id, or a new one in place of zero.
+#[inline(always)]
+fn open(state: State, id: CallId, is_first: bool) -> (Token, CallId) {
+    let _busy = thread::busy();
+    let Some(thread) = thread::current() else {
+        return (short::open_directly(state, None, Caller::Innermost), id);
+    };
+    let call = if id == 0 { new_id(thread) } else { id };
+    let poll = Some(Poll { call, is_first });
+    let token = short::try_open(thread, state, poll, Caller::default);
+    (token.unwrap_or_else(|| short::open_directly(state, poll, Caller::Innermost)), call)
+}
+
+#[inline(never)]
+fn open_first(state: State) -> (Token, CallId) {
+    open(state, 0, true)
+}
+
+#[inline(never)]
+fn open_with_args(
+    site: &Site,
+    state: State,
+    args: &dyn Fn(&mut Encoder),
+) -> (Token, CallId, Extras) {
+    let _busy = thread::busy();
+    let Some(thread) = thread::current().filter(|_| direct::wants_values(state)) else {
+        let (token, call) = open_first(state);
+        return (token, call, Extras::default());
+    };
+    values::of_call(site.info.args.len(), args, |args| {
+        let (call, mut keep) = (new_id(thread), false);
+        let poll = Some(Poll { call, is_first: true });
+        let token = direct::open(
+            state,
+            Opening { poll, args: Some(args), keep: Some(&mut keep), ..Opening::default() },
+        );
+        (token, call, if keep { Extras::keeping(args.encoded()) } else { Extras::default() })
+    })
+}
+
 impl Call {
     /// Begins the call and its first poll, in which the `async fn`'s body is running.
     #[inline(always)]
     pub fn begin(site: &'static Site) -> Self {
         let _busy = thread::busy_unless_optimized();
-        let mut call = Self::unopened(site);
-        if let Some(state) = site.state() {
-            call.open_poll(state, true);
-        }
-        call
+        // Built from what comes back in registers, so that the future is filled in where it lies.
+        let (token, id) = site.state().map_or((Token::NONE, 0), open_first);
+        Self { site, token, progress: Progress { id, ..Progress::default() } }
     }
 
     /// As [`Self::begin`], for a site that captures arguments.
     #[inline(always)]
     pub fn begin_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Self {
         let _busy = thread::busy_unless_optimized();
-        let mut call = Self::unopened(site);
-        if let Some(state) = site.state() {
-            call.open_with_args(state, &args);
-        }
-        call
+        let (token, id, extras) =
+            site.state().map(|state| open_with_args(site, state, &args)).unwrap_or_default();
+        Self { site, token, progress: Progress { id, extras, ..Progress::default() } }
     }
 
     #[inline(always)]
     pub(super) fn unopened(site: &'static Site) -> Self {
-        Self { site, token: Token::NONE, progress: Progress::default(), relay: None }
+        Self { site, token: Token::NONE, progress: Progress::default() }
     }
 
     /// Linked work, whose first poll is yet to come.
     pub(super) fn spawned(id: CallId, seat: Seat) -> Self {
         let progress = Progress { id, seat, ..Progress::default() };
-        Self { site: site::SPAWNED.site, token: Token::NONE, progress, relay: None }
-    }
-
-    #[inline(always)]
-    fn poll_on(&mut self, thread: &Thread, is_first: bool) -> Option<Poll> {
-        if self.progress.id == 0 {
-            self.progress.id = new_id(thread);
-        }
-        self.progress.is_resumed = !is_first;
-        Some(Poll { call: self.progress.id, is_first })
+        Self { site: site::SPAWNED.site, token: Token::NONE, progress }
     }
 
     #[inline(never)]
     pub(super) fn open_poll(&mut self, state: State, is_first: bool) {
-        let _busy = thread::busy();
-        let thread = thread::current();
-        let poll = thread.and_then(|thread| self.poll_on(thread, is_first));
-        let token = thread.and_then(|thread| short::try_open(thread, state, poll, Caller::default));
-        self.token =
-            token.unwrap_or_else(|| planned::open(state, Opening { poll, ..Opening::default() }));
-    }
-
-    #[inline(never)]
-    pub(super) fn open_with_args(&mut self, state: State, args: &dyn Fn(&mut Encoder)) {
-        let _busy = thread::busy();
-        let Some(thread) = thread::current().filter(|_| planned::wants_values(state)) else {
-            return self.open_poll(state, true);
-        };
-        let poll = self.poll_on(thread, true);
-        values::of_call(self.site.info.args.len(), args, |args| {
-            let mut keep = false;
-            self.token = planned::open(
-                state,
-                Opening { poll, args: Some(args), keep: Some(&mut keep), ..Opening::default() },
-            );
-            // The one allocation in any hook. No allocator or signal handler is an async function.
-            let mut kept = Vec::new();
-            if keep && kept.try_reserve_exact(args.encoded().len()).is_ok() {
-                kept.extend_from_slice(args.encoded());
-                *self.progress.args.0 = kept.into();
-            }
-        });
+        self.progress.is_resumed = !is_first;
+        (self.token, self.progress.id) = open(state, self.progress.id, is_first);
     }
 
     /// Closes the poll that is open.
@@ -173,30 +214,18 @@ impl Call {
         if end == End::Pending && self.progress.polls == 0 && !self.progress.seat.is_taken() {
             self.sit_if_outermost(thread, token);
         }
-        let (site, depth, progress) =
-            (token.state().id(), token.level().top_depth(), &mut self.progress);
-        let times = if end != End::Pending && progress.is_resumed {
-            short::try_exit(thread, token, |tag, start, now| {
-                encode::last_exit(
-                    tag,
-                    site,
-                    depth,
-                    now.saturating_sub(start),
-                    end,
-                    progress.totals_with(start, now, end),
-                )
-            })
-        } else {
-            short::try_exit(thread, token, |tag, start, now| {
-                encode::exit(tag, site, depth, now.saturating_sub(start), end)
-            })
-        };
-        match times {
-            Some((start, now)) => drop(progress.add_poll(start, now, end)),
-            None => {
-                planned::close(token, Closing { end, retval: None, call: Some(progress) });
-                self.relay.iter_mut().for_each(|relay| relay.poll_is_over());
-            }
+        let has_totals = end != End::Pending && self.progress.is_resumed;
+        match if has_totals { None } else { short::try_exit(thread, token, end) } {
+            Some((start, now)) => _ = self.progress.add_poll(start, now, end),
+            None => self.close_directly(token, end),
+        }
+    }
+
+    #[inline(never)]
+    fn close_directly(&mut self, token: Token, end: End) {
+        direct::close(token, Closing { end, retval: None, call: Some(&mut self.progress) });
+        if token.state().has(State::WAKES) {
+            self.progress.extras.poll_is_over();
         }
     }
 
@@ -226,12 +255,12 @@ impl Call {
     #[inline(never)]
     pub(super) fn close_with_result(&mut self, retval: &dyn Fn(&mut Encoder)) {
         let _busy = thread::busy();
-        if !planned::wants_values(self.token.state()) {
+        if !direct::wants_values(self.token.state()) {
             return self.close_poll(End::Returned);
         }
         let (token, call) = (std::mem::take(&mut self.token), Some(&mut self.progress));
         values::of_call(1, retval, |retval| {
-            planned::close(token, Closing { end: End::Returned, retval: Some(retval), call })
+            direct::close(token, Closing { end: End::Returned, retval: Some(retval), call })
         });
     }
 }

@@ -27,7 +27,7 @@ impl Token {
     /// Whether the thread was unwinding already, so that this call has not panicked if it still is.
     #[inline(always)]
     pub(super) fn began_unwinding(self) -> bool {
-        self.state().0 & State::UNWINDING != 0
+        self.state().has(State::UNWINDING)
     }
 }
 
@@ -90,4 +90,11 @@ pub(super) fn pop(thread: &Thread, level: Level) {
 pub(super) fn innermost(thread: &Thread, level: Level) -> Option<State> {
     let frame = thread.frames.get(level.height().wrapping_sub(1))?;
     Some(State(frame.state.load(Ordering::Relaxed)))
+}
+
+/// The ticks from `start` to `now`. The thread may have moved to a CPU whose counter is behind,
+/// and a start of zero was stamped during a change of clock.
+#[inline(always)]
+pub(super) fn duration(start: u64, now: u64) -> u64 {
+    if start == 0 { 0 } else { now.saturating_sub(start) }
 }

@@ -7,7 +7,6 @@ use std::task::{Context, Poll};
 
 use super::call::Call;
 use super::frame::Token;
-use super::wake::Relay;
 use crate::record::End;
 use crate::site::State;
 use crate::thread;
@@ -124,10 +123,10 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
         let body = unsafe { Pin::new_unchecked(&mut this.body) };
         let mut polling = Polling::new(&mut this.ending.call);
         let (mut relayed, state) = (None, polling.call.token.state());
-        let context = if state.0 & State::WAKES == 0 {
+        let context = if !state.has(State::WAKES) {
             context
         } else {
-            let waker = Relay::polled(&mut polling.call.relay, state.id(), context.waker());
+            let waker = polling.call.progress.extras.relayed(state.id(), context.waker());
             let relayed = std::ptr::from_mut(relayed.insert(Context::from_waker(waker)));
             // SAFETY: only the lifetime changes, and `poll` takes any, so it can keep nothing that
             // has it. A second call of `poll` would need no cast, but would stop its inlining.

@@ -3,8 +3,8 @@
 use std::marker::PhantomData;
 
 use super::frame::Token;
-use super::planned::{self, Closing, Opening};
-use super::{short, values};
+use super::planned::{Closing, Opening};
+use super::{direct, short, values};
 use crate::site::{Site, State};
 use crate::thread;
 use crate::value::Encoder;
@@ -32,11 +32,11 @@ pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
     #[inline(never)]
     fn open(site: &Site, state: State, args: &dyn Fn(&mut Encoder)) -> Token {
         let _busy = thread::busy();
-        if !planned::wants_values(state) {
+        if !direct::wants_values(state) {
             return short::open(state);
         }
         values::of_call(site.info.args.len(), args, |args| {
-            planned::open(state, Opening { args: Some(args), ..Opening::default() })
+            direct::open(state, Opening { args: Some(args), ..Opening::default() })
         })
     }
     let _busy = thread::busy_unless_optimized();
@@ -50,11 +50,11 @@ impl Guard {
         #[inline(never)]
         fn close(token: Token, retval: &dyn Fn(&mut Encoder)) {
             let _busy = thread::busy();
-            if !planned::wants_values(token.state()) {
+            if !direct::wants_values(token.state()) {
                 return short::close(token);
             }
             values::of_call(1, retval, |retval| {
-                planned::close(token, Closing { retval: Some(retval), ..Closing::plain(token) })
+                direct::close(token, Closing { retval: Some(retval), ..Closing::plain(token) })
             });
         }
         let _busy = thread::busy_unless_optimized();

@@ -7,6 +7,7 @@
 pub mod bridged;
 mod call;
 pub mod deepest;
+mod direct;
 pub mod dynamic;
 pub mod event;
 mod frame;

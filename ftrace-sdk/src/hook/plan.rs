@@ -3,7 +3,7 @@
 //! An instance is a bit in a mask, by the slot of its buffer.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 use super::event::{Watcher, Watchers, route};
 use super::latency::Seeker;
@@ -13,13 +13,16 @@ use crate::buffer;
 use crate::event;
 use crate::options::{Flag, Options};
 use crate::published::{Pinned, Published};
-use crate::site::{self, Listed, Path, SPAWNED, SiteId};
+use crate::site::{self, Listed, Path, SPAWNED, SiteId, State};
 use crate::thread::MAX_INSTANCES;
 use crate::tracer::{Stretch, Tracer};
 
 static PLAN: Published<Plan> = Published::new();
-/// Whether a call that came in by [`Path::Graph`] may still leave by it.
+/// Whether a call that came in by [`Path::Graph`] may still leave by the short path.
 static SHORT_EXITS: AtomicBool = AtomicBool::new(false);
+/// Zero unless it may leave by the direct path. Else the ticks below which no trigger of a
+/// [`State::PROBED`] site can act on a call that returns.
+static DIRECT_EXITS: AtomicU64 = AtomicU64::new(0);
 static SECTIONS: AtomicBool = AtomicBool::new(false);
 static MESSAGES: AtomicU8 = AtomicU8::new(0);
 
@@ -127,6 +130,11 @@ pub(super) fn allows_short_exits() -> bool {
 }
 
 #[inline(always)]
+pub(super) fn direct_exits() -> Option<u64> {
+    Some(DIRECT_EXITS.load(Relaxed)).filter(|&ticks| ticks != 0)
+}
+
+#[inline(always)]
 pub fn seeks_sections() -> bool {
     SECTIONS.load(Relaxed)
 }
@@ -151,9 +159,14 @@ impl Plan {
     /// Puts this plan in force, and switches every site to match.
     pub fn publish(self) {
         let sites = site::all().chain([&SPAWNED]);
-        let paths: Vec<_> = sites.map(|listed| (listed, self.path(listed))).collect();
+        let is_short =
+            buffer::top().is_on_counter() && ftrace_ring::mode() == ftrace_ring::Mode::Rseq;
+        let flags = if is_short { 0 } else { State::NOT_SHORT };
+        let states: Vec<_> = sites.map(|listed| (listed, self.state(listed, flags))).collect();
         let top = &self.channels[0];
-        let short_exits = self.graphs & TOP != 0 && self.top_is_plain();
+        let is_direct = self.graphs & TOP != 0 && self.top_is_plain();
+        let bounds = self.sites.iter().filter_map(|site| site.probes.as_deref()?.idle_below());
+        let direct_exits = if is_direct { bounds.min().unwrap_or(u64::MAX) } else { 0 };
         let messages = top
             .options
             .has(Flag::TracePrintk)
@@ -169,9 +182,10 @@ impl Plan {
         PLAN.replace(self);
         SECTIONS.store(sections, Relaxed);
         event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
-        SHORT_EXITS.store(short_exits, Relaxed);
+        SHORT_EXITS.store(is_direct && is_short, Relaxed);
+        DIRECT_EXITS.store(direct_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
-        paths.into_iter().for_each(|(listed, path)| listed.site.switch(listed.id, path));
+        states.into_iter().for_each(|(listed, state)| listed.site.switch(state));
     }
 
     /// Whether the top instance records every call of a site that it wants, and nothing more.
@@ -182,15 +196,22 @@ impl Plan {
         } else {
             top.options.has(Flag::FuncStackTrace)
         };
-        (self.rooted | self.choosy) & TOP == 0 && !extras && buffer::top().is_on_counter()
+        (self.rooted | self.choosy) & TOP == 0 && !extras
     }
 
-    fn path(&self, listed: &Listed) -> Path {
-        let Some(site) = self.site(listed.id) else { return Path::Off };
-        let info = &listed.site.info;
-        let is_plain = self.top_is_plain() && info.args.is_empty();
+    fn state(&self, listed: &Listed, flags: u32) -> Option<State> {
+        let site = self.site(listed.id)?;
+        let probed = if site.probes.is_some() { State::PROBED } else { 0 };
+        State::new(listed.id, self.path(listed, site), flags | probed)
+    }
+
+    fn path(&self, listed: &Listed, site: &SitePlan) -> Path {
+        let (info, is_plain) = (&listed.site.info, self.top_is_plain());
+        let is_seldom_probed =
+            |probes: &Probes| site.graphs == TOP && probes.idle_below().is_some();
         match (site.entries, site.graphs) {
-            _ if site.roots | site.hides != 0 || site.probes.is_some() => Path::Planned,
+            _ if site.roots | site.hides != 0 => Path::Planned,
+            _ if !site.probes.as_deref().is_none_or(is_seldom_probed) => Path::Planned,
             _ if site.profiled_as.is_some() || site.measures_stack => Path::Planned,
             _ if site.polls != 0 || site.is_suspect => Path::Planned,
             // A function that has an address is known as a parent by the return address.
@@ -198,7 +219,7 @@ impl Plan {
             (0, 0) if listed.id == SPAWNED.id => Path::Off,
             (0, 0) => Path::Parent,
             (TOP, 0) if is_plain => Path::Function,
-            (0, TOP) if is_plain && !info.has_retval => Path::Graph,
+            (0, TOP) if is_plain => Path::Graph,
             _ => Path::Planned,
         }
     }

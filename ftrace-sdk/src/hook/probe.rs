@@ -48,6 +48,8 @@ pub struct Probes {
     pub at_exit: Triggers,
     /// Whether a probe at the exit needs the arguments.
     pub keeps_args: bool,
+    /// The least duration at which a trigger at the exit can act on a call that returns.
+    least_ticks: Option<u64>,
 }
 
 impl Probes {
@@ -60,6 +62,11 @@ impl Probes {
         };
         if uses(0..FIRST_ARG) {
             self.keeps_args |= uses(FIRST_ARG..FIRST_ARG + info.args.len());
+            // A call's busy time is never more than its duration.
+            let least =
+                |condition: &Expr| condition.least(&[0, 1], &[2, 3], &[Value::Bool(false); RETVAL]);
+            let ticks = clock::ticks_in(trigger.condition.as_deref().map_or(0, least));
+            self.least_ticks = Some(self.least_ticks.unwrap_or(u64::MAX).min(ticks));
             self.at_exit.add(slot, trigger);
         } else {
             self.at_entry.add(slot, trigger);
@@ -70,6 +77,13 @@ impl Probes {
         let is_arg = |fetch: &_| matches!(fetch, dynamic::Fetch::Value(FIRST_ARG..));
         self.keeps_args |= at_exit && probe.fetches.iter().any(is_arg);
         if at_exit { &mut self.at_exit } else { &mut self.at_entry }.events.push(probe);
+    }
+
+    /// The ticks below which a call that returns sets nothing off, if there are such.
+    pub fn idle_below(&self) -> Option<u64> {
+        let only_triggers_at_exit =
+            self.at_entry.is_empty() && self.at_exit.events.is_empty() && !self.keeps_args;
+        Some(self.least_ticks?).filter(|&ticks| ticks != 0 && only_triggers_at_exit)
     }
 
     pub fn users(&self) -> u32 {

@@ -1,14 +1,15 @@
-//! The short paths, for a site that only the top instance wants and on no conditions.
+//! The short path: the usual case of the direct one, with no values, by the processor's counter
+//! and a restartable sequence.
 //!
-//! They call nothing, so they save no registers. Whatever is out of the ordinary, down to a full
-//! page, makes them jump to the planned path, which can do all that they do.
+//! These functions call nothing. Whatever is out of the ordinary, down to a full page, makes them
+//! jump to the direct path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::frame::{self, Caller, Token};
-use super::plan;
-use super::planned::{self, Closing, Opening};
+use super::planned::{Closing, Opening};
+use super::{direct, plan};
 use crate::buffer;
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Poll};
@@ -18,60 +19,68 @@ use crate::thread::{self, Thread};
 /// Opens a plain call.
 #[inline(never)]
 pub fn open(state: State) -> Token {
-    #[cold]
+    /// Apart, so that a site which the filter leaves out is spared saving its registers.
     #[inline(never)]
-    fn by_plan(state: State) -> Token {
-        planned::open(state, Opening::default())
+    fn recording(state: State) -> Token {
+        let token =
+            thread::existing().and_then(|thread| try_open(thread, state, None, Caller::default));
+        token.unwrap_or_else(|| directly(state))
+    }
+    #[inline(never)]
+    fn directly(state: State) -> Token {
+        direct::open(state, Opening::default())
     }
     let _busy = thread::busy();
-    thread::existing()
-        .and_then(|thread| try_open(thread, state, None, Caller::default))
-        .unwrap_or_else(|| by_plan(state))
+    let as_parent = |thread| {
+        let level = Thread::level(thread);
+        Some(frame::push(thread, level, frame::free(thread, level)?, state, false))
+    };
+    thread::existing().filter(|_| state.is(Path::Parent)).and_then(as_parent).unwrap_or_else(|| {
+        if state.has(State::NOT_SHORT) { directly(state) } else { recording(state) }
+    })
+}
+
+#[inline(never)]
+pub(super) fn open_directly(state: State, poll: Option<Poll>, caller: Caller) -> Token {
+    direct::open(state, Opening { poll, caller, ..Opening::default() })
 }
 
 /// As [`open`], on a thread that is busy, for a call that can tell where it comes from.
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
 #[inline(always)]
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
-    #[cold]
-    #[inline(never)]
-    fn by_plan(state: State, caller: Caller) -> Token {
-        planned::open(state, Opening { caller, ..Opening::default() })
-    }
-    try_open(thread, state, None, caller).unwrap_or_else(|| by_plan(state, caller()))
+    try_open(thread, state, None, caller).unwrap_or_else(|| open_directly(state, None, caller()))
 }
 
 /// Closes the plain call that `token` stands for.
 #[inline(never)]
 pub fn close(token: Token) {
-    let _busy = thread::busy();
-    if let Some(thread) = thread::existing() {
+    #[inline(never)]
+    fn recording(token: Token, thread: &Thread) {
         close_on(thread, token);
     }
+    let _busy = thread::busy();
+    if let Some(thread) = thread::existing().filter(|thread| !try_leave(thread, token)) {
+        if token.state().has(State::NOT_SHORT) {
+            close_directly(token)
+        } else {
+            recording(token, thread)
+        }
+    }
+}
+
+#[inline(never)]
+fn close_directly(token: Token) {
+    direct::close(token, Closing::plain(token));
 }
 
 /// As [`close`], on a thread that is busy.
 #[inline(always)]
 pub fn close_on(thread: &Thread, token: Token) {
-    #[cold]
-    #[inline(never)]
-    fn by_plan(token: Token) {
-        planned::close(token, Closing::plain(token));
-    }
-    let closed = try_leave(thread, token)
-        || !panicking()
-            && try_exit(thread, token, |tag, start, now| {
-                encode::exit(
-                    tag,
-                    token.state().id(),
-                    token.level().top_depth(),
-                    now.saturating_sub(start),
-                    End::Returned,
-                )
-            })
-            .is_some();
-    if !closed {
-        by_plan(token);
+    if !try_leave(thread, token)
+        && (panicking() || try_exit(thread, token, End::Returned).is_none())
+    {
+        close_directly(token);
     }
 }
 
@@ -85,7 +94,7 @@ pub(super) fn try_open(
     let level = thread.level();
     let frame = frame::free(thread, level)?;
     let tag = Tag::new(thread.tid());
-    if state.is(Path::Graph) && !panicking() {
+    if state.is_without(Path::Graph, State::NOT_SHORT) && !panicking() {
         let token = frame::push(thread, level, frame, state, true);
         let entry = encode::entry(tag, state.id(), level.top_depth(), poll);
         let Some(start) = buffer::top().try_write_counted(|_| entry) else {
@@ -95,13 +104,12 @@ pub(super) fn try_open(
         frame.start.store(start, Relaxed);
         return Some(token);
     }
-    if state.is(Path::Function) && poll.is_none_or(|poll| poll.is_first) {
+    if state.is_without(Path::Function, State::NOT_SHORT) && poll.is_none_or(|poll| poll.is_first) {
         let record = encode::function(tag, state.id(), caller().site(thread, level));
         buffer::top().try_write_counted(|_| record)?;
-    } else if !state.is_untimed() {
-        return None;
+        return Some(frame::push(thread, level, frame, state, false));
     }
-    Some(frame::push(thread, level, frame, state, false))
+    None
 }
 
 /// Closes a call that has no exit to record.
@@ -114,15 +122,13 @@ pub(super) fn try_leave(thread: &Thread, token: Token) -> bool {
     is_innermost
 }
 
-/// Closes a call in the top instance's graph with what `record` makes of its start and its end.
+/// Closes a call or a poll in the top instance's graph, and gives its start and its end.
 #[inline(always)]
-pub(super) fn try_exit<const N: usize>(
-    thread: &Thread,
-    token: Token,
-    record: impl Fn(Tag, u64, u64) -> [u32; N],
-) -> Option<(u64, u64)> {
-    let level = token.level();
-    if !token.state().is(Path::Graph)
+pub(super) fn try_exit(thread: &Thread, token: Token, end: End) -> Option<(u64, u64)> {
+    let (state, level) = (token.state(), token.level());
+    let obstacles =
+        if end == End::Pending { State::NOT_SHORT } else { State::NOT_SHORT | State::PROBED };
+    if !state.is_without(Path::Graph, obstacles)
         || thread.level() != level.deeper(true)
         || !plan::allows_short_exits()
     {
@@ -130,7 +136,9 @@ pub(super) fn try_exit<const N: usize>(
     }
     let (tag, start) =
         (Tag::new(thread.tid()), thread.frames.get(level.height())?.start.load(Relaxed));
-    let now = buffer::top().try_write_counted(|now| record(tag, start, now))?;
+    let exit =
+        |now: u64| encode::exit(tag, state.id(), level.top_depth(), now.saturating_sub(start), end);
+    let now = buffer::top().try_write_counted(exit)?;
     frame::pop(thread, level);
     Some((start, now))
 }

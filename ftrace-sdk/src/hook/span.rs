@@ -6,12 +6,12 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
-use super::call::Call;
+use super::call::{Call, Extras};
+use super::direct;
 use super::frame::Token;
-use super::planned;
 use super::probe::ABSENT;
 use crate::record::End;
-use crate::site::Site;
+use crate::site::{Path, Site};
 use crate::thread::{self, Thread};
 use crate::value::{ARGUMENT_TEXT, Encoder, Value, Values};
 
@@ -43,7 +43,7 @@ fn start_of(thread: &Thread, token: Token) -> Option<u64> {
 
 /// Whether anything would look at the arguments of a call of `site` here and now.
 pub fn wants_args(site: &Site) -> bool {
-    !site.info.args.is_empty() && site.state().is_some_and(planned::wants_values)
+    !site.info.args.is_empty() && site.state().is_some_and(direct::wants_values)
 }
 
 impl Span {
@@ -94,7 +94,9 @@ impl Span {
     pub fn close(&mut self) {
         self.open_poll();
         if self.call.token != Token::NONE {
-            *self.call.progress.args.0 = std::mem::take(&mut self.args);
+            if self.call.token.state().is(Path::Planned) {
+                self.call.progress.extras = Extras::keeping(&self.args);
+            }
             self.call.close_poll(if self.has_panicked { End::Panicked } else { End::Returned });
         }
     }
@@ -107,7 +109,8 @@ impl Span {
         let is_first = std::mem::take(&mut self.is_new);
         let Some(state) = self.call.site.state() else { return };
         if is_first && !self.args.is_empty() {
-            self.call.open_with_args(state, &|args| args.restore(self.args.iter().copied()));
+            self.call =
+                Call::begin_with(self.call.site, |args| args.restore(self.args.iter().copied()));
         } else {
             self.call.open_poll(state, is_first);
         }

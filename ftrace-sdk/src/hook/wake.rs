@@ -75,26 +75,20 @@ impl Wake for Noting {
 }
 
 impl Relay {
-    /// A poll of `site` begins: ends the wait since its wake, and gives the waker to poll it with.
-    #[inline(never)]
-    pub fn polled<'a>(
-        relay: &'a mut Option<Box<Self>>,
-        site: SiteId,
-        executors: &Waker,
-    ) -> &'a Waker {
-        let _busy = thread::busy();
-        let relay = relay.get_or_insert_with(|| {
-            let wait =
-                Arc::new(Wait { site, woken_at: AtomicU64::new(0), woken_by: AtomicU32::new(0) });
-            Box::new(Self { wait, noting: Weak::new(), waker: None })
-        });
-        relay.wait.end();
-        let known = relay.noting.upgrade().filter(|noting| noting.executors.will_wake(executors));
+    pub fn new(site: SiteId) -> Self {
+        let wait = Wait { site, woken_at: AtomicU64::new(0), woken_by: AtomicU32::new(0) };
+        Self { wait: Arc::new(wait), noting: Weak::new(), waker: None }
+    }
+
+    /// A poll begins: ends the wait since its wake, and gives the waker to poll it with.
+    pub fn polled(&mut self, executors: &Waker) -> &Waker {
+        self.wait.end();
+        let known = self.noting.upgrade().filter(|noting| noting.executors.will_wake(executors));
         let noting = known.unwrap_or_else(|| {
-            Arc::new(Noting { executors: executors.clone(), wait: relay.wait.clone() })
+            Arc::new(Noting { executors: executors.clone(), wait: self.wait.clone() })
         });
-        relay.noting = Arc::downgrade(&noting);
-        relay.waker.insert(noting.into())
+        self.noting = Arc::downgrade(&noting);
+        self.waker.insert(noting.into())
     }
 
     pub fn poll_is_over(&mut self) {

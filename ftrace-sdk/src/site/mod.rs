@@ -81,6 +81,25 @@ impl State {
     pub const UNWINDING: u32 = 8;
     /// Set in an open poll's copy of the state if a tracer wants to know when its call is woken.
     pub const WAKES: u32 = 16;
+    /// The clock or the ring's writer rules the short path out.
+    pub const NOT_SHORT: u32 = 32;
+    /// With [`Path::Graph`]: triggers wait for a call that is long, or that does not return.
+    pub const PROBED: u32 = 64;
+
+    /// `None` for [`Path::Off`].
+    pub fn new(id: SiteId, path: Path, flags: u32) -> Option<Self> {
+        (path != Path::Off).then_some(Self(id.0 << ID_SHIFT | flags | path as u32))
+    }
+
+    #[inline(always)]
+    pub fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
+
+    #[inline(always)]
+    pub fn is_without(self, path: Path, flags: u32) -> bool {
+        self.0 & (Self::PATH | flags) == path as u32
+    }
 
     #[inline(always)]
     pub fn id(self) -> SiteId {
@@ -133,8 +152,8 @@ impl Site {
         (state != 0).then_some(State(state))
     }
 
-    pub(crate) fn switch(&self, id: SiteId, path: Path) {
-        let state = if path == Path::Off { 0 } else { id.0 << ID_SHIFT | path as u32 };
+    pub(crate) fn switch(&self, state: Option<State>) {
+        let state = state.map_or(0, |state| state.0);
         // A store that changes nothing would still take the cache line from every CPU.
         if self.state.load(Relaxed) != state {
             self.state.store(state, Relaxed);

@@ -10,7 +10,7 @@ use crate::hook::call::Progress;
 use crate::hook::frame::{self, Token};
 use crate::hook::latency;
 use crate::hook::plan::{self, Plan, TOP};
-use crate::hook::probe::{Outcome, Triggers, with_values};
+use crate::hook::probe::{Outcome, Probes, Triggers, with_values};
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
 use crate::site::{self, Path, State};
@@ -62,7 +62,11 @@ fn close_innermost(plan: &Plan, thread: &Thread, closing: Closing<'_>) {
     let state = State(frame.state.load(Relaxed));
     let is_planned = state.is(Path::Planned);
     let graphs = frame.graphs();
-    let duties = if is_planned { frame.duties.load(Relaxed) } else { 0 };
+    let duties = if is_planned {
+        frame.duties.load(Relaxed)
+    } else {
+        u32::from(state.is(Path::Graph) && state.has(State::PROBED)) * duty::PROBES
+    };
     let level = thread.level().shallower(graphs & TOP != 0);
     if graphs | duties != 0 {
         let exit = Exit { plan, thread, frame, state, level, now: clock::ticks() };
@@ -89,9 +93,8 @@ struct Exit<'a> {
 impl Exit<'_> {
     #[inline(always)]
     fn report(&self, graphs: u32, duties: u32, Closing { end, mut retval, mut call }: Closing<'_>) {
-        let start = self.frame.start.load(Relaxed);
-        // The thread may have moved to a CPU whose counter is behind.
-        let duration = self.now.saturating_sub(start);
+        let duration = frame::duration(self.frame.start.load(Relaxed), self.now);
+        let start = self.now - duration;
         let totals = call.as_deref_mut().and_then(|call| call.add_poll(start, self.now, end));
         let (wall, busy) = totals.map_or((duration, duration), |totals| (totals.wall, totals.busy));
         if duties & duty::PROFILE != 0 {
@@ -110,7 +113,12 @@ impl Exit<'_> {
             .plan
             .site(self.state.id())
             .filter(|_| duties & duty::PROBES != 0 && end != End::Pending);
-        let Some(probes) = site.and_then(|site| site.probes.as_deref()) else {
+        let is_idle = |probes: &Probes| {
+            end == End::Returned && probes.idle_below().is_some_and(|ticks| wall < ticks)
+        };
+        let Some(probes) =
+            site.and_then(|site| site.probes.as_deref()).filter(|probes| !is_idle(probes))
+        else {
             for (slot, buffer) in buffer::each(graphs) {
                 record(slot, buffer.pen().at(self.now), retval.as_deref_mut());
             }
@@ -132,7 +140,7 @@ impl Exit<'_> {
             });
         };
         match call {
-            Some(call) => fire(&probes.at_exit, &call.args.0),
+            Some(call) => fire(&probes.at_exit, call.extras.args()),
             None if probes.keeps_args => self.with_kept_args(&|args| fire(&probes.at_exit, args)),
             None => fire(&probes.at_exit, &[]),
         }
@@ -170,13 +178,11 @@ impl Exit<'_> {
             self.thread.depths[slot].load(Relaxed).wrapping_sub(1)
         };
         let (tag, site) = (Tag::new(self.thread.tid()), self.state.id());
-        let plain = || encode::exit(tag, site, depth, duration, end);
-        let last = |totals| encode::last_exit(tag, site, depth, duration, end, totals);
-        match (totals, retval) {
-            (None, None) => pen.write_fixed(plain()),
-            (None, Some(retval)) => pen.write(retval.behind(plain())),
-            (Some(totals), None) => pen.write(&last(totals)),
-            (Some(totals), Some(retval)) => pen.write(retval.behind(last(totals))),
+        match totals {
+            None => pen.write_with(encode::exit(tag, site, depth, duration, end), retval),
+            Some(totals) => {
+                pen.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
+            }
         }
     }
 }

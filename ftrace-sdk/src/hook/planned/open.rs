@@ -37,8 +37,7 @@ pub fn wants_values(state: State) -> bool {
         let mut buffers = buffer::each(site.entries | site.graphs);
         Some(site.probes.is_some() || buffers.any(|(_, buffer)| buffer.ring.is_on()))
     };
-    state.is(Path::Planned)
-        && plan::current().and_then(|plan| wants(&plan, plan.thread())).unwrap_or(false)
+    plan::current().and_then(|plan| wants(&plan, plan.thread())).unwrap_or(false)
 }
 
 pub fn open(state: State, mut opening: Opening<'_>) -> Token {
@@ -114,10 +113,7 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
             ),
             false => encode::function(tag, state.id(), parent),
         };
-        match args {
-            Some(args) => pen.write(args.behind(head)),
-            None => pen.write_fixed(head),
-        }
+        pen.write_with(head, args);
         if !is_graph && channel.options.has(Flag::FuncStackTrace) {
             pen.write_stack(tag);
         }

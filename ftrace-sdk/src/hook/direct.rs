@@ -1,0 +1,87 @@
+//! The direct path, for a site that only the top instance wants, and for every call.
+//!
+//! It reads no plan, yet takes values, any clock and either of the ring's writers. What it cannot
+//! do, it hands on to the planned path.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::panicking;
+
+use super::frame::{self, Token};
+use super::plan;
+use super::planned::{self, Closing, Opening};
+use crate::buffer;
+use crate::clock;
+use crate::record::End;
+use crate::record::encode::{self, Tag};
+use crate::site::{Path, State};
+use crate::thread::{self, Thread};
+
+/// Whether anything would look at the arguments or the result of a call here and now.
+#[inline(always)]
+pub fn wants_values(state: State) -> bool {
+    if state.is(Path::Planned) || state.has(State::PROBED) {
+        return planned::wants_values(state);
+    }
+    let is_traceable = |thread: &Thread| frame::free(thread, thread.level()).is_some();
+    !state.is(Path::Parent)
+        && buffer::top().ring.is_on()
+        && thread::current().is_some_and(is_traceable)
+}
+
+#[inline(always)]
+pub fn open(state: State, mut opening: Opening<'_>) -> Token {
+    try_open(state, &mut opening).unwrap_or_else(|| planned::open(state, opening))
+}
+
+#[inline(always)]
+pub fn close(token: Token, mut closing: Closing<'_>) {
+    if try_close(token, &mut closing).is_none() {
+        planned::close(token, closing);
+    }
+}
+
+#[inline(always)]
+fn try_open(state: State, opening: &mut Opening<'_>) -> Option<Token> {
+    let thread = thread::existing().filter(|_| !state.is(Path::Planned) && !panicking())?;
+    let (level, tag, is_graph) = (thread.level(), Tag::new(thread.tid()), state.is(Path::Graph));
+    let frame = frame::free(thread, level)?;
+    let token = frame::push(thread, level, frame, state, is_graph);
+    let head = if is_graph {
+        encode::entry(tag, state.id(), level.top_depth(), opening.poll)
+    } else if state.is(Path::Function) && opening.poll.is_none_or(|poll| poll.is_first) {
+        encode::function(tag, state.id(), opening.caller.site(thread, level))
+    } else {
+        return Some(token);
+    };
+    let now = clock::ticks();
+    frame.start.store(now, Relaxed);
+    buffer::top().pen().at(now).write_with(head, opening.args.as_deref_mut());
+    Some(token)
+}
+
+#[inline(always)]
+fn try_close(token: Token, Closing { end, retval, call }: &mut Closing<'_>) -> Option<()> {
+    let (state, level, end) = (token.state(), token.level(), *end);
+    let thread = thread::existing()
+        .filter(|thread| state.is(Path::Graph) && thread.level() == level.deeper(true))?;
+    let unprobed_below = plan::direct_exits()?;
+    let (start, now) = (thread.frames.get(level.height())?.start.load(Relaxed), clock::ticks());
+    let duration = frame::duration(start, now);
+    if state.has(State::PROBED) && end != End::Pending {
+        let wall = call
+            .as_deref()
+            .map_or(duration, |call| call.totals_with(now - duration, now, end).wall);
+        (end == End::Returned && wall < unprobed_below).then_some(())?;
+    }
+
+    let (pen, tag) = (buffer::top().pen().at(now), Tag::new(thread.tid()));
+    let (site, depth, retval) = (state.id(), level.top_depth(), retval.as_deref_mut());
+    match call.as_deref_mut().and_then(|call| call.add_poll(now - duration, now, end)) {
+        None => pen.write_with(encode::exit(tag, site, depth, duration, end), retval),
+        Some(totals) => {
+            pen.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
+        }
+    }
+    frame::pop(thread, level);
+    Some(())
+}
