@@ -48,8 +48,10 @@ impl<'a> Writer<'a> {
         }
     }
 
+    /// As [`try_write_fixed`](Self::try_write_fixed), by the portable writer.
+    #[doc(hidden)]
     #[inline(always)]
-    fn try_portable<const N: usize>(
+    pub fn try_portable<const N: usize>(
         self,
         clock: impl Fn() -> u64,
         fill: impl Fn(u64) -> [u32; N],

@@ -99,14 +99,27 @@ impl Buffer {
         self.counter_mask.load(Relaxed) != 0
     }
 
-    /// One attempt, with no call in it, to record what `head` makes of the counter's value.
+    /// One attempt by a restartable sequence, with no call in it, to record what `head` makes of
+    /// the counter's value.
     #[inline(always)]
     pub fn try_write_counted<const N: usize>(&self, head: impl Fn(u64) -> [u32; N]) -> Option<u64> {
-        // Readers never let time run backwards. So a hook that slept through a change of clock
-        // must stamp zero, or its stamp might hide those of all later records.
-        self.ring
-            .writer()
-            .try_write_fixed(|| sys::counter() & self.counter_mask.load(Relaxed), head)
+        self.ring.writer().try_write_fixed(|| self.counter(), head)
+    }
+
+    /// The same, by the portable writer.
+    #[inline(always)]
+    pub fn try_write_portably<const N: usize>(
+        &self,
+        head: impl Fn(u64) -> [u32; N],
+    ) -> Option<u64> {
+        self.ring.writer().try_portable(|| self.counter(), head)
+    }
+
+    /// Readers never let time run backwards. So a hook that slept through a change of clock must
+    /// stamp zero, or its stamp might hide those of all later records.
+    #[inline(always)]
+    fn counter(&self) -> u64 {
+        sys::counter() & self.counter_mask.load(Relaxed)
     }
 
     #[inline(always)]

@@ -105,6 +105,7 @@ impl Drop for File {
     fn drop(&mut self) {
         let _busy = crate::thread::busy();
         self.source = Box::new(Closed);
+        crate::stack::symbols::release();
     }
 }
 

@@ -135,7 +135,7 @@ fn open(state: State, id: CallId, is_first: bool) -> (Token, CallId) {
     };
     let call = if id == 0 { new_id(thread) } else { id };
     let poll = Some(Poll { call, is_first });
-    let token = short::try_open(thread, state, poll, Caller::default);
+    let token = short::try_open::<false>(thread, state, poll, Caller::default);
     (token.unwrap_or_else(|| short::open_directly(state, poll, Caller::Innermost)), call)
 }
 
@@ -215,7 +215,7 @@ impl Call {
             self.sit_if_outermost(thread, token);
         }
         let has_totals = end != End::Pending && self.progress.is_resumed;
-        match if has_totals { None } else { short::try_exit(thread, token, end) } {
+        match if has_totals { None } else { short::try_exit::<false>(thread, token, end) } {
             Some((start, now)) => _ = self.progress.add_poll(start, now, end),
             None => self.close_directly(token, end),
         }

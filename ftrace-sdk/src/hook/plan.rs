@@ -159,9 +159,10 @@ impl Plan {
     /// Puts this plan in force, and switches every site to match.
     pub fn publish(self) {
         let sites = site::all().chain([&SPAWNED]);
-        let is_short =
-            buffer::top().is_on_counter() && ftrace_ring::mode() == ftrace_ring::Mode::Rseq;
-        let flags = if is_short { 0 } else { State::NOT_SHORT };
+        let is_short = buffer::top().is_on_counter();
+        let is_portable = ftrace_ring::mode() != ftrace_ring::Mode::Rseq;
+        let flags =
+            u32::from(!is_short) * State::NOT_SHORT + u32::from(is_portable) * State::PORTABLE;
         let states: Vec<_> = sites.map(|listed| (listed, self.state(listed, flags))).collect();
         let top = &self.channels[0];
         let is_direct = self.graphs & TOP != 0 && self.top_is_plain();

@@ -1,8 +1,7 @@
-//! The short path: the usual case of the direct one, with no values, by the processor's counter
-//! and a restartable sequence.
+//! The short path: the usual case of the direct one, with no values and by the processor's counter.
 //!
-//! These functions call nothing. Whatever is out of the ordinary, down to a full page, makes them
-//! jump to the direct path.
+//! With restartable sequences these functions call nothing. Whatever is out of the ordinary, down
+//! to a full page, makes them jump to the direct path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
@@ -11,7 +10,7 @@ use super::frame::{self, Caller, Token};
 use super::planned::{Closing, Opening};
 use super::{direct, plan};
 use crate::buffer;
-use crate::record::encode::{self, Tag};
+use crate::record::encode::{self, Head, Tag};
 use crate::record::{End, Poll};
 use crate::site::{Path, State};
 use crate::thread::{self, Thread};
@@ -21,9 +20,9 @@ use crate::thread::{self, Thread};
 pub fn open(state: State) -> Token {
     /// Apart, so that a site which the filter leaves out is spared saving its registers.
     #[inline(never)]
-    fn recording(state: State) -> Token {
-        let token =
-            thread::existing().and_then(|thread| try_open(thread, state, None, Caller::default));
+    fn recording<const PORTABLE: bool>(state: State) -> Token {
+        let token = thread::existing()
+            .and_then(|thread| try_open::<PORTABLE>(thread, state, None, Caller::default));
         token.unwrap_or_else(|| directly(state))
     }
     #[inline(never)]
@@ -36,7 +35,11 @@ pub fn open(state: State) -> Token {
         Some(frame::push(thread, level, frame::free(thread, level)?, state, false))
     };
     thread::existing().filter(|_| state.is(Path::Parent)).and_then(as_parent).unwrap_or_else(|| {
-        if state.has(State::NOT_SHORT) { directly(state) } else { recording(state) }
+        if state.has(State::PORTABLE) {
+            recording::<true>(state)
+        } else {
+            recording::<false>(state)
+        }
     })
 }
 
@@ -49,22 +52,23 @@ pub(super) fn open_directly(state: State, poll: Option<Poll>, caller: Caller) ->
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
 #[inline(always)]
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
-    try_open(thread, state, None, caller).unwrap_or_else(|| open_directly(state, None, caller()))
+    try_open::<false>(thread, state, None, caller)
+        .unwrap_or_else(|| open_directly(state, None, caller()))
 }
 
 /// Closes the plain call that `token` stands for.
 #[inline(never)]
 pub fn close(token: Token) {
     #[inline(never)]
-    fn recording(token: Token, thread: &Thread) {
-        close_on(thread, token);
+    fn recording<const PORTABLE: bool>(token: Token, thread: &Thread) {
+        close_on::<PORTABLE>(thread, token);
     }
     let _busy = thread::busy();
     if let Some(thread) = thread::existing().filter(|thread| !try_leave(thread, token)) {
-        if token.state().has(State::NOT_SHORT) {
-            close_directly(token)
+        if token.state().has(State::PORTABLE) {
+            recording::<true>(token, thread)
         } else {
-            recording(token, thread)
+            recording::<false>(token, thread)
         }
     }
 }
@@ -76,16 +80,16 @@ fn close_directly(token: Token) {
 
 /// As [`close`], on a thread that is busy.
 #[inline(always)]
-pub fn close_on(thread: &Thread, token: Token) {
+pub fn close_on<const PORTABLE: bool>(thread: &Thread, token: Token) {
     if !try_leave(thread, token)
-        && (panicking() || try_exit(thread, token, End::Returned).is_none())
+        && (panicking() || try_exit::<PORTABLE>(thread, token, End::Returned).is_none())
     {
         close_directly(token);
     }
 }
 
 #[inline(always)]
-pub(super) fn try_open(
+pub(super) fn try_open<const PORTABLE: bool>(
     thread: &Thread,
     state: State,
     poll: Option<Poll>,
@@ -97,7 +101,7 @@ pub(super) fn try_open(
     if state.is_without(Path::Graph, State::NOT_SHORT) && !panicking() {
         let token = frame::push(thread, level, frame, state, true);
         let entry = encode::entry(tag, state.id(), level.top_depth(), poll);
-        let Some(start) = buffer::top().try_write_counted(|_| entry) else {
+        let Some(start) = try_write::<PORTABLE>(|_| entry) else {
             frame::pop(thread, level);
             return None;
         };
@@ -106,10 +110,19 @@ pub(super) fn try_open(
     }
     if state.is_without(Path::Function, State::NOT_SHORT) && poll.is_none_or(|poll| poll.is_first) {
         let record = encode::function(tag, state.id(), caller().site(thread, level));
-        buffer::top().try_write_counted(|_| record)?;
+        try_write::<PORTABLE>(|_| record)?;
         return Some(frame::push(thread, level, frame, state, false));
     }
     None
+}
+
+#[inline(always)]
+fn try_write<const PORTABLE: bool>(head: impl Fn(u64) -> Head) -> Option<u64> {
+    if PORTABLE {
+        buffer::top().try_write_portably(head)
+    } else {
+        buffer::top().try_write_counted(head)
+    }
 }
 
 /// Closes a call that has no exit to record.
@@ -124,7 +137,11 @@ pub(super) fn try_leave(thread: &Thread, token: Token) -> bool {
 
 /// Closes a call or a poll in the top instance's graph, and gives its start and its end.
 #[inline(always)]
-pub(super) fn try_exit(thread: &Thread, token: Token, end: End) -> Option<(u64, u64)> {
+pub(super) fn try_exit<const PORTABLE: bool>(
+    thread: &Thread,
+    token: Token,
+    end: End,
+) -> Option<(u64, u64)> {
     let (state, level) = (token.state(), token.level());
     let obstacles =
         if end == End::Pending { State::NOT_SHORT } else { State::NOT_SHORT | State::PROBED };
@@ -138,7 +155,7 @@ pub(super) fn try_exit(thread: &Thread, token: Token, end: End) -> Option<(u64, 
         (Tag::new(thread.tid()), thread.frames.get(level.height())?.start.load(Relaxed));
     let exit =
         |now: u64| encode::exit(tag, state.id(), level.top_depth(), now.saturating_sub(start), end);
-    let now = buffer::top().try_write_counted(exit)?;
+    let now = try_write::<PORTABLE>(exit)?;
     frame::pop(thread, level);
     Some((start, now))
 }

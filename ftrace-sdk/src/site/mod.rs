@@ -81,8 +81,10 @@ impl State {
     pub const UNWINDING: u32 = 8;
     /// Set in an open poll's copy of the state if a tracer wants to know when its call is woken.
     pub const WAKES: u32 = 16;
-    /// The clock or the ring's writer rules the short path out.
+    /// The clock rules the short path out.
     pub const NOT_SHORT: u32 = 32;
+    /// The ring has no restartable sequences.
+    pub const PORTABLE: u32 = 128;
     /// With [`Path::Graph`]: triggers wait for a call that is long, or that does not return.
     pub const PROBED: u32 = 64;
 

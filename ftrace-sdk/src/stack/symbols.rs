@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::site::name;
@@ -11,6 +12,8 @@ const MAX_CACHED: usize = 16384;
 /// The crates whose functions are the tracer's, not the traced program's.
 const OWN_CRATES: [&str; 3] = ["ftrace_sdk", "ftrace_ring", "ftrace_http"];
 const STANDARD_CRATES: [&str; 3] = ["std", "core", "alloc"];
+
+static HAS_LOADED: AtomicBool = AtomicBool::new(false);
 
 /// One caller in a stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -82,6 +85,14 @@ pub fn lock() -> Cache {
     Cache(CACHE.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
+/// Frees the debug information that naming has loaded, which can be many megabytes. The names stay.
+pub fn release() {
+    if HAS_LOADED.swap(false, Relaxed) {
+        let _cache = lock();
+        backtrace::clear_symbol_cache();
+    }
+}
+
 fn cached(address: usize) -> Inlined {
     let Cache(mut cache) = lock();
     if cache.len() >= MAX_CACHED {
@@ -91,6 +102,7 @@ fn cached(address: usize) -> Inlined {
 }
 
 fn resolve(address: usize) -> Inlined {
+    HAS_LOADED.store(true, Relaxed);
     let mut found = Vec::new();
     let mut start = None;
     backtrace::resolve(ptr::without_provenance_mut(address), |symbol| {

@@ -171,7 +171,7 @@ fn has_shadow_stack() -> bool {
 extern "C" fn left(diverted: &mut Diverted) {
     // A coroutine may end on a thread that has not recorded before.
     if let Some(thread) = thread::current() {
-        hook::close_on(thread, diverted.release(thread));
+        hook::close_on::<false>(thread, diverted.release(thread));
     }
 }
 
