@@ -255,7 +255,7 @@ impl Call {
     #[inline(never)]
     pub(super) fn close_with_result(&mut self, retval: &dyn Fn(&mut Encoder)) {
         let _busy = thread::busy();
-        if !direct::wants_values(self.token.state()) {
+        if !direct::wants_result(self.token) {
             return self.close_poll(End::Returned);
         }
         let (token, call) = (std::mem::take(&mut self.token), Some(&mut self.progress));

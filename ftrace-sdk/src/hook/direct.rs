@@ -29,6 +29,11 @@ pub fn wants_values(state: State) -> bool {
 }
 
 #[inline(always)]
+pub fn wants_result(token: Token) -> bool {
+    !token.state().is_untimed() && wants_values(token.state())
+}
+
+#[inline(always)]
 pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     try_open(state, &mut opening).unwrap_or_else(|| planned::open(state, opening))
 }

@@ -50,7 +50,7 @@ impl Guard {
         #[inline(never)]
         fn close(token: Token, retval: &dyn Fn(&mut Encoder)) {
             let _busy = thread::busy();
-            if !direct::wants_values(token.state()) {
+            if !direct::wants_result(token) {
                 return short::close(token);
             }
             values::of_call(1, retval, |retval| {

@@ -130,6 +130,9 @@ fn latency_summary(
                 micros(ticks)
             ));
         }
+        if entries == 0 {
+            line.put("\n#  => its records were overwritten or read before they could be kept");
+        }
         line.put("\n#\n");
     }
     line.put("#\n");
