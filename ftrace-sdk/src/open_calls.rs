@@ -112,6 +112,7 @@ impl Seat {
 
     #[inline(never)]
     fn leave(&self) {
+        let _busy = thread::busy();
         match TABLE.get(usize::from(self.0).wrapping_sub(1)) {
             Some(place) => place.call.store(0, Release),
             None => _ = UNLISTED.fetch_sub(1, Relaxed),

@@ -47,7 +47,7 @@ pub struct Function {
 impl Function {
     /// The symbol as a path, without its hash.
     pub fn demangled(&self) -> String {
-        format!("{:#}", rustc_demangle::demangle(self.symbol))
+        super::demangle::path(self.symbol)
     }
 }
 

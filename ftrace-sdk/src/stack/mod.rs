@@ -1,6 +1,8 @@
 //! The machine's call stack. Hooks capture addresses; readers give them names.
 
 #[cfg(target_os = "linux")]
+mod demangle;
+#[cfg(target_os = "linux")]
 pub mod image;
 pub mod symbols;
 

@@ -13,11 +13,17 @@ const V0: &str = "-Csymbol-mangling-version=v0";
 const STABLE: &str = "-Cforce-frame-pointers -Ccodegen-units=1 -Cpasses=sancov-module \
     -Cllvm-args=-sanitizer-coverage-level=1 -Cllvm-args=-sanitizer-coverage-trace-pc";
 
+/// These save time, and leave the subject, the SDK and the ring as their profile has them.
+const QUICK: [&str; 3] = [
+    "profile.release.package.'*'.opt-level=0",
+    "profile.dev.package.rustc-demangle.opt-level=2",
+    "profile.dev.package.rustc-demangle.debug-assertions=false",
+];
+
 pub static DEBUG: Build = Build::new("debug", "dev", MCOUNT, &[V0]);
 pub static RELEASE: Build = Build::new("release", "release", MCOUNT, &[V0]);
 static RELEASE_GNU: Build = Build::new("release-gnu-ld", "release", MCOUNT, &[GNU_LD, LEGACY]);
 static LTO: Build = Build::new("fat-lto", "release", MCOUNT, &["-Clto=fat", GNU_LD]);
-pub static STRIPPED: Build = Build::new("stripped", "dev", MCOUNT, &["-Cstrip=symbols"]);
 /// Only the subject's own crate is instrumented, and without `-Z`.
 pub static ONE_CRATE: Build = Build::new("stable", "dev", "", &[STABLE]);
 pub static NO_FLAG: Build = Build::new("no-flag", "dev", "", &[]);
@@ -56,6 +62,7 @@ impl Build {
             .args(["rustc", "--locked", "--bin=subject", "--target", TARGET])
             .args(["--profile", self.profile])
             .args(["--features", if has_endpoint { "mcount,endpoint" } else { "mcount" }])
+            .args(QUICK.iter().flat_map(|setting| ["--config", setting]))
             .arg("--target-dir")
             .arg(&directory)
             .arg("--")
@@ -83,10 +90,14 @@ impl Build {
         program
     }
 
+    pub fn program(&self) -> &Path {
+        self.program.get_or_init(|| self.compile())
+    }
+
     /// What each of `steps` printed.
     pub fn run<const N: usize>(&self, steps: [&str; N]) -> [String; N] {
         println!("{}: {steps:?}", self.name);
-        run(self.program.get_or_init(|| self.compile()), steps)
+        run(self.program(), steps)
     }
 
     /// What the last of `steps` printed. None of the writes may be refused.

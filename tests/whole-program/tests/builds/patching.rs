@@ -1,6 +1,8 @@
 //! Which functions call the hook, and what the user is told when none can.
 
-use crate::build::{self, DEBUG, INSTRUMENTED, NO_FLAG, ONE_CRATE, RELEASE, STRIPPED};
+use std::process::Command;
+
+use crate::build::{self, DEBUG, INSTRUMENTED, NO_FLAG, ONE_CRATE, RELEASE};
 use crate::calls;
 
 const INFO: &str = "dyn_ftrace_total_info";
@@ -67,8 +69,11 @@ fn a_sandbox_that_closes_after_the_start_is_reported() {
 #[test]
 #[ignore = "needs instrumented builds"]
 fn a_stripped_program_is_patched_off_and_says_why_it_has_no_names() {
-    let [info, refusal] = STRIPPED.run([INFO, BRANCH]);
-    assert_eq!(counts(&info), [counts(&DEBUG.last([INFO]))[0], 0, 0]);
+    let stripped = RELEASE.program().with_file_name("subject-stripped");
+    let strip = Command::new("strip").arg(RELEASE.program()).arg("-o").arg(&stripped).status();
+    assert!(strip.unwrap().success());
+    let [info, refusal] = build::run(&stripped, [INFO, BRANCH]);
+    assert_eq!(counts(&info), [counts(&RELEASE.last([INFO]))[0], 0, 0]);
     assert!(info.contains("is stripped") && refusal.contains("is stripped"), "{info}{refusal}");
 }
 

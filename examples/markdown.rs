@@ -1,0 +1,44 @@
+//! Traces pulldown-cmark, which knows nothing of tracing, as it renders a Markdown file.
+//!
+//! ```sh
+//! RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Z instrument-mcount" \
+//!     cargo run --release --example markdown --features mcount -- README.md
+//! ```
+
+use std::error::Error;
+use std::io::Write;
+use std::process::ExitCode;
+
+use ftrace_sdk::fs;
+
+#[inline(never)]
+fn render(markdown: &str) -> String {
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, pulldown_cmark::Parser::new(markdown));
+    html
+}
+
+fn run() -> Result<(), Box<dyn Error>> {
+    let path = std::env::args().nth(1).ok_or("name a Markdown file")?;
+    let markdown = std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
+
+    fs::write("buffer_size_kb", "8M")?;
+    fs::write("set_graph_function", "markdown::render")?;
+    fs::write("current_tracer", "function_graph")?;
+    let html = render(&markdown);
+    ftrace_sdk::tracing_off();
+
+    std::io::stdout().write_all(&fs::read("trace")?)?;
+    eprintln!("{} bytes of Markdown became {} of HTML", markdown.len(), html.len());
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    run().map_or_else(
+        |error| {
+            eprintln!("markdown: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
