@@ -1,7 +1,7 @@
 //! The list of all sites. Those that share a name are one *function* to filters and listings.
 
-use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::collections::HashMap;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use super::{SPAWNED, Site, SiteId, name};
 use crate::registry::Registry;
@@ -12,7 +12,8 @@ use crate::registry::Registry;
 pub static SITES: [Site];
 
 static LIST: Registry<Listed> = Registry::new();
-static FUNCTIONS: Mutex<BTreeMap<&'static str, Vec<SiteId>>> = Mutex::new(BTreeMap::new());
+static FUNCTIONS: LazyLock<Mutex<HashMap<&'static str, Vec<SiteId>>>> =
+    LazyLock::new(Mutex::default);
 
 /// A site that has its id and its name.
 pub struct Listed {
@@ -58,6 +59,7 @@ pub fn add(sites: &[&'static Site]) {
     let mut named: Vec<_> = name::of_all(sites).into_iter().zip(sites).collect();
     named.sort_by(|a, b| a.0.cmp(&b.0));
     let mut functions = FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    functions.reserve(named.len());
     for (name, &site) in named {
         let name: &'static str = name.leak();
         LIST.push(|id| {

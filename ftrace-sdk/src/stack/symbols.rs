@@ -143,12 +143,12 @@ fn in_symbol_table(_: usize) -> Option<(String, std::ops::Range<usize>)> {
 
 /// Whether the function with this demangled `path` and clean `name` is part of the tracer.
 pub fn is_own(path: &str, name: &str) -> bool {
-    // The macros' items and the assembly's symbols have these prefixes.
-    if name.contains("__ftrace_") || name.contains("__FTRACE") {
-        return true;
-    }
     if !path.contains("ftrace_") {
-        return false;
+        return name.contains("__FTRACE");
+    }
+    // The macros' other items and the assembly's symbols have this prefix.
+    if name.contains("__ftrace_") {
+        return true;
     }
     let dropped = path.strip_prefix("core::ptr::drop_in_place");
     let owner = dropped.map_or(name, |of| of.trim_start_matches([':', '<']));

@@ -75,17 +75,29 @@ unsafe extern "C" fn entered(from: usize, link: *mut Link) {
 
     // SAFETY: the scan saw the function's prologue push this, and only its epilogue reads it.
     let link = unsafe { &mut *link };
-    let (returns_to, trampoline) = (link.address, trampoline::address());
-    let token = hook::open_from(thread, state, || match table.returned_to(returns_to) {
-        Some(caller) => Caller::Known(caller.id),
-        // A function that is still open has jumped here in place of returning.
-        None if returns_to == trampoline => Caller::Innermost,
-        None => Caller::Known(None),
-    });
+    let returns_to = link.address;
+    let token = hook::open_from(
+        thread,
+        state,
+        #[inline(always)]
+        move || caller(table, returns_to),
+    );
     if token == Token::NONE {
-    } else if trampoline::is_usable() {
-        spare.divert(link, token, trampoline);
+        return;
+    }
+    if trampoline::is_usable() {
+        spare.divert(link, token, trampoline::address());
     } else {
         hook::close(token);
+    }
+}
+
+#[inline(always)]
+fn caller(table: &Table, returns_to: usize) -> Caller {
+    match table.returned_to(returns_to) {
+        Some(caller) => Caller::Known(caller.id),
+        // A function that is still open has jumped here in place of returning.
+        None if returns_to == trampoline::address() => Caller::Innermost,
+        None => Caller::Known(None),
     }
 }

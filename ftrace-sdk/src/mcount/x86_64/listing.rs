@@ -90,9 +90,14 @@ fn module_of_impl(path: &str) -> Option<&str> {
 
 /// What comes before a function's own name, or before its type's.
 fn module_in(name: &str) -> &str {
-    let mut ends = name.match_indices("::").map(|(at, _)| at);
-    let before_type = ends.clone().find(|at| name[at + 2..].starts_with(char::is_uppercase));
-    &name[..before_type.or_else(|| ends.by_ref().last()).unwrap_or(0)]
+    let mut end = 0;
+    for (at, _) in name.match_indices(':').step_by(2) {
+        end = at;
+        if name.get(at + 2..).is_some_and(|rest| rest.starts_with(char::is_uppercase)) {
+            break;
+        }
+    }
+    &name[..end]
 }
 
 #[cfg(test)]

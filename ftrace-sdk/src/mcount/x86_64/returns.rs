@@ -5,6 +5,8 @@
 
 #![allow(unsafe_code)]
 
+use std::arch::asm;
+use std::arch::x86_64::_mm_set_epi64x;
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
@@ -18,7 +20,6 @@ const PER_MAPPING: usize = 512;
 const MAX_PER_THREAD: usize = 16 * MAX_DEPTH;
 
 /// What a prologue leaves at `rbp`.
-#[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Link {
     /// The caller's `rbp`.
@@ -67,16 +68,17 @@ impl Spare<'_> {
         // SAFETY: what is on the list is mapped for good, and nothing else refers to it.
         let diverted = unsafe { place.as_mut() };
         thread.returns.0.store(diverted.link.rbp, Relaxed);
-        *diverted = Diverted { link: *link, token };
+        // SAFETY: it is a reference. One load of both words would wait for their two stores.
+        let rbp = unsafe { ptr::from_ref(&link.rbp).read_volatile() };
+        *diverted = Diverted { link: Link { rbp, address: link.address }, token };
         compiler_fence(SeqCst);
-        let both = Link { rbp: place.as_ptr().cast(), address: trampoline };
         // SAFETY: a link is two words. They go in one store, because a signal handler that
         // unwinds the stack must find both old or both new.
         unsafe {
-            std::arch::asm!(
+            asm!(
                 "movups [{link}], {both}",
                 link = in(reg) ptr::from_mut(link),
-                both = in(xmm_reg) std::arch::x86_64::_mm_set_epi64x(both.address as i64, both.rbp.expose_provenance() as i64),
+                both = in(xmm_reg) _mm_set_epi64x(trampoline as i64, place.as_ptr() as i64),
                 options(nostack, preserves_flags),
             );
         }

@@ -192,3 +192,41 @@ fn calls_too_deep_to_trace_are_counted() {
     assert_eq!(records(&trace).filter(|line| line.contains("descend <-")).count(), 4096);
     assert_eq!(dropped, format!("{}\n", 10_000 - 4096));
 }
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn the_profiler_counts_them() {
+    let profile =
+        RELEASE.last([CALLS, "function_profile_enabled=1", "@tree", "trace_stat/functions"]);
+    let hits = |name| {
+        let row = profile.lines().find(|row| row.contains(name)).unwrap();
+        row.split_whitespace().find_map(|word| word.parse::<u32>().ok())
+    };
+    assert_eq!(["::leaf", "::branch"].map(hits), [Some(3), Some(1)], "{profile}");
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn the_stack_tracer_finds_the_large_frame() {
+    let filter = "stack_trace_filter=:mod:subject::calls";
+    let [.., size, stack] = RELEASE.run([
+        filter,
+        "stack_tracer_enabled=1",
+        GRAPH,
+        "@kinds",
+        "stack_max_size",
+        "stack_trace",
+    ]);
+    assert!(size.trim().parse::<u32>().unwrap() > 160_000, "{size}");
+    let innermost = stack.lines().find(|line| line.trim_start().starts_with("0)")).unwrap();
+    assert!(innermost.contains("large_frame") && stack.contains("calls::kinds"), "{stack}");
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn dynamic_events_fire_at_their_entries_and_exits() {
+    let events = "dynamic_events=f:in calls::branch\nf:out calls::leaf%return";
+    let trace = RELEASE.last([events, "events/fprobes/enable=1", "@tree", "trace"]);
+    let names: Vec<_> = records(&trace).filter_map(|line| line.split(": ").nth(1)).collect();
+    assert_eq!(names, ["in", "out", "out", "out"], "{trace}");
+}
