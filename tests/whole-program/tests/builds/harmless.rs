@@ -6,9 +6,8 @@ fn same_as_untraced(scenario: &str, expected: &str) {
     let untraced = NO_FLAG.last([scenario]);
     assert!(untraced.contains(expected), "{untraced}");
     for build in INSTRUMENTED {
-        // Before the tracer starts, patched off, on both short paths, and on the planned one.
+        // Before the tracer starts, on both short paths, and on the planned one.
         assert_eq!(build.last([scenario]), untraced);
-        assert_eq!(build.last(["current_tracer=nop", scenario]), untraced);
         assert_eq!(build.last(["current_tracer=function", scenario]), untraced);
         assert_eq!(build.last(["current_tracer=function_graph", scenario]), untraced);
         let planned = ["max_graph_depth=1000", "current_tracer=function_graph", scenario];

@@ -227,6 +227,7 @@ fn the_stack_tracer_finds_the_large_frame() {
 fn dynamic_events_fire_at_their_entries_and_exits() {
     let events = "dynamic_events=f:in calls::branch\nf:out calls::leaf%return";
     let trace = RELEASE.last([events, "events/fprobes/enable=1", "@tree", "trace"]);
-    let names: Vec<_> = records(&trace).filter_map(|line| line.split(": ").nth(1)).collect();
+    let names: Vec<_> =
+        records(&trace).filter_map(|line| line.split_once(": ")?.1.split(':').next()).collect();
     assert_eq!(names, ["in", "out", "out", "out"], "{trace}");
 }
