@@ -120,6 +120,21 @@ fn large_transfers_are_few_and_hold_up_no_small_one() {
 }
 
 #[test]
+fn a_file_that_is_made_whole_is_a_large_transfer_until_it_is_sent() {
+    let hist = "instances/whole/events/ftrace/print/hist";
+    fs::mkdir("instances/whole").unwrap();
+    fs::write("instances/whole/events/ftrace/print/trigger", "hist:keys=buf:size=8192").unwrap();
+    for key in 0..7000 {
+        fs::write("instances/whole/trace_marker", format!("{key:\x01<380}")).unwrap();
+    }
+    let endpoint = start(|limits| limits.large_transfers = 1);
+    let mut slow = get(&endpoint, hist);
+    assert_eq!(status(&mut slow), 200);
+    assert_eq!(status(&mut get(&endpoint, hist)), 429);
+    assert!(rest(slow).ends_with(LAST_CHUNK));
+}
+
+#[test]
 fn a_stalled_reader_is_cut_off_and_can_tell() {
     fill("instances/stall");
     let endpoint = start(|limits| {

@@ -1,8 +1,10 @@
 //! Open files.
 
+use std::collections::VecDeque;
 use std::fmt;
 
 use crate::error::{Errno, Error, Result};
+use crate::render::CHUNK;
 
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -36,9 +38,13 @@ pub(super) trait Source: Send {
     fn stop_at_present(&mut self) {}
 }
 
-impl Source for Option<Vec<u8>> {
+/// Text that was made whole. It leaves in pieces, so that its memory goes with the open file.
+impl Source for VecDeque<u8> {
     fn next_chunk(&mut self) -> Chunk {
-        self.take().filter(|bytes| !bytes.is_empty()).map_or(Chunk::End, Chunk::Data)
+        match self.len().min(CHUNK) {
+            0 => Chunk::End,
+            len => Chunk::Data(self.drain(..len).collect()),
+        }
     }
 }
 
@@ -57,7 +63,7 @@ impl File {
     }
 
     pub(super) fn text(text: String) -> Self {
-        Self::new(TEXT, Some(text.into_bytes()))
+        Self::new(TEXT, VecDeque::from(text.into_bytes()))
     }
 
     /// The media type, as for HTTP's `Content-Type`.
