@@ -121,6 +121,22 @@ fn an_async_call_begins_once_and_ends_once_with_its_wall_time() {
 }
 
 #[test]
+fn a_sum_that_has_met_text_is_no_number() {
+    #[traced(name = "wait", args(id, limit), ret)]
+    fn wait(id: u8, limit: Duration) -> u8 {
+        assert!(!limit.is_zero());
+        id
+    }
+    let _turn = fresh();
+    set(FILE, "f:waited wait%return");
+    set("events/fprobes/waited/trigger", "hist:keys=id:vals=retval,limit");
+    wait(7, Duration::from_secs(1));
+    std::panic::catch_unwind(|| wait(7, Duration::ZERO)).unwrap_err();
+    let table = table("events/fprobes/waited/hist");
+    assert!(table.contains(&"{ id: 7 } hitcount: 2 retval: 7 limit: NaN".into()), "{table:?}");
+}
+
+#[test]
 fn records_outlive_their_event_and_its_name() {
     let _turn = fresh();
     let mut ids = Vec::new();

@@ -150,6 +150,9 @@ fn add([positive, negative, reals]: &[AtomicU64; SUM_PARTS], value: Value<'_>) {
         Value::Bool(truth) => positive.fetch_add(truth.into(), Relaxed),
         Value::F32(real) => add_real(real.into()),
         Value::F64(real) => add_real(real),
-        _ => return,
+        // The result of a call that has none, or a field that was not given.
+        Value::Formatted("") => return,
+        // Only now is the type of an argument known. Zero would pass for its sum.
+        _ => add_real(f64::NAN),
     };
 }
