@@ -35,7 +35,7 @@ pub fn run<P: FnMut() -> Result<u64> + Send>(
     mut pipes: Vec<P>,
     until: &Until,
     progress: &mut Progress,
-    mut each_second: impl FnMut() -> Result<()>,
+    mut each_second: impl FnMut(),
 ) -> Result<()> {
     let ending = &AtomicBool::new(false);
     let bytes = progress.bytes();
@@ -58,7 +58,7 @@ pub fn run<P: FnMut() -> Result<u64> + Send>(
         {
             thread::sleep(SHORT_PAUSE);
             if reported.elapsed() >= Duration::from_secs(1) {
-                outcome = progress.update().and_then(|()| each_second());
+                outcome = progress.update().map(|()| each_second());
                 reported = Instant::now();
             }
         }

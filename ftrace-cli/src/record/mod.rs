@@ -135,7 +135,7 @@ fn drain_text(
         out.flush()?;
         Ok(len)
     };
-    drain::run(endpoint, vec![pipe], until, progress, || Ok(()))
+    drain::run(endpoint, vec![pipe], until, progress, || ())
 }
 
 /// Puts the settings back, and passes on the first failure.

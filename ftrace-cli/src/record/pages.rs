@@ -38,10 +38,12 @@ impl<'a> Pages<'a> {
         let mut seconds = 0;
         let drained = drain::run(endpoint, pipes, until, progress, || {
             seconds += 1;
-            if seconds % REFRESH == 0 {
-                self.header = header(endpoint)?;
+            // Other readers can have the file refused for a while, which must not end the recording.
+            if seconds % REFRESH == 0
+                && let Ok(header) = header(endpoint)
+            {
+                self.header = header;
             }
-            Ok(())
         });
         // Only the last header names every thread and function that the pages mention.
         drained.and(header(endpoint).map(|header| self.header = header))

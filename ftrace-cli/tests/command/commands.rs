@@ -1,5 +1,7 @@
 //! `record -- COMMAND`.
 
+use std::process::Command;
+
 use nix::sys::signal::Signal::SIGTERM;
 
 use crate::program::{Program, handle};
@@ -36,6 +38,15 @@ fn a_command_is_traced_from_its_start() {
 
     record("100000", &["-b", "8"]).failed(3, "lost");
     assert!(program.file("trace.dat").starts_with(b"\x17\x08\x44tracing6"));
+}
+
+#[test]
+fn a_hangup_that_was_ignored_stays_so() {
+    let program = Program::start();
+    let mut nohup = Command::new("nohup");
+    nohup.arg(env!("CARGO_BIN_EXE_ftrace")).current_dir(&program.dir).env_remove("FTRACE");
+    nohup.args(["record", "--", "sh", "-c", "kill -HUP $PPID $$; exit 7"]);
+    Running::new(&mut nohup).wait().failed(7, "sh wrote no trace");
 }
 
 #[test]
