@@ -7,6 +7,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Data, DeriveInput, Error, Fields, GenericParam, Lifetime, LitStr, Type};
 
+use crate::printk::format::{self, Count, Piece};
 use crate::sdk::{Sdk, local};
 use crate::{OFF, names};
 
@@ -46,6 +47,7 @@ pub fn expand(item: DeriveInput) -> syn::Result<TokenStream> {
     });
     let print = match print {
         Some(format) => {
+            check_counts(&format)?;
             let print = printer(&format, &fields, &sdk);
             quote!(::core::option::Option::Some(#print))
         }
@@ -127,6 +129,19 @@ fn fields(item: &DeriveInput) -> syn::Result<Vec<Field>> {
         Some(Field { name: field.ident.clone()?, ty })
     };
     Ok(fields.iter().filter_map(field).collect())
+}
+
+/// Formatting panics on a very large width or precision, and a reader must not.
+fn check_counts(format: &LitStr) -> syn::Result<()> {
+    let takes_count = |piece: &Piece| {
+        let Piece::Placeholder(it) = piece else { return false };
+        [&it.width, &it.precision].iter().any(|count| matches!(count, Some(Count::From(_))))
+    };
+    if format::parse(&format.value()).is_some_and(|pieces| pieces.iter().any(takes_count)) {
+        let message = "a field cannot be a width or a precision; write a number";
+        return Err(Error::new(format.span(), message));
+    }
+    Ok(())
 }
 
 /// A closure that reads the fields back, each as its own type, and applies `format`.

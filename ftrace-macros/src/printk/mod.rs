@@ -4,7 +4,7 @@
 //! raw if that is a number or a string, else as finished text. The reader applies the format.
 
 mod arguments;
-mod format;
+pub mod format;
 
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};

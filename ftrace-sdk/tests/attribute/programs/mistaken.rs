@@ -31,6 +31,13 @@ struct Wide {
     list: Vec<String>, // wrong
 }
 
+#[derive(Event)]
+#[event(crate = tracer, print = "{share:.digits$}")] // wrong
+struct Padded {
+    share: f64,
+    digits: usize,
+}
+
 fn main() {
     trace_printk!(
         "{} {}",
