@@ -15,7 +15,7 @@ use crate::refusal::Refusal;
 /// Who may use the routes of [`router`](crate::router).
 ///
 /// Traces hold a program's internals, and a router cannot see where it is bound, so there is no
-/// default. Requests that a browser makes for another site are refused under either choice.
+/// default. Requests that a browser marks as another site's are refused under either choice.
 #[derive(Clone)]
 pub struct Access(Rule);
 
