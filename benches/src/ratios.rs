@@ -5,7 +5,7 @@ use std::time::Instant;
 /// Enough calls to go twice round a default ring, so that no batch pays for its first page faults.
 const WARM_UP: u64 = 200_000;
 /// A batch turns many pages, and still fits between two interrupts now and then.
-const BATCH: u64 = 10_000;
+pub const BATCH: u64 = 10_000;
 const BATCHES: usize = 20;
 
 /// The least nanoseconds for one, over some batches of `run`.

@@ -1,0 +1,166 @@
+#!/usr/bin/env python3
+"""The example service under wrk, untraced and traced, in Markdown. Needs Linux, wrk and curl."""
+
+import argparse
+import contextlib
+import json
+import os
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAMS = ROOT / "target" / "service-under-wrk"
+BUILDS = {"untraced": ["--features", "ftrace-sdk/off"], "traced": []}
+# Each setup's build, its tracer, and whether a client reads trace_pipe. The first is the baseline.
+SETUPS = {
+    "untraced": ("untraced", "nop", False),
+    "`nop`": ("traced", "nop", False),
+    "`function_graph`": ("traced", "function_graph", False),
+    "`function_graph`, `trace_pipe` read": ("traced", "function_graph", True),
+}
+WRK = ["wrk", "--threads=1", "--connections=32", "--duration=1s", "--latency"]
+CURL = ["curl", "--silent", "--show-error", "--fail", "--noproxy", "*", "--max-time", "30"]
+MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
+
+
+def output(*command):
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=ROOT).stdout
+
+
+def build():
+    PROGRAMS.mkdir(parents=True, exist_ok=True)
+    for name, features in BUILDS.items():
+        messages = output(
+            *"cargo build --release --package ftrace-examples --example service".split(),
+            "--message-format=json-render-diagnostics",
+            *features,
+        )
+        paths = (json.loads(line).get("executable") for line in messages.splitlines())
+        shutil.copy(next(filter(None, paths)), PROGRAMS / name)
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+            if process.poll() is not None:
+                sys.exit(f"{command[0]} ended before the run did")
+        finally:
+            process.kill()
+
+
+def address(service, label):
+    """The address that the service prints after `label`."""
+    for line in service.stdout:
+        if line.startswith(label):
+            return line.split()[1]
+    sys.exit("the service ended without printing its addresses")
+
+
+def cpu_nanoseconds(process):
+    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads)
+
+
+def records(endpoint):
+    """How many records there have been, and how many of them were overwritten or dropped."""
+    cpus = re.findall(r"cpu\d+", output(*CURL, f"{endpoint}per_cpu/"))
+    stats = output(*CURL, *(f"{endpoint}per_cpu/{cpu}/stats" for cpu in set(cpus)))
+
+    def total(names):
+        return sum(map(int, re.findall(rf"^(?:{names}): (\d+)$", stats, re.MULTILINE)))
+
+    lost = total("overrun|dropped events")
+    return total("entries|read events") + lost, lost
+
+
+def measure(setup):
+    """One run, of a new process, so that no setup keeps a lucky layout of its memory."""
+    program, tracer, is_read = SETUPS[setup]
+    with contextlib.ExitStack() as stack:
+        command = [PROGRAMS / program, "127.0.0.1:0", "--no-load"]
+        environment = {"FTRACE": f"ftrace={tracer}"}
+        service = stack.enter_context(
+            running(command, env=environment, stdout=subprocess.PIPE, text=True)
+        )
+        shop, endpoint = address(service, "service:"), address(service, "endpoint:")
+        if is_read:
+            pipe = [*CURL, f"{endpoint}trace_pipe"]
+            stack.enter_context(running(pipe, stdout=subprocess.DEVNULL))
+        before = cpu_nanoseconds(service)
+        report = output(*WRK, shop)
+        cpu = cpu_nanoseconds(service) - before
+        made, lost = records(endpoint)
+
+    if "Socket errors" in report or "Non-2xx" in report:
+        sys.exit(f"{setup}: some requests failed\n{report}")
+    requests = int(re.search(r"(\d+) requests in", report)[1])
+    if (made != 0) if tracer == "nop" else (made < requests):
+        sys.exit(f"{setup}: {made} records of {requests} requests")
+    p99, unit = re.search(r"99%\s+([\d.]+)(\w+)", report).groups()
+    return {
+        "rate": float(re.search(r"Requests/sec:\s+([\d.]+)", report)[1]),
+        "p99": float(p99) * MILLISECONDS[unit],
+        "cpu": cpu / requests / 1e3,
+        "records": made / requests,
+        "lost": lost / made if is_read else None,
+    }
+
+
+def spread(values, form):
+    """The median, and the quartiles."""
+    low, median, high = statistics.quantiles(values, method="inclusive")
+    return f"{median:{form}} ({low:{form}} to {high:{form}})"
+
+
+def summarise(rounds):
+    print("| | Requests a second | Change | p99, ms | CPU a request, µs | Change |")
+    print("|---|---|---|---|---|---|")
+    for setup in SETUPS:
+
+        def column(key, form):
+            return spread([runs[setup][key] for runs in rounds], form)
+
+        def change(key):
+            changes = [runs[setup][key] / runs["untraced"][key] - 1 for runs in rounds]
+            return spread(changes, "+.1%") if setup != "untraced" else ""
+
+        cells = [column("rate", ",.0f"), change("rate"), column("p99", ".2f")]
+        print("|", " | ".join([setup, *cells, column("cpu", ".2f"), change("cpu")]), "|")
+    read = [run for runs in rounds for run in runs.values() if run["lost"] is not None]
+    print(f"\n{len(rounds)} rounds. Load average at the end: {os.getloadavg()[0]:.1f}.")
+    print(f"Records a request: {statistics.median(run['records'] for run in read):.0f}.")
+    print(f"Lost to the reader of trace_pipe: {spread([run['lost'] for run in read], '.1%')}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=30, help="a round runs each setup for 1 s")
+    parser.add_argument("--no-build", action="store_true", help="use the last build")
+    parser.add_argument("--keep", type=Path, help="a JSON file of rounds, to add to and report on")
+    arguments = parser.parse_args()
+    rounds = []
+    if arguments.keep and arguments.keep.exists():
+        rounds = json.loads(arguments.keep.read_text())
+    if len(rounds) + arguments.rounds < 2:
+        parser.error("a spread takes two rounds or more")
+    for tool in ("wrk", "curl"):
+        if not shutil.which(tool):
+            parser.error(f"{tool} is not installed")
+    if not arguments.no_build:
+        build()
+    for _ in range(arguments.rounds):
+        rounds.append({setup: measure(setup) for setup in random.sample([*SETUPS], len(SETUPS))})
+        if arguments.keep:
+            arguments.keep.write_text(json.dumps(rounds))
+    summarise(rounds)
+
+
+if __name__ == "__main__":
+    main()
