@@ -24,6 +24,8 @@ static SHORT_EXITS: AtomicBool = AtomicBool::new(false);
 /// [`State::PROBED`] site can act on a call that returns.
 static DIRECT_EXITS: AtomicU64 = AtomicU64::new(0);
 static SECTIONS: AtomicBool = AtomicBool::new(false);
+#[cfg(feature = "tracing")]
+pub(super) static ANY_SITE_ON: AtomicBool = AtomicBool::new(false);
 static MESSAGES: AtomicU8 = AtomicU8::new(0);
 
 /// The top instance's bit.
@@ -186,7 +188,9 @@ impl Plan {
         SHORT_EXITS.store(is_direct && is_short, Relaxed);
         DIRECT_EXITS.store(direct_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
-        states.into_iter().for_each(|(listed, state)| listed.site.switch(state));
+        states.iter().for_each(|&(listed, state)| listed.site.switch(state));
+        #[cfg(feature = "tracing")]
+        ANY_SITE_ON.store(states.iter().any(|(listed, _)| listed.site.is_on()), Relaxed);
     }
 
     /// Whether the top instance records every call of a site that it wants, and nothing more.

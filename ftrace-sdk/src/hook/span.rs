@@ -3,17 +3,27 @@
 //! No exit is known to be the last, so each one suspends the call, and one more poll ends it.
 //! Unlike the other hooks, this one allocates.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::panicking;
 
 use super::call::{Call, Extras};
 use super::direct;
 use super::frame::Token;
 use super::probe::ABSENT;
+use super::{plan, planned};
 use crate::record::End;
 use crate::site::{Path, Site};
 use crate::thread::{self, Thread};
 use crate::value::{ARGUMENT_TEXT, Encoder, Value, Values};
+
+/// How many there are.
+static SPANS: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether no span has a call or could get one, so that none need be looked up.
+#[inline]
+pub fn is_idle() -> bool {
+    !plan::ANY_SITE_ON.load(Relaxed) && SPANS.load(Relaxed) == 0
+}
 
 pub struct Span {
     call: Call,
@@ -49,6 +59,7 @@ pub fn wants_args(site: &Site) -> bool {
 impl Span {
     /// Unless `is_new`, it was made while its site was off.
     pub fn new(site: &'static Site, is_new: bool) -> Self {
+        SPANS.fetch_add(1, Relaxed);
         let call = Call::unopened(site);
         Self { call, is_new, has_panicked: false, args: Box::default(), visits: Vec::new() }
     }
@@ -114,5 +125,11 @@ impl Span {
         } else {
             self.call.open_poll(state, is_first);
         }
+    }
+}
+
+impl Drop for Span {
+    fn drop(&mut self) {
+        SPANS.fetch_sub(1, Relaxed);
     }
 }

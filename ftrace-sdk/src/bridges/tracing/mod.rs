@@ -15,7 +15,7 @@ use tracing_subscriber::registry::{LookupSpan, SpanRef};
 use self::fields::MAX_FIELDS;
 use crate::hook::probe::ABSENT;
 use crate::hook::record_event;
-use crate::hook::span::{Span, wants_args};
+use crate::hook::span::{Span, is_idle, wants_args};
 use crate::site::Site;
 use crate::value::{ARGUMENT_TEXT, Value};
 use crate::{fs, thread};
@@ -58,6 +58,14 @@ impl Default for Layer {
 /// A span's call, among its extensions. It has a lock of its own so that other layers can read
 /// theirs while a hook runs.
 struct Traced(Mutex<Span>);
+
+#[inline]
+fn look_up<'a, S>(id: &Id, context: &'a Context<'_, S>) -> Option<SpanRef<'a, S>>
+where
+    S: Subscriber + for<'any> LookupSpan<'any>,
+{
+    if is_idle() { None } else { context.span(id) }
+}
 
 /// Gives `span` its call, unless another thread or a second layer of ours was first.
 fn attach<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, call: Span) {
@@ -105,14 +113,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
                 (site.info.args.len(), |visit: &mut dyn Visit| attributes.record(visit));
             fields::with_values(count, ARGUMENT_TEXT, record, |new| call.set_args(new));
         }
-        if let Some(span) = context.span(id) {
+        if let Some(span) = look_up(id, &context) {
             attach(&span, call);
         }
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
         let _busy = thread::busy();
-        let Some(span) = context.span(id) else { return };
+        let Some(span) = look_up(id, &context) else { return };
         if let Some(site) = site_if_on(span.metadata()).filter(|site| wants_args(site)) {
             let (count, record) =
                 (site.info.args.len(), |visit: &mut dyn Visit| values.record(visit));
@@ -124,21 +132,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let _busy = thread::busy();
-        if let Some(span) = context.span(id) {
+        if let Some(span) = look_up(id, &context) {
             with_call_if_on(&span, Span::enter);
         }
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let _busy = thread::busy();
-        if let Some(span) = context.span(id) {
+        if let Some(span) = look_up(id, &context) {
             with_call(&span, Span::exit);
         }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         let _busy = thread::busy();
-        if let Some(span) = context.span(&id) {
+        if let Some(span) = look_up(&id, &context) {
             with_call_if_on(&span, Span::close);
         }
     }
