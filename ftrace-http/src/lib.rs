@@ -22,6 +22,9 @@
 
 mod access;
 mod connection;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod limits;
 mod read;
 mod refusal;

@@ -22,3 +22,19 @@ pub fn mute_thread() {
         thread.mute();
     }
 }
+
+/// Lists functions that no code stands behind, for measuring a program of any size.
+pub fn add_functions(names: impl Iterator<Item = String>, args: &'static [&'static str]) {
+    let site = |name: String| {
+        let name: &str = name.leak();
+        let module = crate::site::name::around(name);
+        let (name, has_retval, is_async) = (Name::Given(name), false, false);
+        let info = Info { name, module, file: "", line: 0, address: 0, args, has_retval, is_async };
+        &*Box::leak(Box::new(Site::new(info)))
+    };
+    let sites: Vec<_> = names.map(site).collect();
+    crate::fs::init();
+    let control = crate::instance::control();
+    crate::site::add(&sites);
+    control.publish();
+}

@@ -1,6 +1,7 @@
 //! Linux's ftrace for a Rust process.
 
 #![allow(dead_code, unused_imports)]
+#![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod action;
 #[cfg(any(feature = "log", feature = "tracing"))]
@@ -15,8 +16,12 @@ mod error;
 mod event;
 mod expr;
 pub mod fs;
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub mod fuzzing;
 mod hook;
 mod instance;
+mod limit;
 mod macros;
 mod mcount;
 mod open_calls;

@@ -49,14 +49,19 @@ impl Glob {
         }
         let inner = pieces.strip_prefix(&[Piece::Star]).unwrap_or(&pieces);
         let inner = inner.strip_suffix(&[Piece::Star]).unwrap_or(inner);
-        let own = |piece: &Piece| if let Piece::Char(c) = piece { Some(*c) } else { None };
-        Self { plain: inner.iter().map(own).collect(), pieces: pieces.into() }
+        Self { plain: inner.iter().map(Piece::literal).collect(), pieces: pieces.into() }
     }
 
     /// Whether the whole of `text` matches.
     pub fn matches(&self, text: &str) -> bool {
+        self.matches_counting(text, &mut 0)
+    }
+
+    /// Like `matches`, and adds the work that it took to `steps`.
+    pub fn matches_counting(&self, text: &str, steps: &mut usize) -> bool {
+        *steps += 1;
         match (self.plain.as_deref(), &*self.pieces) {
-            (None, _) => self.matches_chars(text.chars()),
+            (None, _) => self.matches_chars(text.chars(), steps),
             (Some(plain), [Piece::Star, .., Piece::Star]) => {
                 contains(text.as_bytes(), plain.as_bytes())
             }
@@ -70,24 +75,39 @@ impl Glob {
     pub fn matches_bytes(&self, bytes: &[u8]) -> bool {
         match str::from_utf8(bytes) {
             Ok(text) => self.matches(text),
-            Err(_) => self.matches_chars(bytes.utf8_chunks().flat_map(|chunk| {
-                let strays = chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER);
-                chunk.valid().chars().chain(strays)
-            })),
+            Err(_) => {
+                let chars = bytes.utf8_chunks().flat_map(|chunk| {
+                    let strays = chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER);
+                    chunk.valid().chars().chain(strays)
+                });
+                self.matches_chars(chars, &mut 0)
+            }
         }
     }
 
-    fn matches_chars(&self, mut text: impl Iterator<Item = char> + Clone) -> bool {
+    /// The longest text that every match must contain.
+    pub fn longest_literal(&self) -> String {
+        let runs = self.pieces.split(|piece| piece.literal().is_none());
+        let longest = runs.max_by_key(|run| run.len()).unwrap_or_default();
+        longest.iter().filter_map(Piece::literal).collect()
+    }
+
+    fn matches_chars(
+        &self,
+        mut text: impl Iterator<Item = char> + Clone,
+        steps: &mut usize,
+    ) -> bool {
         // Only the latest star needs to take more: whatever an earlier one could take, it can too.
         let (mut at, mut star) = (0, None);
         loop {
+            *steps += 1;
             let fits = match self.pieces.get(at) {
                 Some(Piece::Star) if at + 1 == self.pieces.len() => return true,
                 Some(Piece::Star) => {
                     star = Some((at, text.clone()));
                     true
                 }
-                Some(piece) => text.next().is_some_and(|c| piece.takes(c)),
+                Some(piece) => text.next().is_some_and(|c| piece.takes(c, steps)),
                 None if text.next().is_none() => return true,
                 None => false,
             };
@@ -104,12 +124,17 @@ impl Glob {
 }
 
 impl Piece {
+    fn literal(&self) -> Option<char> {
+        if let Self::Char(c) = self { Some(*c) } else { None }
+    }
+
     #[inline]
-    fn takes(&self, c: char) -> bool {
+    fn takes(&self, c: char, steps: &mut usize) -> bool {
         match self {
             Self::Star | Self::AnyOne => true,
             Self::Char(own) => *own == c,
             Self::Class { negated, ranges } => {
+                *steps += ranges.len();
                 ranges.iter().any(|&(low, high)| (low..=high).contains(&c)) != *negated
             }
         }

@@ -16,6 +16,7 @@ use self::operand::Operand;
 use self::parse::Node;
 use self::test::Test;
 use crate::error::{Errno, Error, Result};
+use crate::limit::{Quota, Share};
 use crate::value::{Field, Value};
 
 /// The longest expression, in bytes.
@@ -23,15 +24,21 @@ pub const MAX_LENGTH: usize = 4096;
 /// How deep brackets may nest.
 pub const MAX_DEPTH: usize = 32;
 
+/// All compiled expressions together take at most this many bytes.
+const MAX_MEMORY: u64 = 64 << 20;
+
+static MEMORY: Quota = Quota::new();
+
 /// Jumps that leave the list.
 const HOLDS: u16 = u16::MAX;
 const FAILS: u16 = u16::MAX - 1;
 
 /// A compiled condition.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Expr {
     steps: Box<[Step]>,
     text: Box<str>,
+    _memory: Share,
 }
 
 #[derive(Clone, Debug)]
@@ -52,7 +59,14 @@ impl Expr {
         }
         let mut steps = Vec::new();
         flatten(parse::parse(text, fields)?, [FAILS, HOLDS], &mut steps);
-        Ok(Self { steps: steps.into(), text: text.into() })
+        // Text is kept twice, and a pattern also has a piece for each character.
+        let per_byte = if text.contains('~') { 32 } else { 2 };
+        let bytes = size_of::<Self>() + size_of_val(&*steps) + text.len() * per_byte;
+        let _memory = MEMORY.take(bytes as u64, |total| total <= MAX_MEMORY).ok_or_else(|| {
+            let message = format!("filters and conditions take their {} MiB", MAX_MEMORY >> 20);
+            Error::new(Errno::ENOMEM, message).hint("remove some, or shorten them")
+        })?;
+        Ok(Self { steps: steps.into(), text: text.into(), _memory })
     }
 
     /// Whether it holds for `values`, which are in the order of the fields. A comparison with a

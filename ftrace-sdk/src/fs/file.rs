@@ -1,10 +1,10 @@
 //! Open files.
 
-use std::collections::VecDeque;
 use std::fmt;
 
 use crate::error::{Errno, Error, Result};
-use crate::render::CHUNK;
+use crate::instance::memory::Allowance;
+use crate::render::{self, Document};
 
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -38,13 +38,22 @@ pub(super) trait Source: Send {
     fn stop_at_present(&mut self) {}
 }
 
-/// Text that was made whole. It leaves in pieces, so that its memory goes with the open file.
-impl Source for VecDeque<u8> {
+struct Rendering<T> {
+    /// `None` once it is all read.
+    document: Option<Box<dyn Document>>,
+    _held: T,
+}
+
+impl<T: Send> Source for Rendering<T> {
     fn next_chunk(&mut self) -> Chunk {
-        match self.len().min(CHUNK) {
-            0 => Chunk::End,
-            len => Chunk::Data(self.drain(..len).collect()),
+        let mut bytes = Vec::new();
+        while bytes.is_empty() {
+            let Some(document) = &mut self.document else { return Chunk::End };
+            if !document.fill(&mut bytes) {
+                self.document = None;
+            }
         }
+        Chunk::Data(bytes)
     }
 }
 
@@ -62,8 +71,18 @@ impl File {
         Self { content_type, source: Box::new(source), ends_when_empty: false }
     }
 
-    pub(super) fn text(text: String) -> Self {
-        Self::new(TEXT, VecDeque::from(text.into_bytes()))
+    /// Keeps `held` until it is closed.
+    pub(super) fn rendering(
+        content_type: &'static str,
+        document: Box<dyn Document>,
+        held: impl Send + 'static,
+    ) -> Self {
+        Self::new(content_type, Rendering { document: Some(document), _held: held })
+    }
+
+    pub(super) fn text(text: String) -> Result<Self> {
+        let allowance = Allowance::new(text.len() as u64)?;
+        Ok(Self::rendering(TEXT, render::finished(text), allowance))
     }
 
     /// The media type, as for HTTP's `Content-Type`.

@@ -27,6 +27,8 @@ mod tap;
 
 pub use file::{Chunk, File};
 pub use path::Entry;
+#[cfg(fuzzing)]
+pub use startup::apply_all as apply_variable;
 pub(crate) use startup::init;
 
 pub use crate::error::{Errno, Error};

@@ -78,7 +78,7 @@ impl Row {
     /// Reads as what `text` gives.
     pub fn text(self, text: impl Fn(&At<'_>) -> String + Send + Sync + 'static) -> Self {
         self.opens(move |at| {
-            let file = File::text(text(at));
+            let file = File::text(text(at))?;
             Ok(|| Ok(file))
         })
     }

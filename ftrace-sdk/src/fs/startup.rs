@@ -47,7 +47,8 @@ fn complain(what: &str, why: &dyn std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("ftrace: {what}: {why}\n").as_bytes());
 }
 
-fn apply_all(variable: &str) {
+/// Applies the settings in a value of `FTRACE`.
+pub fn apply_all(variable: &str) {
     let mut settings = split(variable);
     // The tracer starts last, so that it never runs without its filters.
     settings.sort_by_key(|setting| {

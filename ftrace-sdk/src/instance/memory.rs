@@ -1,23 +1,25 @@
 //! The limit on the memory that requests can make the tracer take.
 //!
-//! Buffers may have an eighth of what the process may use, and open files' copies of them as much.
+//! Buffers may have an eighth of what the process may use, and open files as much.
 
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ftrace_ring::Side;
 
 use crate::buffer::{BUFFERS, Buffer};
 use crate::error::{Errno, Error, Result};
+use crate::limit::{Quota, Share};
 use crate::sys;
 
 /// The kernel's default, for each CPU.
 const DEFAULT_BYTES: u64 = 1408 << 10;
 /// Assumed where the system does not say.
 const UNKNOWN_MEMORY: u64 = 4 << 30;
+/// No more than any open file has in hand, so not worth counting.
+const SMALL_READ: u64 = 64 << 10;
 
 static LIMIT: LazyLock<u64> = LazyLock::new(|| sys::memory_bytes().unwrap_or(UNKNOWN_MEMORY) / 8);
-static COPIED: AtomicU64 = AtomicU64::new(0);
+static READING: Quota = Quota::new();
 
 /// The most that all buffers may take, in bytes.
 pub fn limit() -> u64 {
@@ -82,24 +84,34 @@ pub fn alloc_snapshot(buffer: &Buffer) -> Result<()> {
     Ok(buffer.ring.alloc_snapshot()?)
 }
 
-/// Memory set aside for an open file's copy of a buffer, until this is dropped.
-pub struct Allowance(u64);
-
-impl Allowance {
-    /// A lone reader is never refused.
-    pub fn for_copy(buffer: &Buffer, side: Side, cpu: Option<usize>) -> Result<Self> {
-        let cpus = (0..ftrace_ring::cpus()).filter(|&each| cpu.is_none_or(|cpu| cpu == each));
-        let bytes: u64 = cpus.map(|cpu| buffer.ring.stats(side, cpu).bytes).sum();
-        let grow =
-            |copied: u64| (copied == 0 || copied + bytes <= *LIMIT).then_some(copied + bytes);
-        COPIED.fetch_update(Relaxed, Relaxed, grow).map(|_| Self(bytes)).map_err(|_| {
-            Error::new(Errno::EBUSY, "other readers' copies of the trace take all the memory allowed for them; try again when one has finished")
-        })
-    }
+/// Memory set aside for an open file, until this is dropped.
+pub struct Allowance {
+    _share: Option<Share>,
 }
 
-impl Drop for Allowance {
-    fn drop(&mut self) {
-        COPIED.fetch_sub(self.0, Relaxed);
+impl Allowance {
+    /// A lone reader may take twice the limit, and a small one is never refused.
+    pub fn new(bytes: u64) -> Result<Self> {
+        if bytes <= SMALL_READ {
+            return Ok(Self { _share: None });
+        }
+        if bytes > 2 * *LIMIT {
+            let (bytes, limit) = (bytes >> 10, (2 * *LIMIT) >> 10);
+            let message = format!("this read could take {bytes} KiB, and the limit is {limit} KiB");
+            return Err(Error::new(Errno::ENOMEM, message)
+                .hint("read `trace` or `trace.json`, which take the least, or record less"));
+        }
+        let share =
+            READING.take(bytes, |total| total == bytes || total <= *LIMIT).ok_or_else(|| {
+                Error::new(Errno::EBUSY, "other open files take all the memory allowed for reading")
+                    .hint("try again when one has finished")
+            })?;
+        Ok(Self { _share: Some(share) })
+    }
+
+    /// For a reader that takes up to `weight` times the size of the records.
+    pub fn for_copy(buffer: &Buffer, side: Side, cpu: Option<usize>, weight: u64) -> Result<Self> {
+        let cpus = (0..ftrace_ring::cpus()).filter(|&each| cpu.is_none_or(|cpu| cpu == each));
+        Self::new(weight * cpus.map(|cpu| buffer.ring.stats(side, cpu).bytes).sum::<u64>())
     }
 }

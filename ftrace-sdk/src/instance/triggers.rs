@@ -1,18 +1,23 @@
 //! An instance's triggers on functions.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 use std::sync::Arc;
 
 use crate::action::{Action, Command, Trigger};
 use crate::error::{Errno, Error, Result};
-use crate::expr::Expr;
+use crate::expr::{Expr, MAX_LENGTH};
 use crate::hook::plan::Plan;
 use crate::hook::probe;
+use crate::limit::Effort;
 use crate::site::{self, Listed, SiteId};
 
 const MAX_IN_INSTANCE: usize = 16384;
 const MAX_ON_FUNCTION: usize = 32;
+/// The [`Effort`] of arming a site, and of compiling a condition.
+const STEPS_PER_SITE: usize = 256;
+const STEPS_PER_BYTE: usize = 32;
 
 #[derive(Clone, Default)]
 pub struct FunctionTriggers {
@@ -30,14 +35,30 @@ struct Armed {
 /// A condition, compiled once for each set of values that sites capture.
 struct Condition<'a> {
     text: Option<&'a str>,
-    compiled: HashMap<(&'static [&'static str], bool), Result<Arc<Expr>>>,
+    /// `None` where it names a value that is not captured.
+    compiled: HashMap<(&'static [&'static str], bool), Option<Arc<Expr>>>,
+    first_misfit: Option<Error>,
 }
 
 impl Condition<'_> {
-    fn on(&mut self, listed: &'static Listed) -> Result<Option<Arc<Expr>>> {
-        let (Some(text), info) = (self.text, &listed.site.info) else { return Ok(None) };
-        let compile = || Expr::compile(text, &probe::fields(info)).map(Arc::new);
-        self.compiled.entry((info.args, info.has_retval)).or_insert_with(compile).clone().map(Some)
+    /// `None` if it makes no sense for `listed`.
+    fn on(&mut self, listed: &Listed, effort: &mut Effort) -> Result<Option<Option<Arc<Expr>>>> {
+        let (Some(text), info) = (self.text, &listed.site.info) else { return Ok(Some(None)) };
+        let compiled = match self.compiled.entry((info.args, info.has_retval)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                effort.spend(text.len().min(MAX_LENGTH) * STEPS_PER_BYTE)?;
+                unknown.insert(match Expr::compile(text, &probe::fields(info)) {
+                    Ok(expr) => Some(Arc::new(expr)),
+                    Err(error) if error.errno() == Errno::ENOMEM => return Err(error),
+                    Err(error) => {
+                        self.first_misfit.get_or_insert(error);
+                        None
+                    }
+                })
+            }
+        };
+        Ok(compiled.clone().map(Some))
     }
 }
 
@@ -54,25 +75,24 @@ impl FunctionTriggers {
         command: &Command,
         condition: Option<&str>,
         may_replace: bool,
+        effort: &mut Effort,
     ) -> Result<()> {
-        let mut condition = Condition { text: condition, compiled: HashMap::new() };
-        let (mut new, mut misfit) = (BTreeMap::new(), None);
+        let steps = STEPS_PER_SITE + condition.map_or(0, str::len).min(MAX_LENGTH) / 4;
+        let mut condition =
+            Condition { text: condition, compiled: HashMap::new(), first_misfit: None };
+        let mut new = BTreeMap::new();
         for listed in functions.iter().flat_map(|&function| site::sites_of(function)) {
-            match condition.on(listed) {
-                Ok(condition) => {
-                    let armed = || Armed {
-                        trigger: Trigger::new(command, condition.clone()),
-                        sites: Vec::new(),
-                    };
-                    new.entry(listed.function)
-                        .or_insert_with(armed)
-                        .sites
-                        .push((listed, condition));
-                }
-                Err(error) => misfit = misfit.or(Some(error)),
+            effort.spend(steps)?;
+            let Some(condition) = condition.on(listed, effort)? else { continue };
+            let armed =
+                || Armed { trigger: Trigger::new(command, condition.clone()), sites: Vec::new() };
+            new.entry(listed.function).or_insert_with(armed).sites.push((listed, condition));
+            // Inserting these is sure to be refused, with the reason.
+            if new.len() > MAX_IN_INSTANCE {
+                break;
             }
         }
-        if let Some(error) = misfit.filter(|_| new.is_empty()) {
+        if let Some(error) = condition.first_misfit.filter(|_| new.is_empty()) {
             return Err(error);
         }
         new.into_iter().try_for_each(|(function, armed)| self.insert(function, armed, may_replace))

@@ -13,5 +13,7 @@ mod x86_64;
 
 #[cfg(not(all(feature = "mcount", target_os = "linux", target_arch = "x86_64")))]
 pub use absent::{init, patch, status};
+#[cfg(all(fuzzing, feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+pub use x86_64::scan;
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
 pub use x86_64::{init, patch, status};

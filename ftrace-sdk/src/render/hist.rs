@@ -1,48 +1,79 @@
 //! The `hist` file: each histogram as a table, with its totals.
 
+use std::collections::VecDeque;
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
-use super::{escape, value};
-use crate::event::hist::{self, Column, Histogram, Modifier, Sum};
+use super::{CHUNK, Document, escape, value};
+use crate::event::hist::{self, Column, Histogram, Modifier, Row, Spec, Sum};
 use crate::stack::symbols;
 use crate::thread::names;
 use crate::value::{Kind, Value};
 
-pub fn all<'a>(histograms: impl IntoIterator<Item = &'a Histogram>) -> String {
-    let mut out = String::new();
+/// The counts are copied now. Their text can be far larger, so it is made as it is read.
+pub fn open(histograms: &[Histogram]) -> Box<dyn Document> {
+    let mut parts = VecDeque::new();
     for histogram in histograms {
-        out.push_str(if out.is_empty() { "" } else { "\n\n" });
+        let mut head = String::from(if parts.is_empty() { "" } else { "\n\n" });
+        head.push_str("# event histogram\n#\n# trigger info: ");
         // Writing to a string cannot fail.
-        let _ = one(histogram, &mut out);
+        let _ = escape::text(&histogram.to_string(), &mut head);
+        let rows = histogram.rows();
+        let (hits, entries) = (rows.iter().map(|row| row.hits).sum::<u64>(), rows.len());
+        let dropped = histogram.dropped();
+        parts.extend([
+            Part::Text(head + "\n#\n\n"),
+            Part::Rows(histogram.spec.clone(), rows.into_iter()),
+            Part::Text(format!(
+                "\nTotals:\n    Hits: {hits}\n    Entries: {entries}\n    Dropped: {dropped}\n"
+            )),
+        ]);
     }
-    out
+    Box::new(Tables(parts))
 }
 
-fn one(histogram: &Histogram, out: &mut String) -> fmt::Result {
-    out.push_str("# event histogram\n#\n# trigger info: ");
-    escape::text(&histogram.to_string(), out)?;
-    out.push_str("\n#\n\n");
-    let rows = histogram.rows();
-    for row in &rows {
-        for (index, (column, value)) in histogram.spec.keys.iter().zip(row.keys()).enumerate() {
-            write!(out, "{} {}:", if index == 0 { '{' } else { ',' }, column.name)?;
-            key(column, value, out)?;
+enum Part {
+    Text(String),
+    Rows(Arc<Spec>, std::vec::IntoIter<Row>),
+}
+
+struct Tables(VecDeque<Part>);
+
+impl Document for Tables {
+    fn fill(&mut self, out: &mut Vec<u8>) -> bool {
+        let mut text = String::new();
+        while text.len() < CHUNK {
+            match self.0.pop_front() {
+                None => break,
+                Some(Part::Text(part)) => text.push_str(&part),
+                Some(Part::Rows(spec, mut rows)) => {
+                    let Some(next) = rows.next() else { continue };
+                    let _ = row(&spec, &next, &mut text);
+                    self.0.push_front(Part::Rows(spec, rows));
+                }
+            }
         }
-        out.push_str(if out.ends_with('\n') { "}" } else { " }" });
-        write!(out, " hitcount: {:10}", row.hits)?;
-        for (column, sum) in histogram.spec.values.iter().zip(&row.sums) {
-            write!(out, "  {}: ", column.name)?;
-            match (*sum, column.modifier) {
-                (Sum::Whole(sum), Some(Modifier::Hex)) => write!(out, "{:10x}", sum as u64),
-                (Sum::Whole(sum), _) => write!(out, "{sum:10}"),
-                (Sum::Real(sum), _) => write!(out, "{sum:10?}"),
-            }?;
-        }
-        out.push('\n');
+        out.extend(text.as_bytes());
+        !self.0.is_empty()
     }
-    let hits: u64 = rows.iter().map(|row| row.hits).sum();
-    writeln!(out, "\nTotals:\n    Hits: {hits}\n    Entries: {}", rows.len())?;
-    writeln!(out, "    Dropped: {}", histogram.dropped())
+}
+
+fn row(spec: &Spec, row: &Row, out: &mut String) -> fmt::Result {
+    for (index, (column, value)) in spec.keys.iter().zip(row.keys()).enumerate() {
+        write!(out, "{} {}:", if index == 0 { '{' } else { ',' }, column.name)?;
+        key(column, value, out)?;
+    }
+    out.push_str(if out.ends_with('\n') { "}" } else { " }" });
+    write!(out, " hitcount: {:10}", row.hits)?;
+    for (column, sum) in spec.values.iter().zip(&row.sums) {
+        write!(out, "  {}: ", column.name)?;
+        match (*sum, column.modifier) {
+            (Sum::Whole(sum), Some(Modifier::Hex)) => write!(out, "{:10x}", sum as u64),
+            (Sum::Whole(sum), _) => write!(out, "{sum:10}"),
+            (Sum::Real(sum), _) => write!(out, "{sum:10?}"),
+        }?;
+    }
+    writeln!(out)
 }
 
 fn key(column: &Column, key: Value<'_>, out: &mut String) -> fmt::Result {

@@ -60,11 +60,32 @@ pub trait Document: Send {
     fn fill(&mut self, out: &mut Vec<u8>) -> bool;
 }
 
+/// A document that is all made already.
+pub fn finished(text: String) -> Box<dyn Document> {
+    Box::new(Finished { text: text.into_bytes(), sent: 0 })
+}
+
+struct Finished {
+    text: Vec<u8>,
+    sent: usize,
+}
+
+impl Document for Finished {
+    fn fill(&mut self, out: &mut Vec<u8>) -> bool {
+        let end = self.text.len().min(self.sent + CHUNK);
+        out.extend_from_slice(&self.text[self.sent..end]);
+        self.sent = end;
+        end < self.text.len()
+    }
+}
+
 /// One way to read a buffer: the files `trace{suffix}` and `snapshot{suffix}`.
 pub struct Format {
     pub suffix: &'static str,
     pub content_type: &'static str,
     pub help: &'static str,
+    /// The most memory that reading takes, as a multiple of the records' size.
+    pub weight: u64,
     pub open: fn(Source) -> Result<Box<dyn Document>>,
 }
 
@@ -73,30 +94,35 @@ pub static FORMATS: &[Format] = &[
         suffix: "",
         content_type: PLAIN_TEXT,
         help: "The records as text, in the current tracer's layout.",
+        weight: 1,
         open: text::open,
     },
     Format {
         suffix: ".json",
         content_type: "application/json",
         help: "The records as trace-event JSON, for Perfetto and speedscope.",
+        weight: 1,
         open: json::open,
     },
     Format {
         suffix: ".dat",
         content_type: dat::CONTENT_TYPE,
         help: "The records as a file for `trace-cmd report` and KernelShark.",
+        weight: 1,
         open: dat::open,
     },
     Format {
         suffix: ".folded",
         content_type: PLAIN_TEXT,
         help: "A graph's stacks with their self time in nanoseconds, for flame graphs.",
+        weight: 5,
         open: folded::open,
     },
     Format {
         suffix: "_calls",
         content_type: PLAIN_TEXT,
         help: "A tree for each outermost call of a graph, across awaits and threads, slowest first.",
+        weight: 8,
         open: calls::open,
     },
 ];

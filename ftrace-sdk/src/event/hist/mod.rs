@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-pub use self::report::{Sum, addresses};
+pub use self::report::{Row, Sum, addresses};
 pub use self::spec::{Column, Controls, Modifier, Spec};
 use self::table::{Shape, Table};
 use crate::error::{Errno, Error, Result};

@@ -22,6 +22,12 @@ pub enum Sum {
 }
 
 impl Histogram {
+    /// About the most memory that [`Self::rows`] takes, with its room to grow and to sort.
+    pub fn bytes_of_rows(&self) -> usize {
+        let own = self.spec.shape().key_words * 4 + self.spec.values.len() * size_of::<Sum>();
+        self.table.len() * (3 * size_of::<Row>() + own)
+    }
+
     /// The rows, in the order that the command asked for, and otherwise by key.
     pub fn rows(&self) -> Vec<Row> {
         let keys = self.spec.keys.len();

@@ -15,7 +15,7 @@ const MAX_VALUES: usize = 8;
 const MAX_SORTS: usize = 2;
 const HITCOUNT: &str = "hitcount";
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Spec {
     pub keys: Vec<Column>,
     /// The sums beside `hitcount`.

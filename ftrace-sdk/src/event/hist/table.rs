@@ -66,6 +66,11 @@ impl Table {
         })
     }
 
+    /// How many keys it has.
+    pub fn len(&self) -> usize {
+        self.published.load(Relaxed) as usize
+    }
+
     /// The counters of `key`, or `None`, counted as a drop, if it is new and there is no room.
     /// No key may be the beginning of another.
     #[inline]

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use crate::action::{self, Action, Command};
 use crate::error::{Error, Quoted, Result};
+use crate::event;
 use crate::fs::input::{Input, is_separator};
 use crate::fs::pattern::Chooser;
 use crate::fs::row::{At, Row, lines};
 use crate::instance::{Instance, memory};
+use crate::limit::Effort;
 use crate::site::{self, FunctionSet, SiteId};
 
 pub const ALL_ENABLED: &str = "#### all functions enabled ####";
@@ -69,7 +71,7 @@ struct Item<'a> {
 /// Calls `each` with the items of `input`, from left to right.
 fn for_each_item<'a>(
     input: &Input<'a>,
-    mut each: impl FnMut(Item<'a>) -> Result<()>,
+    mut each: impl FnMut(Item<'a>, &mut Effort) -> Result<()>,
 ) -> Result<()> {
     let mut chooser = Chooser::new(input.is_one_bare_line());
     for line in input.lines()? {
@@ -95,7 +97,7 @@ fn for_each_item<'a>(
             chooser
                 .choose(parts[0], module)
                 .map(item)
-                .and_then(&mut each)
+                .and_then(|item| each(item, &mut chooser.effort))
                 .map_err(|error| error.at_part(line, word))?;
             rest = if condition.is_some() { "" } else { after.trim_start_matches(is_separator) };
         }
@@ -106,7 +108,7 @@ fn for_each_item<'a>(
 /// What a write makes of `set`, in a file that takes no triggers.
 pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
     let mut set = if input.append { set.clone() } else { FunctionSet::default() };
-    for_each_item(input, |item| {
+    for_each_item(input, |item, _| {
         if !item.command.is_empty() {
             return Err(Error::invalid(format!(
                 "{} is not a name or a pattern; triggers go in set_ftrace_filter",
@@ -122,22 +124,24 @@ pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
 fn set_filter(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let instance = at.instance();
     let mut filter = if input.append { instance.filter.clone() } else { FunctionSet::default() };
-    let mut triggers = instance.triggers.clone();
+    let (mut triggers, events) = (instance.triggers.clone(), event::all().count());
     let (mut has_names, mut has_triggers, mut takes_snapshots) =
         (input.text()?.contains(ALL_ENABLED), false, false);
-    for_each_item(input, |item| {
+    for_each_item(input, |item, effort| {
         if item.command.is_empty() {
             has_names = true;
             item.functions.iter().for_each(|&function| filter.set(function, !item.removes));
             return Ok(());
         }
         has_triggers = true;
+        // An action may look for an event by its name.
+        effort.spend(events)?;
         let command = Command::parse(item.line, &item.command, instance)?;
         if item.removes {
             return triggers.remove(&item.functions, &command.action);
         }
         takes_snapshots |= command.action.is(&Action::Snapshot);
-        triggers.add(&item.functions, &command, item.condition, !input.append)
+        triggers.add(&item.functions, &command, item.condition, !input.append, effort)
     })?;
     if takes_snapshots {
         memory::alloc_snapshot(instance.buffer())?;

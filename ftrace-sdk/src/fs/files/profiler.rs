@@ -20,9 +20,9 @@ pub fn rows() -> Vec<Row> {
         row.opens(move |at| {
             let (profile, cpu) = (at.control.profiler.counts.clone(), at.cpu());
             Ok(move || {
-                Ok(File::text(
+                File::text(
                     profile.map_or_else(|| render(&[]), |profile| text(&profile, cpu, render)),
-                ))
+                )
             })
         })
     };

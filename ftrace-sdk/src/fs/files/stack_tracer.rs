@@ -21,7 +21,7 @@ pub fn rows() -> Vec<Row> {
             "stack_max_size",
             "The deepest stack so far, in bytes. Write a size to start again from that.",
         )
-        .opens(|_| Ok(|| Ok(File::text(lines([deepest::so_far().as_ref().map_or(0, max_size)])))))
+        .opens(|_| Ok(|| File::text(lines([deepest::so_far().as_ref().map_or(0, max_size)]))))
         .acts(|_, input| {
             input.number_up_to(usize::MAX as u64).map(|size| deepest::restart(size as usize))
         }),
@@ -29,10 +29,10 @@ pub fn rows() -> Vec<Row> {
             .opens(|at| {
                 let is_on = at.control.stack_tracer.is_on;
                 Ok(move || {
-                    Ok(File::text(text(
+                    File::text(text(
                         &deepest::so_far().as_ref().map(frames).unwrap_or_default(),
                         is_on,
-                    )))
+                    ))
                 })
             })
             .acts(|_, _| {

@@ -6,13 +6,13 @@ use ftrace_ring::Side;
 
 use crate::buffer::Buffer;
 use crate::error::{Errno, Error, Result};
-use crate::fs::file::{Chunk, File, Source};
+use crate::fs::file::File;
 use crate::fs::input::Input;
 use crate::fs::row::{At, Opener, Row};
 use crate::instance::memory::{self, Allowance};
 use crate::open_calls::Census;
 use crate::options::Flag;
-use crate::render::{self, Document, FORMATS, Format};
+use crate::render::{self, FORMATS, Format};
 use crate::thread::names;
 
 pub fn rows() -> Vec<Row> {
@@ -96,7 +96,7 @@ fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
     let (buffer, mut view) = (instance.buffer(), instance.view());
-    let allowance = Allowance::for_copy(buffer, side, cpu)?;
+    let allowance = Allowance::for_copy(buffer, side, cpu, format.weight)?;
     let was_on = buffer.ring.is_on();
     let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
         .then(|| Pause::new(buffer, at.control.lease(instance)));
@@ -109,15 +109,12 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     };
     if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
         let text = empty_snapshot(view.tracer.name, buffer.ring.has_snapshot());
-        return Ok(Box::new(|| Ok(File::text(text))));
+        return Ok(Box::new(|| File::text(text)));
     }
     Ok(Box::new(move || {
         names::refresh();
-        let document = Some((format.open)(render::Source { view, records, side, census, worst })?);
-        Ok(File::new(
-            format.content_type,
-            Rendering { document, _allowance: allowance, _pause: pause },
-        ))
+        let document = (format.open)(render::Source { view, records, side, census, worst })?;
+        Ok(File::rendering(format.content_type, document, (allowance, pause)))
     }))
 }
 
@@ -128,26 +125,6 @@ fn empty_snapshot(tracer: &str, is_allocated: bool) -> String {
          # Write 1 here to swap the buffer for an empty one and keep it, 2 to empty it, 0 to free it.\n\
          # Or have a call take it: write FUNCTION:snapshot:1 to set_ftrace_filter.\n"
     )
-}
-
-struct Rendering {
-    /// `None` once it is all read.
-    document: Option<Box<dyn Document>>,
-    _allowance: Allowance,
-    _pause: Option<Pause>,
-}
-
-impl Source for Rendering {
-    fn next_chunk(&mut self) -> Chunk {
-        let mut bytes = Vec::new();
-        while bytes.is_empty() {
-            let Some(document) = &mut self.document else { return Chunk::End };
-            if !document.fill(&mut bytes) {
-                self.document = None;
-            }
-        }
-        Chunk::Data(bytes)
-    }
 }
 
 /// Keeps a buffer stopped for `pause-on-trace`, until the last of its readers has closed.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::action::{Action, Trigger};
 use crate::error::{Errno, Error, Result};
 use crate::event::hist::{Controls, Histogram, MAX_MEMORY, Spec};
+use crate::instance::memory;
 
 const MAX_TRIGGERS: usize = 32;
 const MAX_HISTOGRAMS: usize = 16;
@@ -72,8 +73,9 @@ impl EventTriggers {
             return Err(too_many(MAX_HISTOGRAMS, "histograms"));
         }
         let total = elsewhere + self.bytes() + spec.bytes();
-        if total > MAX_MEMORY {
-            let (total, limit) = (total >> 10, MAX_MEMORY >> 10);
+        let limit = memory::limit().min(MAX_MEMORY as u64);
+        if total as u64 > limit {
+            let (total, limit) = (total >> 10, limit >> 10);
             let message =
                 format!("all histograms would take {total} KiB, and the limit is {limit} KiB");
             return Err(

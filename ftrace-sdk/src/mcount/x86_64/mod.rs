@@ -4,7 +4,7 @@ mod entry;
 mod listing;
 mod patch;
 mod returns;
-mod scan;
+pub mod scan;
 mod table;
 mod trampoline;
 

@@ -65,7 +65,7 @@ fn bytes(segment: &Segment) -> &[u8] {
 }
 
 /// The addresses in the sorted table of an `.eh_frame_hdr` that lies at `address`.
-fn function_starts(header: &[u8], address: usize) -> Option<Vec<usize>> {
+pub fn function_starts(header: &[u8], address: usize) -> Option<Vec<usize>> {
     // Version 1, and the encodings that all linkers use: 32 bits, from the header's start.
     let [1, 0x1b, 0x03, 0x3b, _, _, _, _, rest @ ..] = header else { return None };
     let (count, table) = rest.split_first_chunk()?;
@@ -76,7 +76,7 @@ fn function_starts(header: &[u8], address: usize) -> Option<Vec<usize>> {
 }
 
 /// Where in `body` its first call is, if that goes to `target` bytes from the body's start.
-fn first_call(decoder: &InstDecoder, body: &[u8], target: usize) -> Option<(usize, Frame)> {
+pub fn first_call(decoder: &InstDecoder, body: &[u8], target: usize) -> Option<(usize, Frame)> {
     let register = |reg| Operand::Register { reg };
     let (mut end, mut is_linked, mut is_foreign) = (0, false, false);
     while end < MAX_PROLOGUE {

@@ -17,7 +17,7 @@ use std::fmt;
 use ftrace_ring::Record;
 
 use super::line::Line;
-use super::{CHUNK, Document, Source, View};
+use super::{Document, Source, View};
 use crate::error::{Errno, Error, Result};
 use stitch::{Allocated, Fate, Forest, Id, Present, What, push};
 use tree::Tree;
@@ -50,7 +50,8 @@ pub fn open(source: Source) -> Result<Box<dyn Document>> {
         Error::new(Errno::ENOMEM, "there is not enough memory to build the call trees")
             .hint("read `trace` instead, or lower buffer_size_kb")
     })?;
-    Ok(Box::new(Finished { text: text.into_bytes(), sent: 0 }))
+    // The text is bounded and the trees are not, so they are let go before a slow reader begins.
+    Ok(super::finished(text))
 }
 
 /// A snapshot has no `present`.
@@ -133,20 +134,5 @@ impl fmt::Write for Text {
             Err(failure) => self.failure = Some(failure),
         }
         Ok(())
-    }
-}
-
-/// The text is bounded and the trees are not, so they are let go before a slow reader begins.
-struct Finished {
-    text: Vec<u8>,
-    sent: usize,
-}
-
-impl Document for Finished {
-    fn fill(&mut self, out: &mut Vec<u8>) -> bool {
-        let end = self.text.len().min(self.sent + CHUNK);
-        out.extend_from_slice(&self.text[self.sent..end]);
-        self.sent = end;
-        end < self.text.len()
     }
 }

@@ -12,6 +12,8 @@ use crate::site::{self, Info, Listed};
 use crate::value::Kind;
 
 const MAX_NAME: usize = 64;
+/// The effort of finding a site's values.
+const STEPS_PER_SITE: usize = 256;
 const RETURN: &str = "%return";
 const FUNCTION: &str = "$function";
 const NO_ADDRESSES: &str = "a probe reads no register, address or file, as a wrong one could crash \
@@ -57,6 +59,7 @@ impl Definition {
                 _ => (target, false),
             };
         let sites = sites(pattern, chooser).map_err(|error| error.at_part(line, target))?;
+        chooser.effort.spend(sites.len() * STEPS_PER_SITE)?;
         let is_return = says_return || letter == 'r';
 
         let mut fields = Vec::new();

@@ -1,14 +1,20 @@
 //! Files that list events, and turn them on and off.
 
 use super::{event_at, events_at, of_event, of_system};
-use crate::error::{Errno, Error, Result};
+use crate::error::{Error, Quoted, Result};
 use crate::event::pattern::{Pattern, no_match};
 use crate::event::{self, Listed};
-use crate::fs::input::Input;
+use crate::expr::glob;
+use crate::fs::input::{Input, JOINED_LINES};
 use crate::fs::row::{At, Row, lines};
+use crate::limit::Effort;
 
-/// Each word costs a pass over all events, so a write has at most so many words times events.
-const MAX_COMPARISONS: usize = 1 << 24;
+/// Patterns are remembered, for events that are yet to be listed.
+const MAX_PATTERN: usize = 512;
+/// The [`Effort`] of keeping a word, and of trying it on an event: all of a plain one, or each byte
+/// of a glob.
+const STEPS_PER_WORD: usize = 2048;
+const STEPS_PER_TRY: usize = 8;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -69,14 +75,16 @@ fn enable_all(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 
 fn set_event(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let (text, mut choices) = (input.text()?, Vec::new());
-    let most = (MAX_COMPARISONS / event::all().count().max(1)).min(1 << 16);
+    let (mut effort, events) = (Effort::default(), event::all().count());
     for word in input.words()? {
-        if choices.len() == most {
-            let message =
-                format!("a write can have {most} names; append the rest in further writes");
-            return Err(Error::new(Errno::E2BIG, message));
-        }
         let name = word.strip_prefix('!').unwrap_or(word);
+        if name.len() > MAX_PATTERN {
+            let message =
+                format!("{} is longer than a pattern's {MAX_PATTERN} bytes", Quoted(name));
+            return Err(Error::invalid(message).hint(JOINED_LINES).at_part(text, word));
+        }
+        let tries = if glob::is_literal(name) { events } else { events * name.len() * 4 };
+        effort.spend(STEPS_PER_WORD + tries.saturating_mul(STEPS_PER_TRY))?;
         let pattern = Pattern::new(name);
         if name.is_empty() || !event::offered().any(|event| pattern.matches(event)) {
             return Err(no_match(name).at_part(text, word));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{events_at, of_event, of_system};
-use crate::error::Result;
+use crate::error::{Errno, Result};
 use crate::expr::Expr;
 use crate::fs::input::Input;
 use crate::fs::row::{At, Row};
@@ -49,6 +49,7 @@ fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     for event in events {
         match Expr::compile(text, event.point.fields) {
             Ok(filter) => fitting.push((event.id, Arc::new(filter))),
+            Err(error) if error.errno() == Errno::ENOMEM => return Err(error),
             Err(error) => misfits.push(error),
         }
     }

@@ -6,12 +6,14 @@ use super::{event_at, of_any_event};
 use crate::action::{self, Action, Command, Trigger};
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::event::Listed;
-use crate::event::hist::{Controls, Spec};
+use crate::event::hist::{Controls, Histogram, MAX_MEMORY, Spec};
 use crate::expr::Expr;
-use crate::fs::file::File;
+use crate::fs::file::{File, TEXT};
 use crate::fs::input::Input;
 use crate::fs::row::{At, Row, lines};
-use crate::instance::{EventTriggers, Instance, memory};
+use crate::instance::memory::{self, Allowance};
+use crate::instance::{EventTriggers, Instance};
+use crate::limit::Effort;
 use crate::render;
 
 /// More than an event can hold. Each may allocate a histogram.
@@ -28,7 +30,9 @@ pub fn rows() -> Vec<Row> {
         .sets(write),
         of_any_event("hist", "The event's histograms.").opens(|at| {
             let histograms = armed(at).histograms;
-            Ok(move || Ok(File::text(render::hist::all(&histograms))))
+            let bytes = histograms.iter().map(Histogram::bytes_of_rows).sum::<usize>();
+            let allowance = Allowance::new(bytes as u64)?;
+            Ok(move || Ok(File::rendering(TEXT, render::hist::open(&histograms), allowance)))
         }),
     ]
 }
@@ -58,7 +62,9 @@ fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let everywhere = at.control.instances.iter().flat_map(|each| each.events.triggers.values());
     let elsewhere = everywhere.map(EventTriggers::bytes).sum::<usize>() - armed.bytes();
     let truncates = !input.append;
-    let mut edit = Edit { instance, event, armed, elsewhere, truncates, has_new_histogram: false };
+    let effort = Effort::default();
+    let mut edit =
+        Edit { effort, instance, event, armed, elsewhere, truncates, has_new_histogram: false };
     for line in input.lines()? {
         edit.apply(line).map_err(|error| error.at(line, 0))?;
     }
@@ -74,6 +80,7 @@ fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 
 /// A write under way, on a copy of the event's triggers.
 struct Edit<'a> {
+    effort: Effort,
     instance: &'a Instance,
     event: &'static Listed,
     armed: EventTriggers,
@@ -116,7 +123,11 @@ impl Edit<'_> {
             return Ok(());
         }
         let (spec, controls) = Spec::parse(command, self.event.point.fields)?;
-        match self.armed.histogram(&spec) {
+        let found = self.armed.histogram(&spec);
+        // A command can make a table, or replace one of a size that it does not state.
+        let old = found.as_ref().map_or(0, |&index| self.armed.histograms[index].spec.bytes());
+        self.effort.spend(spec.bytes().max(old).min(MAX_MEMORY) / 4)?;
+        match found {
             found if removes => found.map(|index| drop(self.armed.histograms.remove(index))),
             Ok(index) if controls != Controls::default() => {
                 self.armed.control_histogram(index, controls)

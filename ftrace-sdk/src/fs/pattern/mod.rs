@@ -1,51 +1,40 @@
 //! Choosing functions: by name, by glob, by module or by number.
 
-use std::collections::HashMap;
+mod tails;
 
+use self::tails::{Index, has_tail, last_segments, tails};
 use super::input::{JOINED_LINES, decimal};
 use crate::closest::closest;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::expr::glob::{self, Glob};
-use crate::site::{self, Listed, SiteId};
+use crate::limit::Effort;
+use crate::site::{self, SiteId};
 
-/// Each costs a pass over all functions. Plain names cost next to nothing, and have no limit.
+/// Each costs a pass over all functions.
 const MAX_SCANS: usize = 256;
 const MAX_PATTERN: usize = 4096;
 /// Plain names are looked for one by one until there are enough to pay for an index.
 const NAMES_BEFORE_INDEX: usize = 8;
+const STEPS_PER_NAME: usize = 8;
 
 /// Serves the patterns of one write.
 #[derive(Default)]
 pub struct Chooser {
+    /// All of the write's work, with what is done to the functions that were chosen.
+    pub effort: Effort,
     /// Whether the input may have lost its newlines.
     may_be_joined: bool,
     scans: usize,
     names: usize,
-    /// Functions, by each tail of their names.
-    index: Option<HashMap<&'static str, Vec<&'static Listed>>>,
+    index: Option<Index>,
     /// Functions, in the order of their numbers.
     numbered: Option<Vec<SiteId>>,
 }
 
-/// `name`, and each part of it that begins after a `::`.
-fn tails(name: &str) -> impl Iterator<Item = &str> {
-    let starts = name.as_bytes().windows(2).enumerate().filter(|(_, pair)| pair == b"::");
-    std::iter::once(name).chain(starts.map(|(at, _)| &name[at + 2..]))
-}
-
-fn has_tail(name: &str, tail: &str) -> bool {
-    name.strip_suffix(tail).is_some_and(|head| head.is_empty() || head.ends_with("::"))
-}
-
-/// The last `count` segments of `name`, or all that it has.
-fn last_segments(name: &str, count: usize) -> &str {
-    name.rmatch_indices("::").nth(count - 1).map_or(name, |(at, _)| &name[at + 2..])
-}
-
 /// Whether `glob` matches some run of the segments of `module`.
-fn is_in_module(module: &str, glob: &Glob) -> bool {
+fn is_in_module(module: &str, glob: &Glob, steps: &mut usize) -> bool {
     let parents = module.match_indices("::").map(|(at, _)| &module[..at]);
-    parents.chain([module]).flat_map(tails).any(|run| glob.matches(run))
+    parents.chain([module]).flat_map(tails).any(|run| glob.matches_counting(run, steps))
 }
 
 impl Chooser {
@@ -69,7 +58,7 @@ impl Chooser {
             return self.by_number(pattern).map(|function| vec![function]);
         }
         let chosen = match module {
-            None if glob::is_literal(pattern) => self.by_name(pattern),
+            None if glob::is_literal(pattern) => self.by_name(pattern)?,
             _ => self.by_scan(pattern, module)?,
         };
         if chosen.is_empty() { Err(self.no_match(pattern, module)) } else { Ok(chosen) }
@@ -90,20 +79,14 @@ impl Chooser {
         })
     }
 
-    fn by_name(&mut self, name: &str) -> Vec<SiteId> {
-        let is_named = |function: &&Listed| has_tail(function.name, name);
+    fn by_name(&mut self, name: &str) -> Result<Vec<SiteId>> {
         self.names += 1;
         if self.names <= NAMES_BEFORE_INDEX {
-            return site::functions().filter(is_named).map(|function| function.id).collect();
+            let named = site::functions().filter(|function| has_tail(function.name, name));
+            return Ok(named.map(|function| function.id).collect());
         }
-        let index = self.index.get_or_insert_with(|| {
-            let mut index: HashMap<_, Vec<_>> = HashMap::new();
-            site::functions().for_each(|function| {
-                tails(function.name).for_each(|tail| index.entry(tail).or_default().push(function))
-            });
-            index
-        });
-        index.get(name).into_iter().flatten().map(|function| function.id).collect()
+        let (found, seen) = self.index.get_or_insert_with(Index::new).find(name);
+        self.effort.spend((seen + 1) * STEPS_PER_NAME).map(|()| found)
     }
 
     fn by_scan(&mut self, pattern: &str, module: Option<&str>) -> Result<Vec<SiteId>> {
@@ -114,14 +97,23 @@ impl Chooser {
         let module = module.map(|module| {
             (Glob::new(module.strip_prefix('!').unwrap_or(module)), !module.starts_with('!'))
         });
-        let matches = |listed: &&Listed| {
-            tails(listed.name).take(tried).any(|tail| name.matches(tail))
-                && module.as_ref().is_none_or(|(glob, wanted)| {
-                    is_in_module(listed.site.info.module, glob) == *wanted
-                })
-        };
-        let mut chosen: Vec<_> =
-            site::all().filter(matches).map(|listed| listed.function).collect();
+        let needed = name.longest_literal();
+        // Sites are listed by name, so those of one module mostly come together.
+        let (mut chosen, mut last_module) = (Vec::new(), None);
+        for listed in site::all().filter(|listed| listed.name.contains(&needed)) {
+            let (own, mut steps) = (listed.site.info.module, listed.name.len() / 4);
+            let is_within = match (&module, last_module) {
+                (None, _) => true,
+                (_, Some((last, is_within))) if last == own => is_within,
+                (Some((glob, wanted)), _) => is_in_module(own, glob, &mut steps) == *wanted,
+            };
+            last_module = Some((own, is_within));
+            let mut tails = tails(listed.name).take(tried);
+            if is_within && tails.any(|tail| name.matches_counting(tail, &mut steps)) {
+                chosen.push(listed.function);
+            }
+            self.effort.spend(steps)?;
+        }
         chosen.sort_unstable();
         chosen.dedup();
         Ok(chosen)

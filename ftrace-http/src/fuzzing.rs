@@ -1,0 +1,23 @@
+//! What the targets in `fuzz/` reach private code through.
+
+use axum::http::Request;
+
+use crate::{Access, target, viewer};
+
+/// Reads a request's target and headers in every way that the routes do. Says whether `token`
+/// admits it, or `None` if no such request can arrive.
+pub fn is_admitted(uri: &[u8], headers: &[(&str, &[u8])], token: &str) -> Option<bool> {
+    let request = Request::get(uri);
+    let request = headers.iter().fold(request, |request, &(name, text)| request.header(name, text));
+    let (request, ()) = request.body(()).ok()?.into_parts();
+    viewer::is_wanted(&request.headers);
+    let refusals = [
+        target::path(&request.uri).err(),
+        target::flag(&request.uri, "append").err(),
+        Access::loopback().admit(&request).err(),
+    ];
+    for refusal in refusals.into_iter().flatten() {
+        drop(axum::response::IntoResponse::into_response(refusal));
+    }
+    Some(Access::token(token).admit(&request).is_ok())
+}

@@ -1,0 +1,63 @@
+//! Bounds on the work of one write, and on memory that many requests draw on.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use crate::error::{Errno, Error, Result};
+
+/// A step is a few nanoseconds, so this is some tenths of a second.
+const MAX_STEPS: usize = 1 << 27;
+
+/// The work that one write has done while it holds the settings' lock. It is counted and not
+/// timed, so that a busy machine takes the same writes as an idle one.
+#[derive(Default)]
+pub struct Effort(usize);
+
+impl Effort {
+    pub fn spend(&mut self, steps: usize) -> Result<()> {
+        self.0 = self.0.saturating_add(steps);
+        if self.0 <= MAX_STEPS {
+            return Ok(());
+        }
+        Err(Error::new(Errno::E2BIG, "this is too much work for one write")
+            .hint("append it in parts, or use simpler patterns"))
+    }
+}
+
+/// A count of bytes in use.
+#[derive(Debug)]
+pub struct Quota(AtomicU64);
+
+/// Bytes that count against a [`Quota`] until this is dropped.
+#[derive(Debug)]
+pub struct Share {
+    quota: &'static Quota,
+    bytes: u64,
+}
+
+impl Quota {
+    pub const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// `admits` is given the total that there would be.
+    pub fn take(&'static self, bytes: u64, admits: impl Fn(u64) -> bool) -> Option<Share> {
+        let grow = |taken: u64| taken.checked_add(bytes).filter(|&total| admits(total));
+        self.0.fetch_update(Relaxed, Relaxed, grow).ok().map(|_| Share { quota: self, bytes })
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.quota.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+#[test]
+fn a_dropped_share_makes_room() {
+    static QUOTA: Quota = Quota::new();
+    let take = |bytes| QUOTA.take(bytes, |total| total <= 10);
+    let (first, _second) = (take(6).unwrap(), take(4).unwrap());
+    assert!(take(1).is_none() && take(u64::MAX).is_none());
+    drop(first);
+    assert!(take(7).is_none() && take(6).is_some());
+}
