@@ -40,7 +40,7 @@ impl<'a> Input<'a> {
 
     /// Whether it has no newline at all, as after `curl -d`.
     pub fn is_one_bare_line(&self) -> bool {
-        !self.bytes.contains(&b'\n')
+        !self.bytes.contains(&b'\n') && !self.bytes.contains(&b'\r')
     }
 
     /// The lines that are neither blank nor comments, trimmed.

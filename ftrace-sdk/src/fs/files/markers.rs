@@ -22,7 +22,8 @@ pub fn rows() -> Vec<Row> {
 /// Text that is too long for one record goes on in the next.
 fn text(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     check(at)?;
-    let mut rest = input.bytes.strip_suffix(b"\n").unwrap_or(input.bytes);
+    let line = input.bytes.strip_suffix(b"\n").unwrap_or(input.bytes);
+    let mut rest = line.strip_suffix(b"\r").unwrap_or(line);
     loop {
         let continues_character =
             |end: &usize| rest.get(*end).is_some_and(|byte| byte & 0xc0 == 0x80);

@@ -34,7 +34,8 @@ fn read(at: &At<'_>) -> String {
 
 fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let whole = input.text()?;
-    let lines = whole.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#'));
+    let lines =
+        whole.split_inclusive(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#'));
     let text: String = lines.collect();
     let (text, events) = (text.trim(), events_at(at));
     let filters = &mut at.instance_mut().events.filters;
