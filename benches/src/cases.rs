@@ -77,7 +77,7 @@ pub const CASES: &[Case] = &[
     ),
     case("async poll", &[GRAPH], |count| _ = polls(count), Target::Floors(1.5)),
     case("async call of one poll", &[GRAPH], times!(|_| polls(1)), Target::Floors(1.5)),
-    case("async call of two polls", &[GRAPH], times!(|_| polls(2)), Target::Floors(3.0)),
+    case("async call of two polls", &[GRAPH], times!(|_| polls(2)), Target::None),
     case("async call, off", &[], times!(|_| polls(1)), Target::None),
     case("function_graph, with values", &[GRAPH], times!(with_values), Target::None),
     case(

@@ -1,6 +1,43 @@
-//! Linux's ftrace for a Rust process.
+//! Linux's ftrace for a Rust process: trace functions and events in a running program.
+//!
+//! Put [`#[traced]`](traced) on functions. While it is off, each costs a load and a branch. Turn
+//! tracing on through the [control files](fs), which are those of `/sys/kernel/tracing`:
+//!
+//! ```
+//! use ftrace_sdk::{fs, traced};
+//!
+//! #[traced(args(id))]
+//! fn handle(id: u64) {
+//!     lookup();
+//! }
+//!
+//! #[traced]
+//! fn lookup() {}
+//!
+//! fs::write("current_tracer", "function_graph")?;
+//! handle(7);
+//! let trace = fs::read_to_string("trace")?;
+//! # #[cfg(not(feature = "off"))]
+//! assert!(trace.contains("handle(id=7) {"));
+//! # Ok::<(), fs::Error>(())
+//! ```
+//!
+//! The crate `ftrace-http` serves the same files to `curl` and to a browser. Without it, [`init`]
+//! takes settings from the variable `FTRACE`.
+//!
+//! | To record | Use |
+//! |---|---|
+//! | calls | [`#[traced]`](traced), [`trace_scope!`], and [`linked`] for spawned work |
+//! | values to filter and count | [`#[derive(Event)]`](macro@Event) and [`trace_event!`] |
+//! | a message | [`trace_printk!`] |
+//! | locks held, reads and writes | [`Critical`], [`Blk`] |
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `mcount` | every function of a program built with `-Z instrument-mcount`, on Linux x86-64 |
+//! | `tracing`, `log` | the module `bridges`, which records what those crates are given |
+//! | `off` | nothing: it compiles the macros out |
 
-#![allow(dead_code, unused_imports)]
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
 mod action;
@@ -40,10 +77,9 @@ mod value;
 mod wrappers;
 
 pub use hook::{linked, linked_fn};
+pub use macros::{Event, traced};
 pub use switches::{dump, init, snapshot, tracing_off, tracing_on};
 pub use wrappers::{Blk, Critical};
 
 #[doc(hidden)]
 pub mod __private;
-
-pub use macros::{Event, traced};

@@ -9,7 +9,7 @@ use super::planned::{Closing, Opening};
 use super::wake::Relay;
 use super::{direct, short, values};
 use crate::open_calls::{Seat, Waiting};
-use crate::record::{CallId, End, Poll, Totals, VALUE_BITS, encode};
+use crate::record::{CallId, End, Poll, Totals, VALUE_BITS};
 use crate::site::{self, Site, SiteId, State};
 use crate::thread::{self, Thread};
 use crate::value::Encoder;

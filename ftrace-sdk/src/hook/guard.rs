@@ -13,17 +13,11 @@ use crate::value::Encoder;
 #[must_use]
 pub struct Guard(Token, PhantomData<*const ()>);
 
-/// Begins a call, for a caller that will pass the token to [`super::close`] itself.
-#[inline(always)]
-pub fn open(site: &'static Site) -> Token {
-    let _busy = thread::busy_unless_optimized();
-    site.state().map_or(Token::NONE, short::open)
-}
-
 /// Begins a call.
 #[inline(always)]
 pub fn enter(site: &'static Site) -> Guard {
-    Guard(open(site), PhantomData)
+    let _busy = thread::busy_unless_optimized();
+    Guard(site.state().map_or(Token::NONE, short::open), PhantomData)
 }
 
 /// Begins a call whose site captures arguments.

@@ -29,11 +29,12 @@ mod wake;
 
 pub use call::Call;
 pub use event::record_event;
-pub use frame::{Caller, Token};
 pub use future::Traced;
-pub use guard::{Guard, enter, enter_with, open};
+pub use guard::{Guard, enter, enter_with};
 pub use link::{linked, linked_fn};
 pub use message::record_message;
-pub use short::close;
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
-pub use short::{close_on, open_from};
+pub use {
+    frame::{Caller, Token},
+    short::{close, close_on, open_from},
+};

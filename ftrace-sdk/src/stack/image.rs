@@ -98,6 +98,7 @@ impl Image {
         Self { path, bias, segments: segments.collect(), functions: OnceLock::new() }
     }
 
+    #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
     pub fn segments(&self) -> &[Segment] {
         &self.segments
     }

@@ -8,7 +8,7 @@ use super::{Value, tag};
 /// Bytes kept of an argument's or a result's text.
 pub const ARGUMENT_TEXT: usize = 256;
 /// Words left free before the values, for the longest head of a record.
-pub const HEAD_ROOM: usize = 10;
+const HEAD_ROOM: usize = 10;
 /// The values of one record have 2 KiB between them.
 const CAPACITY: usize = HEAD_ROOM + 512;
 /// Words that the longest number takes. So many are held back for each value still to come.

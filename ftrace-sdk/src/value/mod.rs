@@ -8,7 +8,7 @@ mod encode;
 pub mod words;
 
 pub use decode::Values;
-pub use encode::{ARGUMENT_TEXT, Encoder, HEAD_ROOM};
+pub use encode::{ARGUMENT_TEXT, Encoder};
 
 /// One value, borrowed from the program or from a record.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -11,7 +11,7 @@ pub use self::triggers::EventTriggers;
 use super::{Control, Instance};
 use crate::action::{Action, Switch};
 use crate::event::pattern::Pattern;
-use crate::event::{self, Listed, Tracepoint};
+use crate::event::{self, Listed};
 use crate::expr::Expr;
 use crate::hook::event::{Watcher, Watchers};
 use crate::hook::plan::{Plan, Threads};
@@ -104,7 +104,8 @@ impl Instance {
 impl Control {
     /// Lists an event while the program runs. It is enabled where an earlier choice, such as
     /// `SYSTEM:*`, takes it in. `None` when the list is full.
-    pub fn add_event(&mut self, point: &'static Tracepoint) -> Option<&'static Listed> {
+    #[cfg(any(test, feature = "log", feature = "tracing"))]
+    pub fn add_event(&mut self, point: &'static event::Tracepoint) -> Option<&'static Listed> {
         let listed = event::add(point)?;
         let mut is_watched = listed.id != listed.event;
         for Events { slot, choices, .. } in self.instances.iter().map(|instance| &instance.events) {
@@ -152,6 +153,7 @@ impl Control {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::Tracepoint;
     use crate::instance::control;
 
     #[test]
