@@ -7,9 +7,7 @@ mod spawned;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-#[cfg(any(test, feature = "tracing"))]
-pub use list::add;
-pub use list::{Listed, SITES, add_linked, all, count, functions, get, sites_of};
+pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
 pub use set::FunctionSet;
 pub use spawned::{SPAWNED, UNLINKED};
 
