@@ -198,3 +198,17 @@ impl Clock {
         }
     }
 }
+
+#[cfg(all(target_os = "linux", target_arch = "aarch64"))]
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_clock_is_the_processors_counter() {
+        crate::init();
+        assert!(uses_counter());
+        let (before, stamp) = (sys::counter(), Clock::default().now());
+        assert!((before..=sys::counter()).contains(&stamp));
+    }
+}
