@@ -21,7 +21,9 @@ pub static ACTIVE: AtomicBool = AtomicBool::new(false);
 global_asm!(
     ".pushsection .text.__ftrace_mcount, \"ax\", @progbits",
     ".p2align 4",
-    ".globl __ftrace_mcount, mcount, __sanitizer_cov_trace_pc",
+    ".globl __ftrace_mcount, mcount",
+    // libFuzzer has its own, and a program with this feature must still link with that.
+    ".weak __sanitizer_cov_trace_pc",
     ".hidden __ftrace_mcount, mcount, __sanitizer_cov_trace_pc",
     ".type __ftrace_mcount, @function",
     "__ftrace_mcount:",
