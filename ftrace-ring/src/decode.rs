@@ -73,13 +73,13 @@ impl Decoder {
             let dropped = self.dropped.saturating_sub(self.progress.dropped);
             self.progress = Progress {
                 next: self.number,
-                overrun: self.progress.overrun + overwritten,
+                overrun: self.progress.overrun.saturating_add(overwritten),
                 dropped: self.progress.dropped + dropped,
                 time: self.progress.time.max(self.time(header)),
             };
             return Some(Entry {
                 time: self.progress.time,
-                lost: overwritten + dropped,
+                lost: overwritten.saturating_add(dropped),
                 start,
                 payload,
                 end,
@@ -104,5 +104,18 @@ impl Decoder {
     fn time(&self, header: u32) -> u64 {
         let since = header.wrapping_sub((self.earliest as u32) << TYPE_BITS) >> TYPE_BITS;
         self.earliest.wrapping_add(u64::from(since))
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_counts_do_not_overflow() {
+        let page = [&Mark::Number.encode(u64::MAX)[..], &Mark::Dropped.encode(9), &[0]].concat();
+        let (words, mut decoder) = (page.repeat(2), Decoder::default());
+        let lost: Vec<_> = std::iter::from_fn(|| decoder.next(&words)).map(|it| it.lost).collect();
+        assert_eq!(lost, [u64::MAX; 2]);
     }
 }
