@@ -57,6 +57,6 @@ fn main() {
         too_much,
     );
     write("refused: 4 MiB of triggers", &"new:traceon\n".repeat(fs::MAX_WRITE / 12), too_much);
-    write("refused: 256 globs like the second", &"*[0-4]::???\n".repeat(256), too_much);
+    write("refused: 256 of `*[0-4]::???`", &"*[0-4]::???\n".repeat(256), too_much);
     write("refused: one glob of 4 KiB", &format!("*[{}]?\n", "#".repeat(4000)), too_much);
 }
