@@ -4,6 +4,7 @@ use std::fmt;
 
 /// Why a request failed. A request that fails changes nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Error {
     /// The system does not have that much memory to give.
     OutOfMemory,

@@ -125,6 +125,7 @@ impl Merge {
 
     /// The record that follows the last one returned in its own ring.
     #[inline]
+    #[doc(hidden)]
     pub fn peek_ring<'a>(&self, records: &'a Records) -> Option<Record<'a>> {
         let run = records.runs.get(self.last?)?;
         Record::at(self.rings[self.last?].next?, run.cpu, &run.words)
@@ -132,6 +133,7 @@ impl Merge {
 
     /// Passes over the record that [`peek_ring`](Self::peek_ring) shows.
     #[inline]
+    #[doc(hidden)]
     pub fn skip_peeked(&mut self, records: &Records) {
         self.advance_ring(records);
     }

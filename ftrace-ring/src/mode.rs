@@ -9,6 +9,7 @@ use crate::{os, pool};
 
 /// How records are appended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// By restartable sequences, with no atomic instruction: x86-64 Linux with glibc 2.35 or later.
     Rseq,

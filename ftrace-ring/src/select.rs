@@ -13,6 +13,7 @@ impl Records {
     ///
     /// # Errors
     /// [`Error::OutOfMemory`].
+    #[doc(hidden)]
     pub fn select(
         &self,
         times: RangeInclusive<u64>,

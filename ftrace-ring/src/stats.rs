@@ -12,6 +12,7 @@ use crate::{Buffer, Side, pool};
 /// Every record offered while recording is in just one of `entries`, `overrun`, `dropped` and
 /// `read`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Stats {
     /// Records waiting to be read.
     pub entries: u64,

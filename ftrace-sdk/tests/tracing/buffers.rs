@@ -138,3 +138,26 @@ fn a_size_past_the_memory_limit_is_refused() {
     assert_eq!((refusal.errno(), get("buffer_size_kb")), (Errno::ENOMEM, before));
     assert!(refusal.to_string().contains("the limit is"));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_names_of_ended_threads_are_kept_up_to_the_chosen_number() {
+    let _turn = fresh();
+    set("current_tracer", "function");
+    for _ in 0..5 {
+        std::thread::Builder::new().name("has ended".into()).spawn(leaf).unwrap().join().unwrap();
+    }
+    let ended = || -> Vec<String> {
+        get("saved_cmdlines")
+            .lines()
+            .filter_map(|line| line.strip_suffix(" has ended"))
+            .map(Into::into)
+            .collect()
+    };
+    assert_eq!(ended().len(), 5);
+    assert!(get("saved_tgids").contains(&format!("{} {}\n", ended()[0], std::process::id())));
+    set("saved_cmdlines_size", "2");
+    assert!(ended().len() <= 2);
+    assert_eq!(get("saved_cmdlines_size"), "2\n");
+    assert_eq!(fs::write("saved_cmdlines_size", "0").unwrap_err().errno(), Errno::EINVAL);
+}

@@ -36,7 +36,7 @@ pub fn rows() -> Vec<Row> {
         Row::top("dyn_ftrace_total_info", "How many functions the compiler instrumented, and what keeps any from being traced.")
             .text(|_| crate::mcount::status().to_string()),
         Row::top("ring_mode", "How records are written: `rseq`, or the portable `atomic`.").line(|_| ftrace_ring::mode()),
-        Row::top("saved_cmdlines", "The ids and names of threads that have recorded.").text(|_| {
+        Row::top("saved_cmdlines", "The ids and names of threads that the tracer has seen.").text(|_| {
             names::refresh();
             lines(names::all().iter().map(|(tid, name)| {
                 let mut line = format!("{tid} ");
@@ -51,7 +51,7 @@ pub fn rows() -> Vec<Row> {
             }
             Ok(())
         }),
-        Row::top("saved_tgids", "The ids of threads that have recorded, each with the process's id.")
+        Row::top("saved_tgids", "The ids of threads that the tracer has seen, each with the process's id.")
             .text(|_| lines(names::all().iter().map(|(tid, _)| format!("{tid} {}", std::process::id())))),
     ]
 }
