@@ -16,7 +16,9 @@ static START_TICKS: AtomicU64 = AtomicU64::new(0);
 static START_NANOS: AtomicU64 = AtomicU64::new(0);
 static START_SLEPT: AtomicU64 = AtomicU64::new(0);
 /// Nanoseconds a tick, times 2^32. Set once, so that a record always reads the same.
-static SCALE: AtomicU64 = AtomicU64::new(0);
+/// Unit tests make up durations to the nanosecond, for which Arm's counter is too slow.
+static SCALE: AtomicU64 =
+    AtomicU64::new(if cfg!(all(test, target_arch = "aarch64")) { 1 << 32 } else { 0 });
 
 /// Chooses the source of ticks. Runs once, before anything records.
 pub fn init() {

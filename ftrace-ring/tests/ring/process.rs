@@ -133,6 +133,9 @@ fn memory_is_committed_by_recording_and_given_back() {
 
 #[test]
 fn running_out_of_address_space_changes_nothing() {
+    if std::env::var_os("FTRACE_TEST_RUNNER").is_some() {
+        return eprintln!("an emulator ignores RLIMIT_AS, which would bind its own memory too");
+    }
     alone("process::running_out_of_address_space_changes_nothing", || {
         let (buffer, cpu) = pinned_buffer(16);
         buffer.alloc_snapshot().unwrap();
