@@ -18,19 +18,14 @@ fn measure(case: &Case) -> f64 {
 }
 
 fn print(row: &Row, nanos: &[f64]) {
-    let [bare, floor, ours, peers @ ..] = nanos else { return };
+    let [_bare, floor, ours, peers @ ..] = nanos else { return };
     if ours.is_infinite() {
         return println!("| {} | needs two CPUs |", row.name);
     }
     let nearest = peers.iter().copied().fold(f64::INFINITY, f64::min);
     let ratios = match row.mode {
-        Mode::Off => "| |".to_owned(),
-        _ => format!(
-            "{:.2} | {:.1} | {:.1}",
-            ours / floor,
-            nearest / ours,
-            (nearest - bare) / (ours - bare)
-        ),
+        Mode::Off => "|".to_owned(),
+        _ => format!("{:.2} | {:.1}", ours / floor, nearest / ours),
     };
     let cells: Vec<String> = nanos.iter().map(|nanos| format!("{nanos:.1}")).collect();
     println!("| {} | {} | {ratios} |", row.name, cells.join(" | "));
@@ -44,8 +39,8 @@ fn main() -> Result<(), String> {
     let cases: Vec<&Case> = rows.iter().flat_map(|row| &row.cases).collect();
     let nanos = in_turns(&cases, ROUNDS, |case| measure(case));
 
-    println!("| ns | {} | × floor | Lead | Lead in added time |", tracers.join(" | "));
-    println!("{}|", "|---".repeat(tracers.len() + 4));
+    println!("| ns | {} | × floor | Lead |", tracers.join(" | "));
+    println!("{}|", "|---".repeat(tracers.len() + 3));
     rows.iter().zip(nanos.chunks(tracers.len())).for_each(|(row, nanos)| print(row, nanos));
     Ok(())
 }
