@@ -17,7 +17,7 @@ pub fn rows() -> Vec<Row> {
     .line(|at| match at.instance().latency.worst.max.load(Relaxed) {
         0 => 0,
         // Rounds off what the conversion to ticks and back has lost.
-        ticks => clock::nanos_in(ticks).saturating_add(2) / 1000,
+        ticks => clock::nanos_in(ticks.saturating_add(1)).saturating_add(1) / 1000,
     })
     .acts(|at, input| {
         time(input)
