@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
-use super::{EVENTS, Tracepoint};
+use super::Tracepoint;
 use crate::value::{Field, Kind, Value, Values};
 
 const fn field(name: &'static str, kind: Kind) -> Field {
@@ -20,12 +20,12 @@ const REQUEST: [Field; 6] = [
 ];
 
 #[allow(unsafe_code)]
-#[linkme::distributed_slice(EVENTS)]
+#[cfg_attr(not(feature = "off"), linkme::distributed_slice(super::EVENTS))]
 pub static BLOCK_ISSUE: Tracepoint =
     Tracepoint::new("block", "block_rq_issue", REQUEST.split_at(4).0, None);
 
 #[allow(unsafe_code)]
-#[linkme::distributed_slice(EVENTS)]
+#[cfg_attr(not(feature = "off"), linkme::distributed_slice(super::EVENTS))]
 pub static BLOCK_COMPLETE: Tracepoint =
     Tracepoint::new("block", "block_rq_complete", &REQUEST, None);
 

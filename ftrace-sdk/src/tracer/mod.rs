@@ -61,6 +61,7 @@ pub static FUNCTION_GRAPH: Tracer = Tracer::new("function_graph", Calls::Graph);
 pub static ALL: &[&Tracer] = &[
     #[cfg(target_os = "linux")]
     &Tracer { spins: true, ..Tracer::new("hwlat", Calls::Nothing) },
+    #[cfg(not(feature = "off"))]
     &Tracer { events: Some("block:block_rq_*"), ..Tracer::new("blk", Calls::Nothing) },
     &FUNCTION_GRAPH,
     #[cfg(target_os = "linux")]
