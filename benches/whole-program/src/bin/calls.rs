@@ -6,11 +6,8 @@ use std::time::Instant;
 use ftrace_sdk::fs;
 
 const CALLS: u32 = 20_000;
-const DOCUMENTS: [&str; 3] = [
-    include_str!("../../../../docs/architecture.md"),
-    include_str!("../../../../docs/ring.md"),
-    include_str!("../../../../docs/whole-program.md"),
-];
+/// From the top of the repository, where the script `run` starts this program.
+const DOCUMENTS: [&str; 3] = ["docs/architecture.md", "docs/ring.md", "docs/whole-program.md"];
 
 #[inline(never)]
 fn empty() {
@@ -26,8 +23,8 @@ fn floor() {
     black_box(unsafe { std::arch::x86_64::_rdtsc() ^ std::arch::x86_64::_rdtsc() });
 }
 
-fn markdown() {
-    for document in DOCUMENTS {
+fn render(documents: &[String]) {
+    for document in documents {
         let parser = pulldown_cmark::Parser::new_ext(document, pulldown_cmark::Options::all());
         let mut html = String::new();
         pulldown_cmark::html::push_html(&mut html, parser);
@@ -45,7 +42,10 @@ fn best(name: &str, repeats: u32, work: impl Fn()) {
     println!("{name} {:.2}", best.as_nanos() as f64 / f64::from(repeats));
 }
 
-fn main() -> Result<(), fs::Error> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let documents: Vec<String> =
+        DOCUMENTS.iter().map(std::fs::read_to_string).collect::<Result<_, _>>()?;
+    let markdown = || render(&documents);
     let name = std::env::args().nth(1).unwrap_or_default();
     match name.as_str() {
         "uftrace" => best(&name, CALLS, empty),
