@@ -58,6 +58,25 @@ fn hwlat_thread() -> Option<libc::pid_t> {
     named.next()?.file_name()?.to_str()?.parse().ok()
 }
 
+/// Signals by the thread's own CPU time, so that it is never caught waiting for a CPU.
+fn signal_while_running(tid: libc::pid_t, signal: libc::c_int) -> libc::timer_t {
+    let every = libc::timespec { tv_sec: 0, tv_nsec: 2_000_000 };
+    let times = libc::itimerspec { it_interval: every, it_value: every };
+    // How Linux numbers a thread's CPU clock.
+    let clock = !tid << 3 | 6;
+    // SAFETY: zeros are valid in the event, and every pointer is to a local.
+    unsafe {
+        let (mut event, mut timer): (libc::sigevent, _) =
+            (std::mem::zeroed(), std::ptr::null_mut());
+        event.sigev_notify = libc::SIGEV_THREAD_ID;
+        event.sigev_signo = signal;
+        event.sigev_notify_thread_id = tid;
+        assert_eq!(libc::timer_create(clock, &raw mut event, &raw mut timer), 0);
+        assert_eq!(libc::timer_settime(timer, 0, &raw const times, std::ptr::null_mut()), 0);
+        timer
+    }
+}
+
 #[test]
 fn hwlat_sees_a_stall_that_the_scheduler_did_not_cause() {
     // The thread blocks all signals but those of faults.
@@ -74,14 +93,11 @@ fn hwlat_sees_a_stall_that_the_scheduler_did_not_cause() {
     fs::mkdir("instances/a").unwrap();
     assert_eq!(fs::write("instances/a/current_tracer", "hwlat").unwrap_err().errno(), Errno::EBUSY);
 
-    wait_until("it sees the stall", || {
-        // SAFETY: the signal goes to a thread of this process, which has a handler for it.
-        hwlat_thread().map(|tid| unsafe {
-            libc::syscall(libc::SYS_tgkill, libc::getpid(), tid, libc::SIGFPE)
-        });
-        std::thread::sleep(Duration::from_millis(10));
-        get("trace").contains("count:")
-    });
+    wait_until("its thread has begun", || hwlat_thread().is_some());
+    let timer = signal_while_running(hwlat_thread().unwrap(), libc::SIGFPE);
+    wait_until("it sees the stall", || get("trace").contains("count:"));
+    // SAFETY: the timer is this test's own.
+    unsafe { libc::timer_delete(timer) };
     let sample =
         regex::Regex::new(r"#1 +inner/outer\(us\): +(\d+)/(\d+) +ts:\d+\.\d{9} count:[1-9]")
             .unwrap();

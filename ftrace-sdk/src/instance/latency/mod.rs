@@ -86,6 +86,9 @@ impl Control {
             // Measures the clock now, so that no hook has to.
             clock::nanos_in(0);
             latency.since = clock::ticks();
+            if tracer.spins {
+                self.detector.follow(instance.threshold_nanos, &instance.cpumask);
+            }
             let id = instance.id;
             latency.worker = Some(match tracer.spins {
                 true => Worker::start(
