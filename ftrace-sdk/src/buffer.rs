@@ -3,10 +3,14 @@
 //! There is a fixed one for each instance that can exist, so a hook that is late never finds its
 //! buffer gone.
 
+mod snapshot;
+
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use ftrace_ring::{Refused, Side, Writer};
+
+pub use snapshot::{Cause, Ending, Source, Taking, after_fork};
 
 use crate::clock::{self, Clock};
 use crate::record::encode::{self, Tag};
@@ -41,6 +45,7 @@ pub struct Buffer {
     pauses: AtomicU32,
     /// Whether a pause stopped the ring, and nobody has set the switch since.
     resumes: AtomicBool,
+    cause: snapshot::CauseCell,
 }
 
 impl Buffer {
@@ -51,6 +56,7 @@ impl Buffer {
             counter_mask: AtomicU64::new(0),
             pauses: AtomicU32::new(0),
             resumes: AtomicBool::new(false),
+            cause: snapshot::CauseCell::new(),
         }
     }
 
@@ -91,7 +97,7 @@ impl Buffer {
             Relaxed,
         );
         self.ring.clear(Side::Live, None);
-        self.ring.clear(Side::Snapshot, None);
+        self.clear_snapshot(None);
     }
 
     /// Whether [`Self::try_write_counted`] gives the right stamps.
@@ -127,7 +133,7 @@ impl Buffer {
         self.pen_through(self.ring.writer())
     }
 
-    /// A pen for the writer that stopping this buffer or taking its snapshot gave.
+    /// A pen for the writer that stopping this buffer gave.
     #[inline(always)]
     pub fn pen_through(&'static self, writer: Writer<'static>) -> Pen {
         Pen { buffer: self, writer, ticks: None }

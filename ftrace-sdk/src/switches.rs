@@ -41,7 +41,7 @@ pub fn tracing_off() {
 /// The first snapshot allocates; if that is refused, `error_log` says why. Later ones take no lock.
 pub fn snapshot() {
     let _busy = crate::thread::busy();
-    if buffer::top().ring.snapshot().is_none() {
+    if !buffer::top().take_snapshot() {
         let _ = fs::write("snapshot", "1");
     }
 }

@@ -1,7 +1,7 @@
 //! Running triggers around the record of what set them off.
 
 use super::{Action, Trigger};
-use crate::buffer::Pen;
+use crate::buffer::{Cause, Pen, Taking};
 use crate::record::encode::Tag;
 use crate::sys;
 use crate::value::Value;
@@ -9,7 +9,8 @@ use crate::value::Value;
 /// Runs those of one instance's `triggers` whose conditions hold for `values`, and calls `record`.
 ///
 /// A trigger that stops tracing or takes a snapshot acts first, and hands `record` a pen that
-/// still reaches the stopped trace. So no other thread gets a record in after the cause.
+/// still reaches the stopped trace. So no other thread gets a record in after the cause. `record`
+/// is also told whether it writes into a snapshot, which `cause` is then kept with.
 /// Only the first 64 triggers run; the files take fewer.
 #[inline]
 pub fn around(
@@ -17,7 +18,8 @@ pub fn around(
     values: &[Value<'_>],
     pen: Pen,
     tag: Tag,
-    record: impl FnOnce(Pen),
+    cause: &dyn Fn() -> Cause,
+    record: impl FnOnce(Pen, bool),
 ) {
     let mut due = 0;
     for (index, trigger) in triggers.iter().take(64).enumerate() {
@@ -26,11 +28,12 @@ pub fn around(
         due |= u64::from(holds) << index;
     }
     if due == 0 {
-        return record(pen);
+        return record(pen, false);
     }
     let due = Due { triggers, bits: due };
-    let (pen, records) = before(due, pen);
-    record(pen);
+    let (pen, records, taking) = before(due, pen, cause);
+    record(pen, taking.is_some());
+    drop(taking);
     after(due, pen, records, tag);
 }
 
@@ -46,32 +49,37 @@ impl<'a> Due<'a> {
         numbered.filter(move |(index, _)| self.bits >> index & 1 == 1).map(|(_, trigger)| trigger)
     }
 
-    /// Has the first of the triggers with this action that can act do so: twice would undo it.
-    fn once<T>(self, action: &Action, act: impl Fn() -> Option<T>) -> Option<T> {
+    /// Runs `act` for the triggers with this action until it succeeds. Acting twice could undo it.
+    fn once<T>(self, action: &Action, act: impl Fn(&Trigger) -> Option<T>) -> Option<T> {
         self.iter()
             .filter(|trigger| trigger.action.is(action))
-            .find_map(|trigger| trigger.counted(&act))
+            .find_map(|trigger| trigger.counted(|| act(trigger)))
     }
 }
 
-/// Gives the pen for the cause's record, and whether that pen records at all.
+/// Gives the pen for the cause's record, whether tracing is on for it, and any snapshot taken.
 #[cold]
-fn before(due: Due<'_>, pen: Pen) -> (Pen, bool) {
+fn before(due: Due<'_>, pen: Pen, cause: &dyn Fn() -> Cause) -> (Pen, bool, Option<Taking>) {
     let buffer = pen.buffer();
     let ring = &buffer.ring;
     if !ring.is_on() {
-        due.once(&Action::TraceOn, || ring.start().then_some(()));
+        due.once(&Action::TraceOn, |_| ring.start().then_some(()));
     }
-    let is_on = ring.is_on();
-    let into_snapshot = due.once(&Action::Snapshot, || ring.snapshot());
-    let past_stop = if is_on { due.once(&Action::TraceOff, || ring.stop()) } else { None };
-    (into_snapshot.or(past_stop).map_or(pen, |writer| buffer.pen_through(writer)), is_on)
+    // A stopped trace is someone's evidence, and a snapshot would move it out of `trace`.
+    if !ring.is_on() {
+        return (pen, false, None);
+    }
+    let taking =
+        due.once(&Action::Snapshot, |trigger| pen.take_snapshot(cause(), trigger.condition_key));
+    let past_stop = due.once(&Action::TraceOff, |_| ring.stop());
+    let past_stop = past_stop.map(|writer| buffer.pen_through(writer));
+    (taking.as_ref().map(|taking| taking.pen).or(past_stop).unwrap_or(pen), true, taking)
 }
 
 #[cold]
 fn after(due: Due<'_>, pen: Pen, records: bool, tag: Tag) {
     if records {
-        due.once(&Action::Stacktrace, || {
+        due.once(&Action::Stacktrace, |_| {
             pen.write_stack(tag);
             Some(())
         });

@@ -5,6 +5,7 @@ mod parse;
 mod switch;
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -69,12 +70,16 @@ pub struct Trigger {
     /// How many more times it may act. `None` is unlimited.
     left: Option<Arc<AtomicU64>>,
     pub condition: Option<Arc<Expr>>,
+    /// A hash of the condition's text.
+    condition_key: u64,
 }
 
 impl Trigger {
     pub fn new(command: &Command, condition: Option<Arc<Expr>>) -> Self {
         let left = command.count.map(|count| Arc::new(AtomicU64::new(count)));
-        Self { action: command.action.clone(), left, condition }
+        let text = condition.as_deref().map(Expr::text);
+        let condition_key = BuildHasherDefault::<DefaultHasher>::default().hash_one(text);
+        Self { action: command.action.clone(), left, condition, condition_key }
     }
 
     /// The same trigger, with its condition compiled for other fields.

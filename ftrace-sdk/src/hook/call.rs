@@ -92,6 +92,10 @@ impl Drop for Extras {
 }
 
 impl Progress {
+    pub fn id(&self) -> CallId {
+        self.id
+    }
+
     /// Counts a poll. If that ends the call, gives any totals that its exit would not tell.
     #[inline(always)]
     pub fn add_poll(&mut self, start: u64, now: u64, end: End) -> Option<Totals> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::plan::{self, Threads};
 use crate::action::{self, Switch, Trigger};
-use crate::buffer::{self, Buffer, Pen};
+use crate::buffer::{self, Buffer, Cause, Pen, Source};
 use crate::event::hist::Histogram;
 use crate::event::{Route, Tracepoint};
 use crate::expr::Expr;
@@ -89,7 +89,7 @@ pub(super) fn tell(
         let is_wanted = watcher.switch.is_on()
             && watcher.filter.as_ref().is_none_or(|filter| filter.holds(values));
         if is_wanted || watcher.is_soft {
-            watcher.take(id, values, Tag::new(tid), ticks, is_wanted);
+            watcher.take(id, values, tid, ticks, is_wanted);
         }
     }
 }
@@ -97,8 +97,8 @@ pub(super) fn tell(
 impl Watcher {
     /// Apart from [`tell`], so that an event which a filter turns down pays for none of this.
     #[inline(never)]
-    fn take(&self, id: u32, values: &[Value<'_>], tag: Tag, ticks: Option<u64>, is_wanted: bool) {
-        let pen = self.buffer.pen();
+    fn take(&self, id: u32, values: &[Value<'_>], tid: u32, ticks: Option<u64>, is_wanted: bool) {
+        let (pen, tag) = (self.buffer.pen(), Tag::new(tid));
         let pen = ticks.map_or(pen, |ticks| pen.at(ticks));
         let record = |pen| {
             if is_wanted {
@@ -106,20 +106,26 @@ impl Watcher {
                 self.follow_with_stack(pen, tag);
             }
         };
-        if self.is_soft { self.around(values, pen, tag, record) } else { record(pen) }
+        if self.is_soft {
+            self.around(Source::Event(id), values, pen, tid, record)
+        } else {
+            record(pen)
+        }
     }
 
     /// Counts the event and runs its triggers, around `record`.
     #[inline(never)]
     pub(super) fn around(
         &self,
+        source: Source,
         values: &[Value<'_>],
         pen: Pen,
-        tag: Tag,
+        tid: u32,
         record: impl FnOnce(Pen),
     ) {
         self.histograms.iter().for_each(|histogram| histogram.count(values));
-        action::around(&self.triggers, values, pen, tag, record);
+        let cause = || Cause::new(source, tid);
+        action::around(&self.triggers, values, pen, Tag::new(tid), &cause, |pen, _| record(pen));
     }
 
     #[inline(always)]

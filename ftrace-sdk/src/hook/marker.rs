@@ -5,7 +5,7 @@ use ftrace_ring::{MAX_RECORD, Refused};
 use super::event::Watcher;
 use super::plan;
 use crate::action::Action;
-use crate::buffer::{Buffer, Pen};
+use crate::buffer::{Buffer, Pen, Source};
 use crate::record::encode::{self, Head, Tag};
 use crate::thread;
 use crate::value::Value;
@@ -23,11 +23,11 @@ pub fn text(buffer: &'static Buffer, text: &[u8]) -> Result<(), Refused> {
     let starts = watcher.triggers.iter().any(|trigger| trigger.action.is(&Action::TraceOn));
     let mut result = Err(Refused::Off);
     if starts || buffer.ring.is_on() {
-        let tag = Tag::new(plan.thread().tid());
+        let tid = plan.thread().tid();
         let value = str::from_utf8(text).map_or(Value::Bytes(text), Value::Str);
-        watcher.around(&[value], buffer.pen(), tag, |pen| {
+        watcher.around(Source::Marker, &[value], buffer.pen(), tid, |pen| {
             result = write(pen, encode::marker, text);
-            watcher.follow_with_stack(pen, tag);
+            watcher.follow_with_stack(pen, Tag::new(tid));
         });
     }
     result

@@ -2,7 +2,7 @@
 
 use super::dynamic;
 use crate::action::{self, Trigger};
-use crate::buffer::{self, Pen};
+use crate::buffer::{self, Cause, Ending, Pen};
 use crate::clock;
 use crate::expr::Expr;
 use crate::record::End;
@@ -118,7 +118,8 @@ impl Triggers {
         self.by_slot[slot].push(trigger);
     }
 
-    /// Runs the triggers, and has `record` write to each of the instances in `recording`.
+    /// Runs the triggers, and has `record` write to each of the instances in `recording`. Its last
+    /// argument says whether this call has just taken that instance's snapshot.
     #[inline]
     pub(super) fn around(
         &self,
@@ -126,15 +127,23 @@ impl Triggers {
         recording: u32,
         now: u64,
         tag: Tag,
-        mut record: impl FnMut(usize, Pen),
+        cause: &dyn Fn() -> Cause,
+        mut record: impl FnMut(usize, Pen, bool),
     ) {
         for (slot, buffer) in buffer::each(self.mask | recording) {
             let triggers = self.by_slot.get(slot).map_or(&[][..], Vec::as_slice);
-            action::around(triggers, values, buffer.pen().at(now), tag, |pen| {
-                if recording >> slot & 1 == 1 {
-                    record(slot, pen);
-                }
-            });
+            action::around(
+                triggers,
+                values,
+                buffer.pen().at(now),
+                tag,
+                cause,
+                |pen, took_snapshot| {
+                    if recording >> slot & 1 == 1 {
+                        record(slot, pen, took_snapshot);
+                    }
+                },
+            );
         }
     }
 }
@@ -145,6 +154,21 @@ pub(super) struct Outcome {
     pub wall: u64,
     pub busy: u64,
     pub end: End,
+}
+
+impl Outcome {
+    /// As a snapshot keeps it. `retval` is the encoded result, if that is captured.
+    pub fn ending(self, retval: &[u32]) -> Ending {
+        let is_err = matches!(
+            Values::new(retval).next(),
+            Some(Value::Formatted(text)) if text.starts_with("Err(")
+        );
+        Ending {
+            duration: self.wall,
+            end: self.end,
+            has_failed: self.end != End::Returned || is_err,
+        }
+    }
 }
 
 /// Calls `then` with a call's values, by the indexes of [`fields`]. Without an outcome, those of

@@ -16,7 +16,7 @@ impl Control {
             if self.ftrace_enabled {
                 instance.plan_calls(&mut plan);
                 instance.plan_latency(&mut plan);
-                instance.triggers.plan(instance.slot, &mut plan);
+                instance.triggers.plan(instance.slot, &instance.notrace, &mut plan);
             }
             if instance.tracer.spins {
                 self.detector.follow(instance.threshold_nanos, &instance.cpumask);

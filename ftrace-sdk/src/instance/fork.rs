@@ -34,5 +34,6 @@ extern "C" fn after() {
 extern "C" fn after_in_child() {
     let _busy = thread::busy();
     thread::after_fork();
+    crate::buffer::after_fork();
     after();
 }

@@ -11,7 +11,7 @@ use crate::expr::{Expr, MAX_LENGTH};
 use crate::hook::plan::Plan;
 use crate::hook::probe;
 use crate::limit::Effort;
-use crate::site::{self, Listed, SiteId};
+use crate::site::{self, FunctionSet, Listed, SiteId};
 
 const MAX_IN_INSTANCE: usize = 16384;
 const MAX_ON_FUNCTION: usize = 32;
@@ -67,7 +67,8 @@ impl FunctionTriggers {
         self.by_function.values().flatten().map(|armed| &armed.trigger.action)
     }
 
-    /// Arms each of `functions` that the condition makes sense for, with a count of its own.
+    /// Arms each of `functions` that the condition makes sense for, with a count of its own. For
+    /// `snapshot` they share one count, since there is only one snapshot to take.
     /// One that is armed so already is re-armed if it is spent or if `may_replace`.
     pub fn add(
         &mut self,
@@ -80,12 +81,18 @@ impl FunctionTriggers {
         let steps = STEPS_PER_SITE + condition.map_or(0, str::len).min(MAX_LENGTH) / 4;
         let mut condition =
             Condition { text: condition, compiled: HashMap::new(), first_misfit: None };
-        let mut new = BTreeMap::new();
+        let (mut new, mut shared) = (BTreeMap::new(), None::<Trigger>);
         for listed in functions.iter().flat_map(|&function| site::sites_of(function)) {
             effort.spend(steps)?;
             let Some(condition) = condition.on(listed, effort)? else { continue };
-            let armed =
-                || Armed { trigger: Trigger::new(command, condition.clone()), sites: Vec::new() };
+            let armed = || {
+                let fresh = || Trigger::new(command, condition.clone());
+                let trigger = match command.action {
+                    Action::Snapshot => shared.get_or_insert_with(fresh).clone(),
+                    _ => fresh(),
+                };
+                Armed { trigger, sites: Vec::new() }
+            };
             new.entry(listed.function).or_insert_with(armed).sites.push((listed, condition));
             // Inserting these is sure to be refused, with the reason.
             if new.len() > MAX_IN_INSTANCE {
@@ -154,10 +161,19 @@ impl FunctionTriggers {
         }
     }
 
-    pub(super) fn plan(&self, slot: usize, plan: &mut Plan) {
+    /// Adds the triggers to `plan`, which has the instance's tracer already. A function that can
+    /// take a snapshot is recorded whatever the filter says, so that the snapshot holds its call.
+    pub(super) fn plan(&self, slot: usize, notrace: &FunctionSet, plan: &mut Plan) {
+        let (entries, graphs) = (plan.entries & 1 << slot, plan.graphs & 1 << slot);
         for armed in self.by_function.values().flatten() {
             for (listed, condition) in &armed.sites {
                 if let Some(site) = plan.sites.get_mut(listed.id.0 as usize) {
+                    if armed.trigger.action.is(&Action::Snapshot)
+                        && !notrace.contains(listed.function)
+                    {
+                        site.entries |= entries;
+                        site.graphs |= graphs;
+                    }
                     site.probes.get_or_insert_default().add(
                         slot,
                         &listed.site.info,

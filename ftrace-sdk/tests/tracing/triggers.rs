@@ -1,7 +1,7 @@
 //! Triggers on functions.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ftrace_sdk::{fs, traced};
 
@@ -154,22 +154,130 @@ fn a_slow_call_is_whole_in_the_snapshot_that_it_takes() {
     assert_eq!(graph("trace"), crate::OUTER);
 }
 
-#[test]
-fn an_async_calls_duration_includes_its_waits_and_its_busy_time_does_not() {
-    let waits = || {
-        let mut call = std::pin::pin!(request());
-        while !poll(call.as_mut()) {
-            std::thread::sleep(Duration::from_millis(5));
-        }
-    };
-    assert_eq!(firings("request:stacktrace", waits), 1);
-    assert_eq!(firings("request:stacktrace if duration >= 4ms", waits), 1);
+fn slow_call() {
+    around(|| std::thread::sleep(Duration::from_millis(2)));
+}
 
+#[test]
+fn the_callers_of_a_slow_call_do_not_replace_its_snapshot() {
+    #[traced]
+    fn caller() {
+        slow_call();
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    for triggers in [
+        "*:snapshot:1 if duration > 1ms",
+        "*:snapshot if duration > 1ms",
+        "around:snapshot:1 if duration > 1ms\ncaller:snapshot:1 if duration > 1ms",
+    ] {
+        let _turn = fresh();
+        set("current_tracer", "function_graph");
+        set("set_ftrace_filter", triggers);
+        caller();
+        assert_eq!(graph("snapshot"), ["caller() {", "  around();"], "{triggers}");
+    }
+}
+
+#[test]
+fn an_async_caller_on_another_thread_does_not_replace_the_snapshot() {
+    #[traced]
+    async fn awaiting() {
+        slow_call();
+        crate::pause().await;
+    }
     let _turn = fresh();
     set("current_tracer", "function_graph");
-    set("set_ftrace_filter", "request:traceoff if busy > 3600s");
-    waits();
-    assert_eq!(get("tracing_on"), "1\n");
+    set("set_ftrace_filter", "*:snapshot if duration > 1ms");
+    let mut call = Box::pin(awaiting());
+    assert!(!poll(call.as_mut()));
+    assert!(std::thread::spawn(move || poll(call.as_mut())).join().unwrap());
+    assert_eq!(graph("snapshot"), ["awaiting() {", "  around();"]);
+}
+
+#[test]
+fn a_globs_count_is_the_number_of_snapshots() {
+    let _turn = fresh();
+    set("current_tracer", "function");
+    set("set_ftrace_filter", "*:snapshot:2");
+    outer();
+    assert_eq!(records("snapshot"), ["middle <-outer"]);
+    assert!(triggers().iter().all(|trigger| trigger.ends_with(":snapshot:count=0")));
+}
+
+#[test]
+fn a_later_call_or_another_condition_takes_a_new_snapshot() {
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set("set_ftrace_filter", "around:snapshot if duration > 1ms");
+    slow_call();
+    leaf();
+    slow_call();
+    assert_eq!(graph("snapshot"), ["leaf();", "around();"]);
+
+    set("set_ftrace_filter", "leaf:snapshot:1\nmiddle:snapshot if !panicked");
+    middle();
+    assert_eq!(graph("snapshot").last().unwrap(), "} /* middle */");
+}
+
+#[test]
+fn a_snapshot_holds_its_call_though_the_filter_or_the_threshold_leaves_it_out() {
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set("set_ftrace_filter", "leaf\nmiddle:snapshot:1 if !panicked");
+    outer();
+    assert_eq!(graph("snapshot"), ["middle() {", "  leaf();", "}"]);
+
+    set("trace", "");
+    set("tracing_thresh", "3600s");
+    set("set_ftrace_filter", "middle:snapshot:1 if !panicked");
+    outer();
+    assert_eq!(graph("snapshot"), ["} /* middle */"]);
+
+    set("tracing_thresh", "0");
+    set("set_ftrace_filter", "!middle:snapshot");
+    outer();
+    assert_eq!(graph("trace"), ["leaf();", "leaf();"]);
+}
+
+#[test]
+fn a_snapshot_trigger_leaves_a_stopped_trace_alone() {
+    let _turn = fresh();
+    set("current_tracer", "function");
+    set("set_ftrace_filter", "around:traceoff leaf:snapshot:1");
+    around(leaf);
+    assert_eq!(records("trace"), ["around <-?"]);
+    assert!(triggers().contains(&"leaf:snapshot:count=1".to_owned()));
+}
+
+#[test]
+fn an_async_calls_duration_includes_its_waits_and_its_busy_time_does_not() {
+    #[traced]
+    async fn works_and_waits() {
+        std::thread::sleep(Duration::from_millis(2));
+        crate::pause().await;
+    }
+    // A busy machine can stretch a poll at will, so the bound is raised until the polls fit in it.
+    for millis in (2..).map(|power| 1 << power) {
+        let _turn = fresh();
+        let arm = |action: &str, condition: String| {
+            fs::append("set_ftrace_filter", format!("works_and_waits:{action} if {condition}"))
+                .unwrap();
+        };
+        arm("stacktrace", format!("duration > {millis}ms && busy > 1ms"));
+        arm("traceoff", format!("busy > {millis}ms"));
+        let (mut call, mut polling) = (Box::pin(works_and_waits()), Duration::ZERO);
+        for wait in [0, 2 * millis] {
+            std::thread::sleep(Duration::from_millis(wait));
+            let began = Instant::now();
+            poll(call.as_mut());
+            polling += began.elapsed();
+        }
+        if polling < Duration::from_millis(millis) * 9 / 10 {
+            assert_eq!(get("trace").matches("<stack trace>").count(), 1);
+            assert_eq!(get("tracing_on"), "1\n");
+            return;
+        }
+    }
 }
 
 #[test]

@@ -83,12 +83,12 @@ fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
                 "a trigger needs the snapshot's memory; remove it first, or write 2 to empty the snapshot",
             ));
         }
-        (0, None) => at.ring().free_snapshot(),
+        (0, None) => at.instance().buffer().free_snapshot(),
         (1, None) => {
             memory::alloc_snapshot(at.instance().buffer())?;
-            at.ring().snapshot();
+            at.instance().buffer().take_snapshot();
         }
-        (_, cpu) => at.ring().clear(Side::Snapshot, cpu),
+        (_, cpu) => at.instance().buffer().clear_snapshot(cpu),
     }
     Ok(())
 }

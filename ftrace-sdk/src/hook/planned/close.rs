@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::duty;
-use crate::buffer::{self, Pen};
+use crate::buffer::{self, Cause, Pen, Source};
 use crate::clock;
 use crate::hook::call::Progress;
 use crate::hook::frame::{self, Token};
@@ -103,8 +103,8 @@ impl Exit<'_> {
         if duties & duty::LATENCY != 0 {
             latency::call_ends(self.plan, self.thread, self.frame, self.state.id(), self.now);
         }
-        let record = |slot: usize, pen: Pen, retval: Option<&mut Encoder>| {
-            if wall >= self.plan.channels[slot].threshold {
+        let record = |slot: usize, pen: Pen, retval: Option<&mut Encoder>, took_snapshot: bool| {
+            if took_snapshot || wall >= self.plan.channels[slot].threshold {
                 self.record(slot, pen, duration, end, totals, retval);
             }
         };
@@ -120,21 +120,29 @@ impl Exit<'_> {
             site.and_then(|site| site.probes.as_deref()).filter(|probes| !is_idle(probes))
         else {
             for (slot, buffer) in buffer::each(graphs) {
-                record(slot, buffer.pen().at(self.now), retval.as_deref_mut());
+                record(slot, buffer.pen().at(self.now), retval.as_deref_mut(), false);
             }
             return;
         };
         let retval = retval.as_deref().map_or(&[][..], Encoder::encoded);
+        let (outcome, tid) = (Outcome { wall, busy, end }, self.thread.tid());
+        let id = call.as_deref().map(Progress::id);
+        let cause = || Cause {
+            call: id,
+            ending: Some(outcome.ending(retval)),
+            ..Cause::new(Source::Call(self.state.id()), tid)
+        };
         let fire = |triggers: &Triggers, args: &[u32]| {
-            with_values(Some(Outcome { wall, busy, end }), retval, args, |values| {
-                triggers.fire_events(values, self.thread.tid(), self.now);
+            with_values(Some(outcome), retval, args, |values| {
+                triggers.fire_events(values, tid, self.now);
                 triggers.around(
                     values,
                     graphs,
                     self.now,
-                    Tag::new(self.thread.tid()),
-                    |slot, pen| {
-                        record(slot, pen, Encoder::copy_of(retval).as_mut());
+                    Tag::new(tid),
+                    &cause,
+                    |slot, pen, took_snapshot| {
+                        record(slot, pen, Encoder::copy_of(retval).as_mut(), took_snapshot);
                     },
                 );
             });

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::duty;
-use crate::buffer::{self, Pen};
+use crate::buffer::{self, Cause, Pen, Source};
 use crate::clock;
 use crate::hook::deepest;
 use crate::hook::frame::{self, Caller, Token};
@@ -124,8 +124,12 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
         }
         return token;
     };
+    let cause = || Cause {
+        call: opening.poll.map(|poll| poll.call),
+        ..Cause::new(Source::Call(state.id()), thread.tid())
+    };
     with_values(None, &[], args, |values| {
-        triggers.around(values, entries | graphs, now, tag, |slot, pen| {
+        triggers.around(values, entries | graphs, now, tag, &cause, |slot, pen, _| {
             record(slot, pen, Encoder::copy_of(args).as_mut());
         });
         triggers.fire_events(values, thread.tid(), now);
