@@ -42,7 +42,16 @@ impl Ring {
         time.wrapping_sub(self.marked.load(Relaxed)) < self.window.load(Relaxed)
     }
 
-    /// Counts a dropped record, and has the next append say so.
+    /// Makes every writer put a time mark before its record, by storing in `marked` a value that
+    /// is half the clock's range away from `time`. Returns that value, which is unique to the call.
+    fn invalidate_time_mark(&self, time: u64) -> u64 {
+        const TICKET: u64 = (1 << 48) - 1;
+        let placeholder = (time ^ 1 << 63) & !TICKET | self.tickets.fetch_add(1, Relaxed) & TICKET;
+        self.marked.swap(placeholder, SeqCst);
+        placeholder
+    }
+
+    /// Counts a dropped record, and makes the next append write the new count into the page.
     pub(crate) fn count_drop(&self, dropped: &AtomicU64) {
         dropped.fetch_add(1, SeqCst);
         self.window.store(0, SeqCst);
@@ -84,12 +93,26 @@ impl Attempt<'_> {
         }
     }
 
+    /// As [`Self::commit`], for a `prefix` that holds a time mark for `time`.
+    ///
+    /// `marked` cannot change in the same step as the cursor. It is therefore invalid from before
+    /// the commit until after it, and stays invalid if another writer has begun a mark since.
+    /// Otherwise a record could be checked against one mark and decoded against another.
+    fn commit_time_mark(&self, at: Cursor, prefix: &[u32], payload: &[u32], time: u64) -> Outcome {
+        let placeholder = self.ring.invalidate_time_mark(time);
+        let outcome = self.commit(at, prefix, payload);
+        if outcome == Outcome::Written {
+            let _ = self.ring.marked.compare_exchange(placeholder, time, SeqCst, Relaxed);
+        }
+        outcome
+    }
+
     #[inline(never)]
     fn append_with_marks(self, time: u64, payload: &[u32]) -> Outcome {
         let ring = self.ring;
         let owes_drops = ring.window.load(SeqCst) == 0;
         let dropped = self.dropped.load(SeqCst);
-        let mut marks_time = !ring.needs_no_mark(time);
+        let marks_time = !ring.needs_no_mark(time);
         let mut prefix = Prefix::default();
         if owes_drops {
             prefix.mark(Mark::Dropped, dropped);
@@ -102,21 +125,19 @@ impl Attempt<'_> {
         let sealed = owes_drops && ring.sealed.load(Relaxed) == self.cursor.0;
         let mut outcome = Outcome::Blocked;
         if !sealed && self.cursor.fits(prefix.words().len() + payload.len()) {
-            outcome = self.commit(self.cursor, prefix.words(), payload);
+            outcome = match marks_time {
+                true => self.commit_time_mark(self.cursor, prefix.words(), payload, time),
+                false => self.commit(self.cursor, prefix.words(), payload),
+            };
         }
         if outcome == Outcome::Blocked {
             outcome = self.turn_page(time, dropped, payload);
-            marks_time = true;
         }
-        if outcome == Outcome::Written {
-            if marks_time {
-                ring.marked.store(time, Relaxed);
-            }
-            if owes_drops {
-                ring.window.store(AHEAD, SeqCst);
-                if self.dropped.load(SeqCst) != dropped {
-                    ring.window.store(0, SeqCst);
-                }
+        if outcome == Outcome::Written && owes_drops {
+            ring.window.store(AHEAD, SeqCst);
+            // A drop since `dropped` was loaded still needs a mark.
+            if self.dropped.load(SeqCst) != dropped {
+                ring.window.store(0, SeqCst);
             }
         }
         outcome
@@ -154,7 +175,8 @@ impl Attempt<'_> {
             if matches!(self.method, Method::Rseq { .. }) && slot.pin.load(SeqCst) {
                 continue;
             }
-            match self.commit(self.cursor.turned_to(page), prefix.words(), payload) {
+            match self.commit_time_mark(self.cursor.turned_to(page), prefix.words(), payload, time)
+            {
                 Outcome::Blocked => {}
                 outcome => return outcome,
             }

@@ -7,7 +7,7 @@ use loom::thread::{self, JoinHandle};
 use crate::append::{Attempt, KEEP_OLDEST, Method, Outcome};
 use crate::carry::{carry, pages_to_carry};
 use crate::decode::Decoder;
-use crate::page::PAGE_WORDS;
+use crate::page::{AHEAD, PAGE_WORDS};
 use crate::read::View;
 use crate::ring::{Head, Ring};
 use crate::sync::{Acquire, AtomicU64, Release};
@@ -40,12 +40,16 @@ impl World {
     }
 
     fn write(&self, id: u32) -> bool {
+        self.write_at(0, &[id, !id])
+    }
+
+    fn write_at(&self, time: u64, payload: &[u32]) -> bool {
         loop {
             let (live, dropped) = (&self.live, &self.dropped);
             let seen = live.load(Acquire);
             let ring = &self.rings[(seen & SECOND) as usize];
             let (cursor, method) = (ring.cursor(), Method::Portable);
-            match (Attempt { live, seen, ring, cursor, method, dropped }).append(0, &[id, !id]) {
+            match (Attempt { live, seen, ring, cursor, method, dropped }).append(time, payload) {
                 Outcome::Written => return true,
                 Outcome::Blocked => {
                     ring.count_drop(dropped);
@@ -161,5 +165,32 @@ fn writers_that_meet_the_carry_keep_the_count() {
         let (ids, total) = world.read(1);
         assert_eq!(total, 2 + kept.len() as u64);
         assert!([0, 1].into_iter().chain(kept).collect::<Vec<_>>().ends_with(&ids));
+    });
+}
+
+/// One writer needs a new time mark, while the other's time suits only the old one.
+#[test]
+fn a_record_is_decoded_against_the_time_mark_that_it_was_checked_against() {
+    const TIMES: [u64; 4] = [AHEAD, 3 * AHEAD, AHEAD + 1, 5 * AHEAD];
+    explore(3, || {
+        let world = World::new(4, 0, 0);
+        // The payload's length says which time the record has.
+        let write = move |index: usize| assert!(world.write_at(TIMES[index], &[0; 3][..index]));
+        write(0);
+        let other = thread::spawn(move || write(1));
+        write(2);
+        write(3);
+        other.join().unwrap();
+
+        let ring = &world.rings[0];
+        let view = View::new(ring, || ring.head());
+        let mut words = vec![0; ring.words.len()];
+        let (len, _) = view.read_pages(&mut words);
+        let (mut decoder, mut latest) = (Decoder::new(view.progress), 0);
+        while let Some(entry) = decoder.next(&words[..len]) {
+            latest = latest.max(TIMES[entry.end - entry.payload]);
+            assert_eq!(entry.time, latest);
+        }
+        assert_eq!(latest, TIMES[3]);
     });
 }

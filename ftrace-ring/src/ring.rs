@@ -67,7 +67,8 @@ struct Bookmark {
 #[repr(C, align(128))]
 pub(crate) struct Ring {
     pub(crate) cursor: AtomicU64,
-    /// The value of a time mark that is already in the ring, usually the last.
+    /// The value of the last time mark in the ring. While that is uncertain, it is a placeholder
+    /// far from any writer's time.
     pub(crate) marked: AtomicU64,
     /// How far past `marked` a record needs no mark: zero while a drop waits to be marked.
     pub(crate) window: AtomicU64,
@@ -77,6 +78,8 @@ pub(crate) struct Ring {
     pub(crate) slots: &'static [Slot],
     /// The cursor at which no page was to be had. Smaller records must not slip in there.
     pub(crate) sealed: AtomicU64,
+    /// Counts the placeholders stored in `marked`, to make each one unique.
+    pub(crate) tickets: AtomicU64,
     /// Whether a page was ever claimed; if not, the ring's memory is untouched.
     pub(crate) touched: AtomicBool,
     pages: AtomicUsize,

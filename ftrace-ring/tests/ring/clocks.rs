@@ -1,5 +1,7 @@
 //! Times come back exact, whatever the clock does.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
 use ftrace_ring::{Buffer, Side};
 
 use crate::pinned_buffer;
@@ -49,4 +51,49 @@ fn clearing_allows_another_clock() {
     assert_eq!(consumer.take(u64::MAX, 1).len(), 1);
     assert_eq!(round_trip(&buffer, &[1, 2]), [1, 2]);
     assert_eq!(consumer.take(2, 1000).len(), 2);
+}
+
+/// Each of the thread's records needs a new time mark. The handler's time suits only the mark
+/// before, like that of a writer which was preempted after it read the clock.
+#[test]
+fn an_old_time_never_reads_as_a_later_one() {
+    static BUFFER: Buffer = Buffer::new();
+    static PREVIOUS: AtomicU64 = AtomicU64::new(1 << 40);
+    static HANDLED: AtomicU64 = AtomicU64::new(0);
+    fn write(time: u64) {
+        let _ = BUFFER.writer().write(|| time, &[time as u32, (time >> 32) as u32]);
+    }
+    extern "C" fn handle(_: i32) {
+        write(PREVIOUS.load(Relaxed) + 1);
+        HANDLED.fetch_add(1, Relaxed);
+    }
+    let _pinned = pinned_buffer(8);
+    BUFFER.resize(None, 1 << 20).unwrap();
+    // SAFETY: zeros are valid in the event and the times, and every pointer is to a local.
+    let timer = unsafe {
+        libc::signal(libc::SIGRTMAX() - 3, handle as *const () as libc::sighandler_t);
+        let (mut event, mut timer): (libc::sigevent, _) = std::mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGRTMAX() - 3);
+        event.sigev_notify_thread_id = libc::gettid();
+        assert_eq!(libc::timer_create(libc::CLOCK_MONOTONIC, &raw mut event, &raw mut timer), 0);
+        let mut times: libc::itimerspec = std::mem::zeroed();
+        (times.it_value.tv_nsec, times.it_interval.tv_nsec) = (200_000, 200_000);
+        libc::timer_settime(timer, 0, &raw const times, std::ptr::null_mut());
+        timer
+    };
+    while HANDLED.load(Relaxed) < 1000 {
+        BUFFER.clear(Side::Live, None);
+        for _ in 0..10_000 {
+            let time = PREVIOUS.load(Relaxed) + 120_000_000;
+            write(time);
+            PREVIOUS.store(time, Relaxed);
+        }
+        let mut latest = 0;
+        for record in BUFFER.copy(Side::Live, None).unwrap().iter() {
+            latest = latest.max(u64::from(record.words[0]) | u64::from(record.words[1]) << 32);
+            assert_eq!(record.time, latest);
+        }
+    }
+    // SAFETY: the timer was created above.
+    unsafe { libc::timer_delete(timer) };
 }
