@@ -5,6 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crate::decode::{Decoder, Entry, Progress};
+use crate::lane::Lane;
 use crate::merge::Queue;
 use crate::page::PAGE_WORDS;
 use crate::read::View;
@@ -64,6 +65,25 @@ impl Consumer<'_> {
             source.finish(&mut records);
         }
         records
+    }
+
+    /// Takes the counts of records that were dropped after the last record of a ring that has been
+    /// read to its end, as pairs of a CPU and a count.
+    ///
+    /// Each drop is reported once: here, or else in [`Record::lost`](crate::Record::lost) of the
+    /// ring's next record, if one is ever written.
+    pub fn take_trailing_drops(&mut self) -> Vec<(usize, u64)> {
+        let _readers = pool::lock();
+        let set = self.side.set(self.buffer.live.load(Acquire));
+        let take = |(cpu, lane): (usize, &Lane)| {
+            // Loaded before the view, so that no unread record precedes a drop that it counts.
+            let dropped = lane.dropped.load(Acquire);
+            let view = lane.view().filter(|view| view.pending() == 0)?;
+            let count = dropped.checked_sub(view.progress.dropped).filter(|&count| count > 0)?;
+            view.ring.set_bookmark(view.floor, Progress { dropped, ..view.progress });
+            Some((cpu, count))
+        };
+        self.buffer.lanes(set, self.cpu).filter_map(take).collect()
     }
 
     /// How much of the rings the unread records fill. Zero if there is nothing to take.

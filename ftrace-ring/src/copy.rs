@@ -28,7 +28,9 @@ impl Buffer {
             // Decoding waits until all are copied, so that the rings end at nearly the same time.
             let mut copies = Vec::new();
             for (cpu, lane) in self.lanes(side.set(live), cpu) {
-                copies.extend(copy_lane(lane)?.map(|copy| (cpu, copy)));
+                // Loaded before the pages, so that it counts no drop after the copy's end.
+                let dropped = lane.dropped.load(Acquire);
+                copies.extend(copy_lane(lane)?.map(|copy| (cpu, dropped, copy)));
             }
             let swapped = self.live.load(Acquire) / GENERATION != live / GENERATION;
             if swapped && retries.next().is_some() {
@@ -36,12 +38,15 @@ impl Buffer {
             }
             drop(readers);
             let mut records = Records::default();
-            for (cpu, (view, words)) in copies {
+            for (cpu, dropped, (view, words)) in copies {
                 let start = Decoder::new(view.progress);
                 let (mut decoder, mut missing) = (start, view.pending());
                 while let Some(entry) = decoder.next(&words) {
                     records.count(entry);
                     missing -= 1;
+                }
+                if dropped > decoder.progress.dropped {
+                    records.trailing_drops.push((cpu, dropped - decoder.progress.dropped));
                 }
                 records.add(Run { cpu, words, start }, view.progress.overrun + missing);
             }

@@ -42,6 +42,8 @@ pub struct Records {
     pub(crate) runs: Vec<Run>,
     /// A CPU and the overrun of one of its rings.
     pub(crate) overruns: Vec<(usize, u64)>,
+    /// A CPU, and how many records one of its rings dropped after its last record.
+    pub(crate) trailing_drops: Vec<(usize, u64)>,
     len: usize,
     bytes: usize,
 }
@@ -72,6 +74,15 @@ impl Records {
     pub fn overrun(&self, cpu: usize) -> u64 {
         let rings = self.overruns.iter().filter(|(of, _)| *of == cpu);
         rings.map(|(_, overrun)| overrun).sum()
+    }
+
+    /// The records that were dropped after the last record of their ring, as pairs of a CPU and a
+    /// count. No [`Record::lost`] includes them. A full buffer that does not overwrite has these.
+    ///
+    /// Only a copy reports them; a consumer has
+    /// [`take_trailing_drops`](crate::Consumer::take_trailing_drops).
+    pub fn trailing_drops(&self) -> &[(usize, u64)] {
+        &self.trailing_drops
     }
 
     /// The records of all CPUs, oldest first.

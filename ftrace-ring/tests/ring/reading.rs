@@ -100,3 +100,32 @@ fn a_copy_gets_nearly_all_of_a_ring_that_is_being_lapped() {
     });
     assert!(median > (256 << 10) * 85 / 100, "{median}");
 }
+
+#[test]
+fn drops_after_the_last_record_are_reported_once() {
+    let (buffer, cpu) = pinned_buffer(8);
+    buffer.set_overwrite(false);
+    let dropped = 1000 - write_ids(&buffer, 0..1000) as u64;
+    let trailing = || buffer.copy(Side::Live, None).unwrap().trailing_drops().to_vec();
+    assert_eq!(trailing(), [(cpu, dropped)]);
+
+    let mut consumer = buffer.consumer(Side::Live, None).unwrap();
+    assert_eq!(consumer.take_trailing_drops(), [], "the records before them are unread");
+    consumer.take(u64::MAX, usize::MAX);
+    buffer.resize(None, 16 << 10).unwrap();
+    assert_eq!(trailing(), [(cpu, dropped)]);
+    assert_eq!(consumer.take_trailing_drops(), [(cpu, dropped)]);
+    assert_eq!((consumer.take_trailing_drops(), trailing()), (vec![], vec![]));
+
+    // A drop that a record follows is that record's to report.
+    buffer.count_dropped();
+    write_ids(&buffer, 1000..1001);
+    assert_eq!(trailing(), []);
+    assert!(consumer.take(u64::MAX, usize::MAX).iter().map(|record| record.lost).eq([1]));
+    assert_eq!(consumer.take_trailing_drops(), []);
+    assert_eq!(buffer.stats(Side::Live, cpu).dropped, dropped + 1);
+
+    buffer.count_dropped();
+    buffer.clear(Side::Live, None);
+    assert_eq!((consumer.take_trailing_drops(), trailing()), (vec![], vec![]));
+}
