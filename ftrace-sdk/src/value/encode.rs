@@ -14,6 +14,9 @@ const CAPACITY: usize = HEAD_ROOM + 512;
 /// Words that the longest number takes. So many are held back for each value still to come.
 const LONGEST_NUMBER: usize = 3;
 const CUT_MARK: &str = "…";
+/// Writes that are accepted and discarded once text is cut. Failing at once would make a `Debug`
+/// that unwraps its writes panic; never failing would let an endless one hang the program.
+const MAX_DISCARDED_WRITES: u32 = 1 << 16;
 
 /// Collects the values of one record. Text is cut so that every value has a place.
 pub struct Encoder {
@@ -134,9 +137,10 @@ impl Encoder {
         let (limit, head) = (self.byte_limit(), self.words.as_slice().len());
         // Until the text is whole its head is no valid tag, which is how a panic is found out.
         self.words.push(u32::MAX);
+        let start = (head + 1) * 4;
         let mut sink =
-            Sink { words: &mut self.words, start: (head + 1) * 4, len: 0, limit, cut: false };
-        // An error means that the sink is full, or that a `Debug` gave up. What it wrote stands.
+            Sink { words: &mut self.words, start, len: 0, limit, cut: false, discarded: 0 };
+        // An error means that the sink stopped a `Debug`, or that one gave up. What it wrote stands.
         let _ = write(&mut sink);
         let len = sink.finish();
         self.words.truncate(head + 1 + len.div_ceil(4));
@@ -153,6 +157,8 @@ struct Sink<'a> {
     len: usize,
     limit: usize,
     cut: bool,
+    /// Writes since the cut.
+    discarded: u32,
 }
 
 impl Sink<'_> {
@@ -181,10 +187,14 @@ impl Sink<'_> {
 
 impl Write for Sink<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        if self.cut {
+            self.discarded = self.discarded.saturating_add(1);
+            return if self.discarded <= MAX_DISCARDED_WRITES { Ok(()) } else { Err(fmt::Error) };
+        }
         let room = self.limit - self.len;
         self.put(&text.as_bytes()[..text.len().min(room)]);
-        self.cut |= text.len() > room;
-        if self.cut { Err(fmt::Error) } else { Ok(()) }
+        self.cut = text.len() > room;
+        Ok(())
     }
 }
 
@@ -231,6 +241,23 @@ mod tests {
             decoded(&encoder),
             [Value::Str("éééé"), Value::Str("éé…"), Value::Formatted("[10, …")]
         );
+    }
+
+    #[test]
+    fn a_cut_fails_no_write_until_the_text_seems_endless() {
+        struct Endless(std::cell::Cell<u32>);
+        impl Debug for Endless {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                loop {
+                    f.write_str("x")?;
+                    self.0.set(self.0.get() + 1);
+                }
+            }
+        }
+        let (mut encoder, endless) = (Encoder::new(1, 8), Endless(0.into()));
+        encoder.debug(&endless);
+        assert_eq!(decoded(&encoder), [Value::Formatted("xxxxx…")]);
+        assert_eq!(endless.0.get(), 9 + MAX_DISCARDED_WRITES);
     }
 
     #[test]
