@@ -17,23 +17,41 @@ impl Buffer {
     /// `bytes` is rounded up to pages of 4 KiB, two at least. The newest records that fit are
     /// kept, and the others count as overrun. Memory is committed only as a CPU records.
     pub fn resize(&self, cpu: Option<usize>, bytes: usize) -> Result<(), Error> {
-        let pages = bytes.div_ceil(PAGE_BYTES).max(2);
-        if pages > MAX_PAGES {
+        let chosen = self.select(cpu)?;
+        self.resize_each(|cpu| chosen.contains(&cpu).then_some(bytes))
+    }
+
+    /// As [`resize`](Self::resize), with a size for each CPU. `None` leaves that CPU alone.
+    #[doc(hidden)]
+    pub fn resize_each(&self, bytes: impl Fn(usize) -> Option<usize>) -> Result<(), Error> {
+        let sizes: Vec<(usize, usize)> =
+            self.select(None)?.filter_map(|cpu| Some((cpu, pages_for(bytes(cpu)?)))).collect();
+        if sizes.iter().any(|&(_, pages)| pages > MAX_PAGES) {
             return Err(Error::TooLarge);
         }
         let mut pool = pool::lock();
-        let rows = &self.make_table(&pool)[self.select(cpu)?];
+        let table = self.make_table(&pool);
+        let rows = sizes.iter().map(|&(cpu, pages)| (&table[cpu], pages));
         let live = self.live.load(Acquire);
         let sides = match live & HAS_SNAPSHOT {
             0 => &[Side::Live][..],
             _ => &[Side::Live, Side::Snapshot],
         };
-        let sets = rows.iter().flat_map(|row| sides.iter().map(move |side| (row, side.set(live))));
-        check_memory(
-            rows.iter()
-                .map(|row| pages.saturating_sub(pages_of(row, Side::Live.set(live))) * sides.len()),
-        )?;
-        self.install(&mut pool, sets.map(|(row, set)| (row, set, pages)))
+        check_memory(rows.clone().map(|(row, pages)| {
+            pages.saturating_sub(pages_of(row, Side::Live.set(live))) * sides.len()
+        }))?;
+        let sets = rows
+            .flat_map(|(row, pages)| sides.iter().map(move |side| (row, side.set(live), pages)));
+        self.install(&mut pool, sets)
+    }
+
+    /// The address space that one side of one CPU takes at a size of `bytes`. Resource limits
+    /// count all of it, even if the CPU never records.
+    #[doc(hidden)]
+    pub fn address_space(bytes: usize) -> usize {
+        let lanes = 1 + usize::from(mode() == Mode::Rseq);
+        let mapped = os::ring_bytes(pages_for(bytes).next_power_of_two());
+        mapped.map_or(usize::MAX, |mapped| mapped.saturating_mul(lanes))
     }
 
     /// The size of a CPU's ring in bytes; zero if it has none. Lock-free.
@@ -130,6 +148,10 @@ impl Buffer {
             }
         }
     }
+}
+
+fn pages_for(bytes: usize) -> usize {
+    bytes.div_ceil(PAGE_BYTES).max(2)
 }
 
 fn pages_of(row: &Cpu, set: usize) -> usize {

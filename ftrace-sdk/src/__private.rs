@@ -9,6 +9,7 @@ pub use crate::event::{EVENTS, Tracepoint};
 pub use crate::hook::{Call, Guard, Traced, enter, enter_with, record_event, record_message};
 pub use crate::macros::{Event, EventType, call_once};
 pub use crate::site::{Info, Name, SITES, Site};
+pub use crate::sys::memory::affordable_threads;
 pub use crate::sys::spawn_thread;
 pub use crate::thread::OWN_NAME as THREAD_NAME;
 pub use crate::value::{Encoder, Field, Kind, Value, Values};

@@ -84,7 +84,23 @@ impl Buffer {
     }
 
     pub fn unpause(&self) {
-        if self.pauses.fetch_sub(1, SeqCst) == 1 && self.resumes.swap(false, SeqCst) {
+        // The count is zero already if the pause was inherited through a fork.
+        let before = self.pauses.fetch_update(SeqCst, SeqCst, |pauses| pauses.checked_sub(1));
+        if before == Ok(1) {
+            self.resume();
+        }
+    }
+
+    /// For the child of a fork, where the readers that paused the buffer do not exist.
+    pub fn end_pauses(&self) {
+        if self.pauses.load(SeqCst) != 0 {
+            self.pauses.store(0, SeqCst);
+            self.resume();
+        }
+    }
+
+    fn resume(&self) {
+        if self.resumes.swap(false, SeqCst) {
             self.ring.start();
         }
     }

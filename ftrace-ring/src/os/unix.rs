@@ -2,8 +2,21 @@
 
 use std::ptr::{NonNull, null_mut};
 
-/// Zeroed memory, aligned to a page.
+/// Zeroed memory, aligned to a page. It is committed only as it is touched.
 pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
+    #[cfg(not(target_os = "linux"))]
+    return map_anonymous(bytes);
+    #[cfg(target_os = "linux")]
+    {
+        let start = map_unlocked(bytes)?;
+        // One huge page would commit the rings of idle CPUs along with a busy one's.
+        // SAFETY: the advice changes no contents.
+        unsafe { libc::madvise(start.as_ptr().cast(), bytes, libc::MADV_NOHUGEPAGE) };
+        Some(start)
+    }
+}
+
+fn map_anonymous(bytes: usize) -> Option<NonNull<u8>> {
     let access = libc::PROT_READ | libc::PROT_WRITE;
     let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
     // Rings of absent CPUs must not count against the program when it forks.
@@ -11,16 +24,31 @@ pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
     let flags = flags | libc::MAP_NORESERVE;
     // SAFETY: a new anonymous mapping overlaps nothing.
     let start = unsafe { libc::mmap(null_mut(), bytes, access, flags, -1, 0) };
-    if start == libc::MAP_FAILED {
+    NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
+}
+
+/// After `mlockall(MCL_FUTURE)` a new mapping is committed whole, and counts against the limit on
+/// locked memory. One that grows from a single unlocked page does neither.
+#[cfg(target_os = "linux")]
+fn map_unlocked(bytes: usize) -> Option<NonNull<u8>> {
+    let page = map_anonymous(1)?.as_ptr();
+    // SAFETY: the page is this function's own, and holds nothing.
+    if unsafe { try_discard(page, 1) } {
+        // SAFETY: as above.
+        unsafe { unmap(page, 1) };
+        return map_anonymous(bytes);
+    }
+    // SAFETY: as above.
+    let grown = unsafe {
+        libc::munlock(page.cast(), 1);
+        libc::mremap(page.cast(), 1, bytes, libc::MREMAP_MAYMOVE)
+    };
+    if grown == libc::MAP_FAILED {
+        // SAFETY: as above, for a call that fails leaves the page where it is.
+        unsafe { unmap(page, 1) };
         return None;
     }
-    // One huge page would commit the rings of idle CPUs along with a busy one's.
-    #[cfg(target_os = "linux")]
-    // SAFETY: the advice changes no contents.
-    unsafe {
-        libc::madvise(start, bytes, libc::MADV_NOHUGEPAGE);
-    }
-    NonNull::new(start.cast())
+    NonNull::new(grown.cast())
 }
 
 /// # Safety
@@ -33,12 +61,26 @@ pub(super) unsafe fn unmap(start: *mut u8, bytes: usize) {
 /// # Safety
 /// The range is mapped, and its contents are not needed up to the end of its last system page.
 pub(super) unsafe fn discard(start: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise. Unlocking changes no contents.
+    unsafe {
+        if !try_discard(start, bytes) {
+            libc::munlock(start.cast(), bytes);
+            try_discard(start, bytes);
+        }
+    }
+}
+
+/// False if the system refuses, as it does for locked memory.
+///
+/// # Safety
+/// As for [`discard`].
+unsafe fn try_discard(start: *mut u8, bytes: usize) -> bool {
     #[cfg(not(target_vendor = "apple"))]
     let advice = libc::MADV_DONTNEED;
     #[cfg(target_vendor = "apple")]
     let advice = libc::MADV_FREE;
     // SAFETY: the caller's promise.
-    unsafe { libc::madvise(start.cast(), bytes, advice) };
+    unsafe { libc::madvise(start.cast(), bytes, advice) == 0 }
 }
 
 pub(crate) fn around_fork(

@@ -1,6 +1,7 @@
 //! Open files.
 
 use std::fmt;
+use std::io::Write;
 
 use crate::error::{Errno, Error, Result};
 use crate::instance::memory::Allowance;
@@ -57,6 +58,27 @@ impl<T: Send> Source for Rendering<T> {
     }
 }
 
+/// Lines that are made as they are read, so that their number costs no memory.
+struct Listing<I> {
+    items: std::iter::Fuse<I>,
+    /// The start of the next chunk.
+    pending: Vec<u8>,
+}
+
+impl<I: Iterator<Item: fmt::Display> + Send> Source for Listing<I> {
+    fn next_chunk(&mut self) -> Chunk {
+        const CHUNK: usize = 64 << 10;
+        let mut bytes = std::mem::take(&mut self.pending);
+        while bytes.len() < CHUNK
+            && let Some(item) = self.items.next()
+        {
+            let _ = writeln!(bytes, "{item}");
+        }
+        self.pending = bytes.split_off(bytes.len().min(CHUNK));
+        if bytes.is_empty() { Chunk::End } else { Chunk::Data(bytes) }
+    }
+}
+
 /// Takes a source's place, so that it is dropped while the thread is busy.
 struct Closed;
 
@@ -83,6 +105,11 @@ impl File {
     pub(super) fn text(text: String) -> Result<Self> {
         let allowance = Allowance::new(text.len() as u64)?;
         Ok(Self::rendering(TEXT, render::finished(text), allowance))
+    }
+
+    /// A line for each of `items`.
+    pub(super) fn listing(items: impl Iterator<Item: fmt::Display> + Send + 'static) -> Self {
+        Self::new(TEXT, Listing { items: items.fuse(), pending: Vec::new() })
     }
 
     /// The media type, as for HTTP's `Content-Type`.

@@ -75,10 +75,22 @@ impl Row {
         Self { choices, ..self }
     }
 
-    /// Reads as what `text` gives.
+    /// Reads as what `text` gives. It runs with the settings locked, so it must be short and quick.
     pub fn text(self, text: impl Fn(&At<'_>) -> String + Send + Sync + 'static) -> Self {
         self.opens(move |at| {
             let file = File::text(text(at))?;
+            Ok(|| Ok(file))
+        })
+    }
+
+    /// Reads as a line for each item, of which there may be very many. The items are taken as the
+    /// file is read, with the settings unlocked.
+    pub fn listing<I>(self, items: impl Fn(&At<'_>) -> I + Send + Sync + 'static) -> Self
+    where
+        I: Iterator<Item: std::fmt::Display> + Send + 'static,
+    {
+        self.opens(move |at| {
+            let file = File::listing(items(at));
             Ok(|| Ok(file))
         })
     }
@@ -112,7 +124,13 @@ impl Row {
         self,
         write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        self.acts(move |at, input| write(at, input).map(|()| at.control.publish()))
+        self.acts(move |at, input| {
+            write(at, input)?;
+            let (slot, buffer) = (at.instance().slot, at.instance().buffer());
+            at.control.spare_cpus[slot].grow_usable(buffer);
+            at.control.publish();
+            Ok(())
+        })
     }
 
     /// The path as the docs write it: `per_cpu/cpuN/stats`.

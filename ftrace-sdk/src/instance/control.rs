@@ -24,6 +24,10 @@ pub struct Control {
     pub detector: Detector,
     pub profiler: Profiler,
     pub stack_tracer: StackTracer,
+    /// By slot.
+    pub spare_cpus: [memory::SpareCpus; MAX_INSTANCES],
+    /// Set in the child of a fork, until the settings are next locked there.
+    pub(super) has_forked: bool,
     next_id: u64,
     /// By slot. Each open file that reads a buffer bit by bit holds a clone.
     leases: [Arc<()>; MAX_INSTANCES],
@@ -33,6 +37,16 @@ static CONTROL: LazyLock<Mutex<Control>> = LazyLock::new(|| Mutex::new(start()))
 
 /// Locks the settings. The first call starts the tracer. Hooks never call this.
 pub fn control() -> Locked {
+    let mut control = lock();
+    if std::mem::take(&mut control.has_forked) {
+        // The threads that would have closed the parent's open files do not exist here.
+        control.leases = std::array::from_fn(|_| Arc::new(()));
+    }
+    control
+}
+
+/// As [`control`], but leaves the repairs after a fork for later, since they allocate.
+pub(super) fn lock() -> Locked {
     Locked::new(CONTROL.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
@@ -103,6 +117,8 @@ fn start() -> Control {
         detector: Detector::default(),
         profiler: Profiler::default(),
         stack_tracer: StackTracer::default(),
+        spare_cpus: Default::default(),
+        has_forked: false,
         next_id: 0,
         leases: std::array::from_fn(|_| Arc::new(())),
     };
@@ -136,7 +152,7 @@ impl Control {
     fn add_top(&mut self) {
         let mut top = Instance::new("", 0, 0);
         top.buffer().set_clock(Clock::Local);
-        if let Err(error) = memory::resize(top.buffer(), None, memory::default_bytes()) {
+        if let Err(error) = self.spare_cpus[0].resize_to_default(top.buffer()) {
             top.errors.add("buffer_size_kb", "", &error);
         }
         self.instances.insert(0, top);
@@ -162,7 +178,7 @@ impl Control {
                 ),
             )
         })?;
-        memory::resize(&BUFFERS[slot], None, memory::default_bytes())?;
+        self.spare_cpus[slot].resize_to_default(&BUFFERS[slot])?;
         BUFFERS[slot].set_clock(Clock::Local);
         // A trigger that fired as the slot's last instance went may have stopped the buffer.
         BUFFERS[slot].ring.start();
@@ -193,10 +209,13 @@ impl Control {
         (self.detector, self.profiler, self.stack_tracer) = Default::default();
         self.publish();
         deepest::restart(0);
-        instances.iter().for_each(|instance| instance.buffer().ring.release());
+        instances.into_iter().for_each(|instance| instance.buffer().ring.release());
         let _ = oops::set(0);
         names::resize(names::DEFAULT_SIZE);
+        self.spare_cpus = Default::default();
         self.add_top();
+        stack::symbols::forget();
+        sys::trim_heap();
     }
 
     /// Puts the settings in force. When it returns, hooks that ran by the old ones have finished.

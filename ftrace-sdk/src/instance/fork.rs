@@ -1,15 +1,19 @@
-//! A fork waits for the SDK's locks, so that the child finds all that they guard whole and free.
+//! Leaves the child of a fork able to use every control file.
+//!
+//! The child has only the thread that forked. So a fork first takes the SDK's locks, and the child
+//! finds them free and their data whole. No read holds one of them for long.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 
-use super::control::{Locked, control};
+use super::control::{self, Locked};
+use super::memory;
 use crate::render::dat;
 use crate::stack::symbols;
 use crate::{sys, thread};
 
 /// In the order in which they may be nested. Any other lock is taken only under the first.
-type Locks = (Locked, symbols::Cache, dat::symbols::Callers);
+type Locks = (Locked, symbols::ForkGuard, dat::symbols::Callers);
 
 thread_local! {
     /// Has no destructor, so that a thread can fork while it exits.
@@ -23,7 +27,8 @@ pub fn prepare() {
 
 extern "C" fn before() {
     let _busy = thread::busy();
-    HELD.set(Some(ManuallyDrop::new((control(), symbols::lock(), dat::symbols::lock()))));
+    let locks = (control::lock(), symbols::ForkGuard::take(), dat::symbols::lock());
+    HELD.set(Some(ManuallyDrop::new(locks)));
 }
 
 extern "C" fn after() {
@@ -31,9 +36,15 @@ extern "C" fn after() {
     drop(HELD.take().map(ManuallyDrop::into_inner));
 }
 
+/// Allocates nothing and starts no thread: the child may be about to call `exec` or `unshare`.
 extern "C" fn after_in_child() {
     let _busy = thread::busy();
     thread::after_fork();
     crate::buffer::after_fork();
-    after();
+    crate::buffer::BUFFERS.iter().for_each(|buffer| buffer.end_pauses());
+    memory::forget_readers();
+    if let Some(mut locks) = HELD.take().map(ManuallyDrop::into_inner) {
+        locks.0.has_forked = true;
+        locks.1.in_child();
+    }
 }

@@ -11,8 +11,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{io, ptr, slice};
 
-use object::read::elf::{FileHeader, ProgramHeader, Sym};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
 use object::{NativeEndian, elf};
+
+use crate::sys::memory;
 
 #[cfg(target_pointer_width = "64")]
 type Header = elf::FileHeader64<NativeEndian>;
@@ -25,7 +27,14 @@ pub struct Image {
     /// What the loader added to the file's addresses.
     bias: usize,
     segments: Vec<Segment>,
-    functions: OnceLock<io::Result<Vec<Function>>>,
+    contents: OnceLock<io::Result<Contents>>,
+}
+
+/// What is known from the image's file.
+struct Contents {
+    functions: Vec<Function>,
+    file_bytes: u64,
+    debug_bytes: u64,
 }
 
 /// A program header.
@@ -57,7 +66,7 @@ pub fn own() -> Option<&'static Image> {
         // SAFETY: the loader describes an image that stays loaded during this call.
         let image = unsafe { Image::described_by(&*info) };
         let here = (own as *const ()).addr();
-        let found = image.segments.iter().any(|segment| segment.range.contains(&here));
+        let found = image.contains(here);
         if found {
             // SAFETY: `out` is the option that `own` passed.
             unsafe { *out.cast::<Option<Image>>() = Some(image) };
@@ -95,7 +104,7 @@ impl Image {
             Some(name) if !is_program => OsStr::from_bytes(name.to_bytes()).into(),
             _ => "/proc/self/exe".into(),
         };
-        Self { path, bias, segments: segments.collect(), functions: OnceLock::new() }
+        Self { path, bias, segments: segments.collect(), contents: OnceLock::new() }
     }
 
     #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
@@ -105,7 +114,20 @@ impl Image {
 
     /// The functions by address: none in a stripped file. The file is read at the first call.
     pub fn functions(&self) -> Result<&[Function], &io::Error> {
-        self.functions.get_or_init(|| self.read_functions()).as_deref()
+        self.contents().map(|contents| &contents.functions[..])
+    }
+
+    /// The size of the file, and about that of its debug information once it is decompressed.
+    pub fn sizes(&self) -> Option<(u64, u64)> {
+        self.contents().ok().map(|contents| (contents.file_bytes, contents.debug_bytes))
+    }
+
+    fn contents(&self) -> Result<&Contents, &io::Error> {
+        self.contents.get_or_init(|| self.read_file()).as_ref()
+    }
+
+    pub fn contains(&self, address: usize) -> bool {
+        self.segments.iter().any(|segment| segment.range.contains(&address))
     }
 
     /// The function whose code holds `address`.
@@ -116,7 +138,7 @@ impl Image {
         (address - function.address < function.size).then_some(function)
     }
 
-    fn read_functions(&self) -> io::Result<Vec<Function>> {
+    fn read_file(&self) -> io::Result<Contents> {
         let malformed = |error: object::read::Error| io::Error::other(error.to_string());
         let file = map(&self.path)?;
         let header = Header::parse(file).map_err(malformed)?;
@@ -133,24 +155,61 @@ impl Image {
         let defined = table.iter().filter(|symbol| {
             symbol.st_type() == elf::STT_FUNC && symbol.st_size(NativeEndian) != 0
         });
-        let mut functions: Vec<_> = defined
-            .filter_map(|symbol| {
-                Some(Function {
-                    address: self.bias.wrapping_add(symbol.st_value(NativeEndian) as usize),
-                    size: symbol.st_size(NativeEndian) as usize,
-                    symbol: str::from_utf8(table.symbol_name(NativeEndian, symbol).ok()?).ok()?,
-                })
+        let mut functions = Vec::new();
+        let count = defined.clone().count();
+        check_room(count * size_of::<Function>())?;
+        functions.try_reserve_exact(count)?;
+        functions.extend(defined.filter_map(|symbol| {
+            Some(Function {
+                address: self.bias.wrapping_add(symbol.st_value(NativeEndian) as usize),
+                size: symbol.st_size(NativeEndian) as usize,
+                symbol: str::from_utf8(table.symbol_name(NativeEndian, symbol).ok()?).ok()?,
             })
-            .collect();
+        }));
         functions.sort_unstable_by_key(|function| (function.address, function.symbol));
-        Ok(functions)
+
+        let file_bytes = file.len() as u64;
+        let debug_bytes = sections.iter().map(|section| {
+            let bytes = section.file_range(NativeEndian).map_or(0, |(_, bytes)| bytes);
+            let is_compressed = matches!(section.compression(NativeEndian, file), Ok(Some(_)));
+            match sections.section_name(NativeEndian, section).unwrap_or_default() {
+                // It is in a file of its own, whose size has to be guessed.
+                b".gnu_debuglink" => 4 * file_bytes,
+                name if name.starts_with(b".debug_") && !is_compressed => bytes,
+                name if name.starts_with(b".debug_") || name.starts_with(b".zdebug_") => 6 * bytes,
+                _ => 0,
+            }
+        });
+        Ok(Contents { functions, file_bytes, debug_bytes: debug_bytes.sum() })
     }
+}
+
+fn check_room(bytes: usize) -> io::Result<()> {
+    if bytes as u64 <= memory::room() { Ok(()) } else { Err(io::ErrorKind::OutOfMemory.into()) }
+}
+
+/// The name under which a shared library exports the function that holds `address`.
+pub fn exported_name(address: usize) -> Option<String> {
+    #[cfg(not(target_feature = "crt-static"))]
+    // SAFETY: `dladdr` takes any address, and a name that it fills in is a C string.
+    unsafe {
+        let mut found: libc::Dl_info = std::mem::zeroed();
+        let is_found = libc::dladdr(ptr::without_provenance(address), &raw mut found) != 0;
+        if is_found && !found.dli_sname.is_null() {
+            return Some(super::demangle::path(CStr::from_ptr(found.dli_sname).to_str().ok()?));
+        }
+    }
+    let _ = address;
+    None
 }
 
 /// Maps a file for good. Only the pages that are read take memory, and the kernel can drop those.
 fn map(path: &Path) -> io::Result<&'static [u8]> {
     let file = File::open(path)?;
     let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
+    if len as u64 > memory::room_for_files() {
+        return Err(io::ErrorKind::OutOfMemory.into());
+    }
     // SAFETY: a fresh mapping aliases nothing.
     let pages = unsafe {
         libc::mmap(ptr::null_mut(), len, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0)

@@ -1,5 +1,6 @@
 //! The machine's call stack. Hooks capture addresses; readers give them names.
 
+mod debug_info;
 #[cfg(target_os = "linux")]
 mod demangle;
 #[cfg(target_os = "linux")]

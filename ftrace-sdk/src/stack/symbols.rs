@@ -1,19 +1,19 @@
 //! Names for return addresses. This is the reader's work: it allocates, locks and opens files.
 
 use std::collections::BTreeMap;
-use std::ptr;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use super::debug_info;
 use crate::site::name;
+use crate::sys::memory;
 
 /// The cache starts afresh when it holds this many addresses.
 const MAX_CACHED: usize = 16384;
+/// It holds at most one address for so many bytes of the share.
+const CACHED_BYTES: u64 = 4096;
 /// The crates whose functions are the tracer's, not the traced program's.
 const OWN_CRATES: [&str; 3] = ["ftrace_sdk", "ftrace_ring", "ftrace_http"];
 const STANDARD_CRATES: [&str; 3] = ["std", "core", "alloc"];
-
-static HAS_LOADED: AtomicBool = AtomicBool::new(false);
 
 /// One caller in a stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,35 +77,83 @@ fn without_own<T>(frames: Vec<(Origin, T)>) -> Vec<T> {
     kept.map(|frame| frame.1).collect()
 }
 
-/// The cache, locked. While it is, no other thread is inside the libraries that read symbols.
-pub struct Cache(MutexGuard<'static, BTreeMap<usize, Inlined>>);
-
-pub fn lock() -> Cache {
-    static CACHE: Mutex<BTreeMap<usize, Inlined>> = Mutex::new(BTreeMap::new());
-    Cache(CACHE.lock().unwrap_or_else(PoisonError::into_inner))
+struct Cache {
+    names: BTreeMap<usize, Inlined>,
+    /// Whether some names were found without the debug information, which did not fit in memory.
+    is_partial: bool,
+    is_prepared: bool,
 }
 
-/// Frees the debug information that naming has loaded, which can be many megabytes. The names stay.
-pub fn release() {
-    if HAS_LOADED.swap(false, Relaxed) {
-        let _cache = lock();
-        backtrace::clear_symbol_cache();
+/// The lock is held only briefly, and never while debug information loads.
+fn cache() -> MutexGuard<'static, Cache> {
+    static CACHE: Mutex<Cache> =
+        Mutex::new(Cache { names: BTreeMap::new(), is_partial: false, is_prepared: false });
+    CACHE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// What a fork holds, so that its child can name stacks.
+pub struct ForkGuard {
+    _cache: MutexGuard<'static, Cache>,
+    debug_info: Option<MutexGuard<'static, debug_info::Loaded>>,
+}
+
+impl ForkGuard {
+    /// Does not wait for debug information that is being loaded, which can take seconds.
+    pub fn take() -> Self {
+        Self { _cache: cache(), debug_info: debug_info::try_lock() }
     }
+
+    pub fn in_child(&self) {
+        if self.debug_info.is_none() {
+            debug_info::abandon();
+        }
+    }
+}
+
+/// Frees the debug information that naming has loaded, which can be many megabytes. The names
+/// stay, unless the next reader might find better ones.
+pub fn release() {
+    debug_info::release();
+    if cache().is_partial {
+        forget();
+    }
+}
+
+/// Frees the names.
+pub fn forget() {
+    let mut cache = cache();
+    cache.names.clear();
+    cache.is_partial = false;
 }
 
 fn cached(address: usize) -> Inlined {
-    let Cache(mut cache) = lock();
-    if cache.len() >= MAX_CACHED {
-        cache.clear();
+    {
+        let mut cache = cache();
+        if let Some(known) = cache.names.get(&address) {
+            return known.clone();
+        }
+        // A fork must wait for these two: one initialises a `OnceLock`, and the other has
+        // `backtrace` list the libraries under the loader's lock.
+        if !std::mem::replace(&mut cache.is_prepared, true) {
+            in_symbol_table(0);
+            backtrace::clear_symbol_cache();
+        }
     }
-    cache.entry(address).or_insert_with(|| resolve(address)).clone()
+    let (found, is_whole) = resolve(address);
+    let mut cache = cache();
+    if cache.names.len() >= MAX_CACHED.min((memory::share() / CACHED_BYTES) as usize) {
+        cache.names.clear();
+    }
+    cache.is_partial |= !is_whole;
+    cache.names.insert(address, found.clone());
+    found
 }
 
-fn resolve(address: usize) -> Inlined {
-    HAS_LOADED.store(true, Relaxed);
+/// The functions at `address`, and whether the debug information could be asked for them.
+fn resolve(address: usize) -> (Inlined, bool) {
     let mut found = Vec::new();
     let mut start = None;
-    backtrace::resolve(ptr::without_provenance_mut(address), |symbol| {
+    let is_whole = debug_info::resolve(address, |symbol| {
         let file = symbol.filename().map(|file| file.display().to_string());
         found.push((symbol.name().map(|name| format!("{name:#}")), file.zip(symbol.lineno())));
         start = symbol.addr().map(<*mut _>::addr);
@@ -119,6 +167,10 @@ fn resolve(address: usize) -> Inlined {
         // Here `backtrace` gives an address in the file, not in memory.
         start = None;
     }
+    #[cfg(target_os = "linux")]
+    if !is_whole && outermost.0.is_none() {
+        outermost.0 = super::image::exported_name(address.wrapping_sub(1));
+    }
     found.push(outermost);
     let offset = start.and_then(|start| address.checked_sub(start)).unwrap_or(0);
     let describe = |(path, file_line): (Option<String>, Option<(String, u32)>)| {
@@ -127,7 +179,7 @@ fn resolve(address: usize) -> Inlined {
         let origin = origin(&path, &name, file_line.as_ref().map_or("", |place| &place.0));
         (origin, Symbol { name, address, offset, size, file_line, index: 0 })
     };
-    found.into_iter().map(describe).collect()
+    (found.into_iter().map(describe).collect(), is_whole)
 }
 
 #[cfg(target_os = "linux")]

@@ -120,10 +120,36 @@ pub fn memory_bytes() -> Option<u64> {
     limits.chain(machine.map(|(pages, size)| pages.saturating_mul(size))).min()
 }
 
-/// How many CPUs are online, and so may come to record.
-pub fn online_cpus() -> Option<usize> {
-    // SAFETY: `sysconf` has no preconditions.
-    usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).ok()
+/// The limit on the process's address space (`ulimit -v`), and that on its data (`ulimit -d`).
+pub fn mapping_limits() -> [Option<u64>; 2] {
+    [libc::RLIMIT_AS, libc::RLIMIT_DATA].map(|resource| {
+        let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
+        // SAFETY: `limit` is valid to write.
+        unsafe { libc::getrlimit(resource, &raw mut limit) };
+        #[allow(clippy::useless_conversion, reason = "it has 32 bits on some targets")]
+        (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur.into())
+    })
+}
+
+/// The bytes that now count against each of the [`mapping_limits`].
+pub fn mapped_bytes() -> Option<[u64; 2]> {
+    // The process's name is in it, and need not be UTF-8.
+    let status = std::fs::read("/proc/self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let bytes = |field: &str| {
+        let kib = status.split_once(field)?.1.split_whitespace().next()?;
+        kib.parse::<u64>().ok()?.checked_mul(1024)
+    };
+    Some([bytes("\nVmSize:")?, bytes("\nVmData:")?])
+}
+
+/// Has the C library's allocator give its free pages back to the system.
+pub fn trim_heap() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: the call has no preconditions.
+    unsafe {
+        libc::malloc_trim(0);
+    }
 }
 
 /// Writes to standard error without a lock. False if it is closed, or takes nothing for seconds.

@@ -6,6 +6,7 @@
 pub mod fatal;
 #[cfg(target_os = "linux")]
 mod linux;
+pub mod memory;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 #[cfg(target_os = "linux")]

@@ -59,9 +59,15 @@ pub fn memory_bytes() -> Option<u64> {
     None
 }
 
-pub fn online_cpus() -> Option<usize> {
+pub fn mapping_limits() -> [Option<u64>; 2] {
+    [None; 2]
+}
+
+pub fn mapped_bytes() -> Option<[u64; 2]> {
     None
 }
+
+pub fn trim_heap() {}
 
 pub fn write_stderr(bytes: &[u8]) -> bool {
     std::io::Write::write_all(&mut std::io::stderr(), bytes).is_ok()
@@ -88,6 +94,10 @@ pub mod scheduler {
 
     pub fn allowed_cpus() -> Vec<usize> {
         Vec::new()
+    }
+
+    pub fn cpus_of_all_threads(_: usize) -> Option<Vec<bool>> {
+        None
     }
 
     pub fn pin(_: usize) -> bool {

@@ -28,6 +28,24 @@ pub fn allowed_cpus() -> Vec<usize> {
     (0..size_of_val(&set) * 8).filter(|&cpu| unsafe { libc::CPU_ISSET(cpu, &set) }).collect()
 }
 
+/// For each of the first `count` CPUs, whether any thread of the process may run on it.
+pub fn cpus_of_all_threads(count: usize) -> Option<Vec<bool>> {
+    const BITS: usize = libc::c_ulong::BITS as usize;
+    // Not a `cpu_set_t`, which the kernel refuses on a machine of more than 1024 CPUs.
+    let mut mask = vec![0 as libc::c_ulong; count.max(1024).div_ceil(BITS)];
+    let mut all = vec![0; mask.len()];
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten();
+    let tids = tasks.filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
+    // Zero is the calling thread, which is all that is known without /proc.
+    for tid in tids.chain([0]) {
+        // SAFETY: the mask has the size given. A call that fails leaves it as it was.
+        unsafe { libc::sched_getaffinity(tid, size_of_val(&*mask), mask.as_mut_ptr().cast()) };
+        all.iter_mut().zip(&mask).for_each(|(all, mask)| *all |= mask);
+    }
+    let cpus: Vec<bool> = (0..count).map(|cpu| all[cpu / BITS] >> (cpu % BITS) & 1 == 1).collect();
+    cpus.contains(&true).then_some(cpus)
+}
+
 /// Keeps the thread on `cpu`. False if it may not run there.
 pub fn pin(cpu: usize) -> bool {
     let mut set = no_cpus();

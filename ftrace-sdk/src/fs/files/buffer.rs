@@ -2,11 +2,12 @@
 
 use ftrace_ring::Side;
 
+use crate::buffer::Buffer;
 use crate::clock::Clock;
 use crate::error::{Error, Quoted, Result};
+use crate::fs::file::File;
 use crate::fs::input::{Input, choose, decimal};
 use crate::fs::row::{At, Row};
-use crate::instance::memory;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -17,10 +18,14 @@ pub fn rows() -> Vec<Row> {
         .line(size)
         .acts(resize),
         Row::per_cpu("buffer_size_kb", "One CPU's size.").line(size).acts(resize),
-        Row::new("buffer_total_size_kb", "The sum over all CPUs.")
-            .line(|at| sizes(at).sum::<usize>()),
+        Row::new("buffer_total_size_kb", "The sum over all CPUs.").line(|at| {
+            (0..ftrace_ring::cpus()).map(|cpu| at.ring().size(cpu) >> 10).sum::<usize>()
+        }),
         Row::per_cpu("stats", "How many records the CPU holds, has handed out and has lost.")
-            .text(stats),
+            .opens(|at| {
+                let (buffer, cpu) = (at.instance().buffer(), at.cpu().unwrap_or(0));
+                Ok(move || File::text(stats(buffer, cpu)))
+            }),
         Row::new("tracing_cpumask", "The CPUs that record, as a hexadecimal mask.")
             .line(cpumask)
             .sets(set_cpumask),
@@ -35,15 +40,15 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-/// In KiB, of the CPUs that the file is about.
-fn sizes(at: &At<'_>) -> impl Iterator<Item = usize> + use<> {
-    let ring = at.ring();
-    at.cpu().map_or(0..ftrace_ring::cpus(), |cpu| cpu..cpu + 1).map(|cpu| ring.size(cpu) >> 10)
-}
-
+/// In KiB. The instance's own file leaves out the CPUs that the process cannot run on.
 fn size(at: &At<'_>) -> String {
-    let first = sizes(at).next().unwrap_or(0);
-    if sizes(at).all(|size| size == first) { first.to_string() } else { "X".to_owned() }
+    let is_meant = |&cpu: &usize| match at.cpu() {
+        Some(named) => cpu == named,
+        None => !at.control.spare_cpus[at.instance().slot].contains(cpu),
+    };
+    let mut sizes = (0..ftrace_ring::cpus()).filter(is_meant).map(|cpu| at.ring().size(cpu) >> 10);
+    let first = sizes.next().unwrap_or(0);
+    if sizes.all(|size| size == first) { first.to_string() } else { "X".to_owned() }
 }
 
 fn resize(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
@@ -60,12 +65,12 @@ fn resize(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     let (number, shift) = number
         .zip(shift)
         .ok_or_else(|| Error::invalid(format!("{} is no size; write {FORM}", Quoted(value))))?;
-    memory::resize(at.instance().buffer(), at.cpu(), number.saturating_mul(1 << shift))
+    let (slot, buffer, cpu) = (at.instance().slot, at.instance().buffer(), at.cpu());
+    at.control.spare_cpus[slot].resize(buffer, cpu, number.saturating_mul(1 << shift))
 }
 
-fn stats(at: &At<'_>) -> String {
-    let (stats, clock) =
-        (at.ring().stats(Side::Live, at.cpu().unwrap_or(0)), at.instance().buffer().clock());
+fn stats(buffer: &Buffer, cpu: usize) -> String {
+    let (stats, clock) = (buffer.ring.stats(Side::Live, cpu), buffer.clock());
     let time = |stamp: Option<u64>| match stamp.map_or(0, |stamp| clock.shown(stamp)) {
         nanos if clock.is_time() => {
             format!("{:5}.{:06}", nanos / 1_000_000_000, nanos / 1000 % 1_000_000)

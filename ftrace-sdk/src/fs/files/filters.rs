@@ -29,7 +29,7 @@ pub fn rows() -> Vec<Row> {
     };
     vec![
         Row::top("available_filter_functions", "Every function that can be traced.")
-            .text(|_| lines(site::functions().map(|function| function.name))),
+            .listing(|_| site::functions().map(|function| function.name)),
         Row::top("enabled_functions", "The functions that are on, each with how many things want it.").text(enabled),
         Row::new("set_ftrace_filter", "Trace only these: `NAME`, `GLOB`, `:mod:MODULE`, `!NAME`. Also triggers: `NAME:ACTION[:COUNT] [if CONDITION]`.")
             .text(|at| {

@@ -1,7 +1,8 @@
 //! Files about the whole process.
 
 use crate::dump::oops;
-use crate::error::Error;
+use crate::error::{Error, Result};
+use crate::fs::file::File;
 use crate::fs::row::{Row, lines};
 use crate::instance::ErrorLog;
 use crate::render::escape;
@@ -36,14 +37,7 @@ pub fn rows() -> Vec<Row> {
         Row::top("dyn_ftrace_total_info", "How many functions the compiler instrumented, and what keeps any from being traced.")
             .text(|_| crate::mcount::status().to_string()),
         Row::top("ring_mode", "How records are written: `rseq`, or the portable `atomic`.").line(|_| ftrace_ring::mode()),
-        Row::top("saved_cmdlines", "The ids and names of threads that the tracer has seen.").text(|_| {
-            names::refresh();
-            lines(names::all().iter().map(|(tid, name)| {
-                let mut line = format!("{tid} ");
-                let _ = escape::bytes(name.as_bytes(), &mut line);
-                line
-            }))
-        }),
+        Row::top("saved_cmdlines", "The ids and names of threads that the tracer has seen.").opens(|_| Ok(saved_cmdlines)),
         Row::top("saved_cmdlines_size", "How many names of ended threads are kept.").line(|_| names::size()).acts(|_, input| {
             match input.number_up_to(names::MAX_SIZE as u64)? {
                 0 => return Err(Error::invalid("at least one name must be kept")),
@@ -52,8 +46,22 @@ pub fn rows() -> Vec<Row> {
             Ok(())
         }),
         Row::top("saved_tgids", "The ids of threads that the tracer has seen, each with the process's id.")
-            .text(|_| lines(names::all().iter().map(|(tid, _)| format!("{tid} {}", std::process::id())))),
+            .opens(|_| Ok(saved_tgids)),
     ]
+}
+
+fn saved_cmdlines() -> Result<File> {
+    names::refresh();
+    Ok(File::listing(names::all().into_iter().map(|(tid, name)| {
+        let mut line = format!("{tid} ");
+        let _ = escape::bytes(name.as_bytes(), &mut line);
+        line
+    })))
+}
+
+fn saved_tgids() -> Result<File> {
+    let process = std::process::id();
+    Ok(File::listing(names::all().into_iter().map(move |(tid, _)| format!("{tid} {process}"))))
 }
 
 fn readme() -> String {

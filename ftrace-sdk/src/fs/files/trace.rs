@@ -10,9 +10,10 @@ use crate::fs::file::File;
 use crate::fs::input::Input;
 use crate::fs::row::{At, Opener, Row};
 use crate::instance::memory::{self, Allowance};
+use crate::instance::{Instance, control};
 use crate::open_calls::Census;
 use crate::options::Flag;
-use crate::render::{self, FORMATS, Format};
+use crate::render::{self, FORMATS, Format, View};
 use crate::thread::names;
 
 pub fn rows() -> Vec<Row> {
@@ -93,29 +94,43 @@ fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     Ok(())
 }
 
+/// Notes the settings. The copy and all that follows wait until they are unlocked.
 fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
-    let (buffer, mut view) = (instance.buffer(), instance.view());
-    let allowance = Allowance::for_copy(buffer, side, cpu, format.weight)?;
-    let was_on = buffer.ring.is_on();
+    let (id, slot, buffer) = (instance.id, instance.slot, instance.buffer());
+    let (mut view, was_on) = (instance.view(), buffer.ring.is_on());
     let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
         .then(|| Pause::new(buffer, at.control.lease(instance)));
-    let census = Census::take(instance.slot, was_on);
-    let (worst, records) = if side == Side::Live && view.tracer.keeps_worst() {
-        view.options = view.options.with(Flag::LatencyFormat, true);
-        instance.worst_case(cpu)?
-    } else {
-        (None, buffer.ring.copy(side, cpu)?)
-    };
-    if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
-        let text = empty_snapshot(view.tracer.name, buffer.ring.has_snapshot());
-        return Ok(Box::new(|| File::text(text)));
-    }
+    let shows_worst = side == Side::Live && view.tracer.keeps_worst();
+    let worst_case = shows_worst.then(|| instance.worst_case(cpu)).transpose()?;
     Ok(Box::new(move || {
+        let allowance = Allowance::for_copy(buffer, side, cpu, format.weight)?;
+        let census = Census::take(slot, was_on);
+        let (mut worst, mut records) = match worst_case {
+            Some(worst_case) => worst_case,
+            None => (None, buffer.ring.copy(side, cpu)?),
+        };
+        if was_emptied(id, &view, side) {
+            (worst, records) = Default::default();
+        }
+        if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
+            return File::text(empty_snapshot(view.tracer.name, buffer.ring.has_snapshot()));
+        }
+        if shows_worst {
+            view.options = view.options.with(Flag::LatencyFormat, true);
+        }
         names::refresh();
         let document = (format.open)(render::Source { view, records, side, census, worst })?;
         Ok(File::rendering(format.content_type, document, (allowance, pause)))
     }))
+}
+
+/// Whether a write has emptied the buffer since `view` was taken, by changing its clock or its
+/// tracer or by removing the instance. A copy made meanwhile may hold records that `view` misreads.
+fn was_emptied(instance: u64, view: &View, side: Side) -> bool {
+    control().by_id(instance).map(Instance::view).is_none_or(|now| {
+        now.clock != view.clock || side == Side::Live && now.tracer.name != view.tracer.name
+    })
 }
 
 fn empty_snapshot(tracer: &str, is_allocated: bool) -> String {
