@@ -1,7 +1,7 @@
 //! The reader that takes records out, and so makes room.
 
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use crate::decode::{Decoder, Entry, Progress};
@@ -14,12 +14,14 @@ use crate::{Buffer, Error, Records, Side, pool};
 
 /// The sole right to consume one side of some CPUs' rings.
 ///
-/// It holds no memory of the buffer's, and lasts through clearing, resizing and snapshots.
+/// It holds no memory of the buffer's, and lasts through clearing, resizing and snapshots. In the
+/// child of a fork it still works, but keeps no other out: its thread may not exist there.
 #[derive(Debug)]
 pub struct Consumer<'a> {
     buffer: &'a Buffer,
     side: Side,
     cpu: Option<usize>,
+    process: u64,
 }
 
 impl Buffer {
@@ -28,14 +30,15 @@ impl Buffer {
         let readers = pool::lock();
         self.select(cpu)?;
         self.make_table(&readers);
-        if self.consumed(side, cpu).any(|taken| taken.load(Relaxed)) {
+        let process = readers.process;
+        if self.consumed(side, cpu).any(|taken| taken.load(Relaxed) == process) {
             return Err(Error::Busy);
         }
-        self.consumed(side, cpu).for_each(|taken| taken.store(true, Relaxed));
-        Ok(Consumer { buffer: self, side, cpu })
+        self.consumed(side, cpu).for_each(|taken| taken.store(process, Relaxed));
+        Ok(Consumer { buffer: self, side, cpu, process })
     }
 
-    fn consumed(&self, side: Side, cpu: Option<usize>) -> impl Iterator<Item = &AtomicBool> {
+    fn consumed(&self, side: Side, cpu: Option<usize>) -> impl Iterator<Item = &AtomicU64> {
         let rows = &self.table()[self.select(cpu).unwrap_or_default()];
         rows.iter().map(move |row| &row.consumed[side as usize])
     }
@@ -102,7 +105,7 @@ impl Consumer<'_> {
 impl Drop for Consumer<'_> {
     fn drop(&mut self) {
         for taken in self.buffer.consumed(self.side, self.cpu) {
-            taken.store(false, Relaxed);
+            let _ = taken.compare_exchange(self.process, 0, Relaxed, Relaxed);
         }
     }
 }

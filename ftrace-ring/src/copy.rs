@@ -1,6 +1,8 @@
 //! The reader that leaves the records where they are.
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
+use std::sync::atomic::fence;
 
 use crate::buffer::GENERATION;
 use crate::decode::Decoder;
@@ -19,9 +21,10 @@ const LARGE: u64 = 16 << 20;
 
 impl Buffer {
     /// The unread records of one CPU or of all. Writers go on, and nothing is consumed.
+    ///
+    /// The readers' lock is not held while pages are copied, so nothing waits for a large copy.
     pub fn copy(&self, side: Side, cpu: Option<usize>) -> Result<Records, Error> {
         self.select(cpu)?;
-        let readers = pool::lock();
         let mut retries = 0..RETRIES;
         loop {
             let live = self.live.load(Acquire);
@@ -36,7 +39,6 @@ impl Buffer {
             if swapped && retries.next().is_some() {
                 continue;
             }
-            drop(readers);
             let mut records = Records::default();
             for (cpu, dropped, (view, words)) in copies {
                 let start = Decoder::new(view.progress);
@@ -56,7 +58,13 @@ impl Buffer {
 }
 
 fn copy_lane(lane: &Lane) -> Result<Option<(View<'static>, Vec<u32>)>, Error> {
-    let Some(first) = lane.view() else {
+    let life = Cell::new(0);
+    // Under the lock, no resize or consumer is halfway through changing the ring.
+    let view = || {
+        let _readers = pool::lock();
+        lane.view().inspect(|view| life.set(view.ring.life()))
+    };
+    let Some(first) = view() else {
         return Ok(None);
     };
     // The memory is touched before the race with the writers begins, with room for their progress.
@@ -67,9 +75,15 @@ fn copy_lane(lane: &Lane) -> Result<Option<(View<'static>, Vec<u32>)>, Error> {
     let mut words = Vec::new();
     grow(&mut words, pages)?;
     let view = loop {
-        let Some((view, len)) = read_lane(lane, &mut words) else {
+        let Some((view, len)) = read_lane(view, &mut words) else {
             return Ok(None);
         };
+        // A resize takes a ring out of its lane before it wipes or reuses it. The fence keeps the
+        // pages from being read after this check.
+        fence(Acquire);
+        if !lane.holds(view.ring) || view.ring.life() != life.get() {
+            continue;
+        }
         if view.page_count() * PAGE_WORDS <= words.len() {
             words.truncate(len);
             break view;
@@ -91,13 +105,19 @@ fn grow(words: &mut Vec<u32>, pages: usize) -> Result<(), Error> {
     Ok(())
 }
 
-/// Copies a lane's newest unread pages to `out`, and returns how many words they are.
-pub(crate) fn read_lane(lane: &Lane, out: &mut [u32]) -> Option<(View<'static>, usize)> {
+/// Copies the newest unread pages of what `view` shows to `out`, and returns how many words they are.
+pub(crate) fn read_lane(
+    view: impl Fn() -> Option<View<'static>>,
+    out: &mut [u32],
+) -> Option<(View<'static>, usize)> {
     let mut retries = 0..RETRIES;
     loop {
-        let view = lane.view()?;
+        let view = view()?;
         let (len, missed) = view.read_pages(out);
-        if missed <= view.page_count() / 16 || retries.next().is_none() {
+        // Pages that a consumer has taken meanwhile are no loss, and must not be counted as one.
+        let was_consumed = view.ring.tail.load(Acquire) > view.oldest;
+        let tolerated = if was_consumed { 0 } else { view.page_count() / 16 };
+        if missed <= tolerated || retries.next().is_none() {
             return Some((view, len));
         }
     }

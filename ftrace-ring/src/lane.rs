@@ -72,8 +72,8 @@ pub(crate) struct Cpu {
     pub(crate) portable: [Lane; 2],
     /// By set, for restartable sequences.
     pub(crate) rseq: [Lane; 2],
-    /// By side, whether a consumer has this CPU.
-    pub(crate) consumed: [AtomicBool; 2],
+    /// By side, the [process](crate::pool::Pool::process) whose consumer has this CPU, or zero.
+    pub(crate) consumed: [AtomicU64; 2],
 }
 
 impl Cpu {

@@ -17,9 +17,11 @@ pub(crate) struct Closed {
 pub(crate) struct Pool {
     all: Vec<&'static Ring>,
     idle: Vec<Closed>,
+    /// Starts at 1 and is one higher in the child of each fork.
+    pub(crate) process: u64,
 }
 
-static POOL: Mutex<Pool> = Mutex::new(Pool { all: Vec::new(), idle: Vec::new() });
+static POOL: Mutex<Pool> = Mutex::new(Pool { all: Vec::new(), idle: Vec::new(), process: 1 });
 
 /// The readers' lock. No writer takes it, and no caller's code runs under it but the allocator.
 pub(crate) fn lock() -> MutexGuard<'static, Pool> {
@@ -62,11 +64,12 @@ pub(crate) extern "C" fn in_parent() {
     drop(HELD.take().map(ManuallyDrop::into_inner));
 }
 
-/// The threads that held pins do not exist in the child.
+/// The threads that held pins and consumers do not exist in the child.
 pub(crate) extern "C" fn in_child() {
-    let Some(pool) = HELD.take().map(ManuallyDrop::into_inner) else {
+    let Some(mut pool) = HELD.take().map(ManuallyDrop::into_inner) else {
         return;
     };
+    pool.process += 1;
     let touched = pool.all.iter().filter(|ring| ring.touched.load(Relaxed));
     for slot in touched.flat_map(|ring| ring.slots) {
         if slot.pin.load(Relaxed) {

@@ -36,6 +36,12 @@ pub(crate) struct Run {
     pub(crate) start: Decoder,
 }
 
+impl Drop for Run {
+    fn drop(&mut self) {
+        crate::os::free(std::mem::take(&mut self.words));
+    }
+}
+
 /// What [`Buffer::copy`](crate::Buffer::copy) or [`Consumer::take`](crate::Consumer::take) read.
 #[derive(Clone, Debug, Default)]
 pub struct Records {

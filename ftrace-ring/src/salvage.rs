@@ -82,7 +82,7 @@ impl<'a> Source<'a> {
         let lane = self.lane?;
         let life = || lane.ring().map(|ring| (ptr::from_ref(ring), ring.life()));
         let before = life();
-        let (view, len) = read_lane(lane, out)?;
+        let (view, len) = read_lane(|| lane.view(), out)?;
         // Without the lock, a resize may have discarded the pages under the copy.
         if life() != before {
             return None;

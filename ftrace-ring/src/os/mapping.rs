@@ -39,6 +39,21 @@ pub(crate) fn discard(words: &'static [AtomicU32]) {
     unsafe { system::discard(words.as_ptr().cast_mut().cast(), size_of_val(words)) }
 }
 
+/// Drops `words`, and gives their memory back to the system if there are many. glibc's allocator
+/// would keep up to 64 MiB of it for each thread that has copied records.
+pub(crate) fn free(words: Vec<u32>) {
+    #[cfg(target_os = "linux")]
+    if words.capacity() * size_of::<u32>() >= 4 * GRANULE {
+        let mut words = words;
+        let (start, bytes) = (words.as_mut_ptr().cast::<u8>(), words.capacity() * size_of::<u32>());
+        let skipped = start.addr().next_multiple_of(GRANULE) - start.addr();
+        // SAFETY: these are whole pages inside the vector, whose contents are never read again.
+        unsafe { system::try_discard(start.add(skipped), (bytes - skipped) / GRANULE * GRANULE) };
+    }
+    #[cfg(not(target_os = "linux"))]
+    drop(words);
+}
+
 /// A slice for a reader that may not call the allocator.
 pub(crate) struct Scratch<T: Copy> {
     start: NonNull<T>,

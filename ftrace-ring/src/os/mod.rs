@@ -14,7 +14,7 @@ mod windows;
 
 #[cfg(any(target_os = "linux", target_os = "android"))]
 pub(crate) use linux::{available_memory, current_cpu, possible_cpus};
-pub(crate) use mapping::{Scratch, discard, map_ring, ring_bytes};
+pub(crate) use mapping::{Scratch, discard, free, map_ring, ring_bytes};
 #[cfg(unix)]
 use unix as system;
 #[cfg(windows)]

@@ -74,7 +74,7 @@ pub(super) unsafe fn discard(start: *mut u8, bytes: usize) {
 ///
 /// # Safety
 /// As for [`discard`].
-unsafe fn try_discard(start: *mut u8, bytes: usize) -> bool {
+pub(super) unsafe fn try_discard(start: *mut u8, bytes: usize) -> bool {
     #[cfg(not(target_vendor = "apple"))]
     let advice = libc::MADV_DONTNEED;
     #[cfg(target_vendor = "apple")]

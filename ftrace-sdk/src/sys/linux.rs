@@ -152,6 +152,37 @@ pub fn trim_heap() {
     }
 }
 
+/// Gives back the pages of up to `bytes` that this thread has just freed.
+///
+/// glibc keeps up to 64 MiB free at the end of each thread's arena, and [`trim_heap`] leaves that
+/// alone. The only way to reach it is to allocate it again, and discard the pages.
+pub fn trim_own_arena(bytes: u64) {
+    /// Small enough to come from the arena, and never from a mapping of its own.
+    const BLOCK: usize = 124 << 10;
+    const MOST: usize = 64 << 20;
+    if !cfg!(target_env = "gnu") {
+        return;
+    }
+    // SAFETY: `sysconf` has no preconditions.
+    let Ok(page @ ..=0x4000) = usize::try_from(unsafe { libc::sysconf(libc::_SC_PAGESIZE) }) else {
+        return;
+    };
+    let mut blocks = [ptr::null_mut(); MOST / BLOCK];
+    for block in blocks.iter_mut().take((bytes / BLOCK as u64) as usize) {
+        // SAFETY: the call has no preconditions.
+        *block = unsafe { libc::malloc(BLOCK) };
+        if block.is_null() {
+            break;
+        }
+        let skipped = block.addr().next_multiple_of(page) - block.addr();
+        let len = (BLOCK - skipped) / page * page;
+        // SAFETY: these are whole pages inside the block, which holds nothing.
+        unsafe { libc::madvise(block.byte_add(skipped), len, libc::MADV_DONTNEED) };
+    }
+    // SAFETY: each is null, or came from `malloc` and is not used again.
+    blocks.into_iter().for_each(|block| unsafe { libc::free(block) });
+}
+
 /// Writes to standard error without a lock. False if it is closed, or takes nothing for seconds.
 pub fn write_stderr(mut bytes: &[u8]) -> bool {
     while !bytes.is_empty() {

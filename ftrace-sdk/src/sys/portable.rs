@@ -69,6 +69,8 @@ pub fn mapped_bytes() -> Option<[u64; 2]> {
 
 pub fn trim_heap() {}
 
+pub fn trim_own_arena(_: u64) {}
+
 pub fn write_stderr(bytes: &[u8]) -> bool {
     std::io::Write::write_all(&mut std::io::stderr(), bytes).is_ok()
 }

@@ -19,6 +19,12 @@ static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
 thread_local! {
     static CALLS: Cell<u64> = const { Cell::new(0) };
     static IS_INSIDE: Cell<bool> = const { Cell::new(false) };
+    static BEFORE_LARGE: Cell<Option<fn()>> = const { Cell::new(None) };
+}
+
+/// Has this thread call `hook` before each allocation of 64 KiB or more.
+pub fn before_large_allocations(hook: Option<fn()>) {
+    BEFORE_LARGE.set(hook);
 }
 
 /// How often this thread has called the allocator.
@@ -36,6 +42,12 @@ fn note(bytes: isize) {
     if IS_INSIDE.get() {
         // It would wait for its own lock.
         std::process::abort();
+    }
+    if bytes >= 64 << 10
+        && let Some(hook) = BEFORE_LARGE.take()
+    {
+        hook();
+        BEFORE_LARGE.set(Some(hook));
     }
     // For large blocks only, or reading a trace would take minutes.
     if bytes.abs() >= 1000 && RECORDS.load(SeqCst) {

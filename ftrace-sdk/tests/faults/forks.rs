@@ -91,3 +91,27 @@ fn a_call_that_is_open_goes_on_in_the_child_and_the_parent_sees_none_of_that() {
         assert_eq!((status, records("trace")), (0, vec!["around <-?".to_owned()]));
     });
 }
+
+#[test]
+fn a_child_is_not_held_up_by_files_that_were_open() {
+    alone(&[], || {
+        fs::mkdir("instances/a").unwrap();
+        set("current_tracer", "function");
+        set("options/pause-on-trace", "1");
+        let files = ["trace_pipe", "instances/a/trace_pipe", "trace"].map(fs::open);
+        assert!(files.iter().all(Result::is_ok));
+        let files = std::cell::Cell::new(Some(files));
+        let status = forked(|| {
+            fs::rmdir("instances/a").unwrap();
+            in_child();
+            assert_eq!(records("trace_pipe"), ["in_child <-?"]);
+            // Closing what it inherited frees no pipe of its own.
+            let _own = fs::open("trace_pipe").unwrap();
+            drop(files.take());
+            assert_eq!(fs::open("trace_pipe").unwrap_err().errno(), fs::Errno::EBUSY);
+            assert!(get("trace").starts_with('#') && get("tracing_on") == "1\n");
+        });
+        assert_eq!((status, get("tracing_on").as_str()), (0, "0\n"));
+        assert_eq!(fs::open("trace_pipe").unwrap_err().errno(), fs::Errno::EBUSY);
+    });
+}

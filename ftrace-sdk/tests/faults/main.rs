@@ -11,6 +11,8 @@ mod allocator;
 mod clocks;
 mod forks;
 mod memory;
+mod readers;
+mod resources;
 mod setups;
 mod signals;
 mod steady;

@@ -8,9 +8,15 @@ use ftrace_sdk::{fs, traced};
 use crate::support::{get, set, stat};
 use crate::{allocator, alone, setups};
 
-fn resident_kib() -> isize {
+/// A figure of `/proc/self/status`.
+pub fn status_kib(field: &str) -> isize {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.split_once("RssAnon:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    let rest = status.split_once(&format!("{field}:")).unwrap().1;
+    rest.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+fn resident_kib() -> isize {
+    status_kib("RssAnon")
 }
 
 /// Runs `round` ten times. After the first two, memory must not grow.
@@ -98,5 +104,44 @@ fn a_pipe_that_stalls_is_told_what_it_lost() {
         };
         let records: u64 = str::from_utf8(&read).unwrap().lines().map(stands_for).sum();
         assert_eq!(records, 3 * setups::visits());
+    });
+}
+
+#[test]
+fn reset_gives_back_what_buffers_and_readers_took() {
+    #[traced]
+    fn work() {}
+
+    alone(&[], || {
+        ftrace_sdk::init();
+        let before = resident_kib();
+        let cpu = core_affinity::get_core_ids().unwrap()[0];
+        assert!(core_affinity::set_for_current(cpu));
+        set("buffer_size_kb", "4M");
+        set("current_tracer", "function_graph");
+        set("set_ftrace_filter", "work:stacktrace:1");
+        (0..100_000).for_each(|_| work());
+        // The threads live on, as the endpoint's do, and the allocator keeps memory for each.
+        let (turn, step) = (std::sync::Mutex::new(()), std::sync::Barrier::new(5));
+        let after = std::thread::scope(|scope| {
+            for path in ["trace", "trace.json", "trace", "trace_calls"] {
+                let (turn, step) = (&turn, &step);
+                scope.spawn(move || {
+                    let turn = turn.lock();
+                    (0..3).for_each(|_| drop(fs::open(path).unwrap().next_chunk()));
+                    drop(turn);
+                    (step.wait(), step.wait())
+                });
+            }
+            step.wait();
+            set("reset", "1");
+            let after = resident_kib();
+            step.wait();
+            after
+        });
+        eprintln!("{before} KiB, then {after}");
+        if std::env::var_os("FTRACE_TEST_RUNNER").is_none() {
+            assert!(after - before < 4096, "{before} KiB, then {after}");
+        }
     });
 }

@@ -121,6 +121,9 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
         }
         names::refresh();
         let document = (format.open)(render::Source { view, records, side, census, worst })?;
+        if format.weight > 1 {
+            allowance.trim();
+        }
         Ok(File::rendering(format.content_type, document, (allowance, pause)))
     }))
 }

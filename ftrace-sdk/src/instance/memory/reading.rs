@@ -63,6 +63,11 @@ impl Allowance {
         }
     }
 
+    /// Gives back to the system what this thread has freed of the allowance, such as call trees.
+    pub fn trim(&self) {
+        crate::sys::trim_own_arena(self.kib << 10);
+    }
+
     /// For a reader that takes up to `weight` times the size of the records.
     pub fn for_copy(buffer: &Buffer, side: Side, cpu: Option<usize>, weight: u64) -> Result<Self> {
         let cpus = (0..ftrace_ring::cpus()).filter(|&each| cpu.is_none_or(|cpu| cpu == each));
