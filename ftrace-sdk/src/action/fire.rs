@@ -69,8 +69,9 @@ fn before(due: Due<'_>, pen: Pen, cause: &dyn Fn() -> Cause) -> (Pen, bool, Opti
     if !ring.is_on() {
         return (pen, false, None);
     }
-    let taking =
-        due.once(&Action::Snapshot, |trigger| pen.take_snapshot(cause(), trigger.condition_key));
+    let taking = due.once(&Action::Snapshot, |trigger| {
+        pen.take_snapshot(cause(), trigger.condition_key().map_or(0, |key| key.0))
+    });
     let past_stop = due.once(&Action::TraceOff, |_| ring.stop());
     let past_stop = past_stop.map(|writer| buffer.pen_through(writer));
     (taking.as_ref().map(|taking| taking.pen).or(past_stop).unwrap_or(pen), true, taking)

@@ -2,19 +2,20 @@
 
 mod fire;
 mod parse;
+mod removal;
 mod switch;
 
 use std::fmt;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 pub use fire::around;
 pub use parse::{Command, Surroundings, parts, split_condition};
+pub use removal::Removal;
 pub use switch::Switch;
 
 use crate::buffer::Buffer;
-use crate::expr::Expr;
+use crate::expr::{Expr, Key};
 
 /// Writes a buffer, or one CPU's part of it, to standard error. Rendering is a higher layer's work.
 pub type Dump = fn(&'static Buffer, Option<usize>);
@@ -70,16 +71,12 @@ pub struct Trigger {
     /// How many more times it may act. `None` is unlimited.
     left: Option<Arc<AtomicU64>>,
     pub condition: Option<Arc<Expr>>,
-    /// A hash of the condition's text.
-    condition_key: u64,
 }
 
 impl Trigger {
     pub fn new(command: &Command, condition: Option<Arc<Expr>>) -> Self {
         let left = command.count.map(|count| Arc::new(AtomicU64::new(count)));
-        let text = condition.as_deref().map(Expr::text);
-        let condition_key = BuildHasherDefault::<DefaultHasher>::default().hash_one(text);
-        Self { action: command.action.clone(), left, condition, condition_key }
+        Self { action: command.action.clone(), left, condition }
     }
 
     /// The same trigger, with its condition compiled for other fields.
@@ -98,6 +95,17 @@ impl Trigger {
 
     pub fn condition_text(&self) -> Option<&str> {
         self.condition.as_deref().map(Expr::text)
+    }
+
+    /// Equal for triggers whose conditions differ only in blanks.
+    pub fn condition_key(&self) -> Option<Key> {
+        self.condition.as_deref().map(Expr::key)
+    }
+
+    /// What to write after `!` to remove it.
+    pub fn removal(&self) -> String {
+        let condition = self.condition_text().map(|condition| format!(" if {condition}"));
+        format!("{}{}", self.action, condition.unwrap_or_default())
     }
 
     /// Runs `act` if the count allows. An act that gives `None` did nothing, and uses no count.

@@ -12,6 +12,8 @@ mod parse;
 mod properties;
 mod test;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use self::operand::Operand;
 use self::parse::Node;
 use self::test::Test;
@@ -38,7 +40,28 @@ const FAILS: u16 = u16::MAX - 1;
 pub struct Expr {
     steps: Box<[Step]>,
     text: Box<str>,
+    key: Key,
     _memory: Share,
+}
+
+/// A hash of a condition's text, which leaves out the blanks outside its strings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Key(pub u64);
+
+impl Key {
+    pub fn of(text: &str) -> Self {
+        let (mut hasher, mut quote) = (DefaultHasher::new(), None);
+        for character in text.chars() {
+            match quote {
+                None if character.is_whitespace() => continue,
+                None if matches!(character, '"' | '\'') => quote = Some(character),
+                Some(open) if open == character => quote = None,
+                _ => {}
+            }
+            character.hash(&mut hasher);
+        }
+        Self(hasher.finish())
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -66,7 +89,7 @@ impl Expr {
             let message = format!("filters and conditions take their {} MiB", MAX_MEMORY >> 20);
             Error::new(Errno::ENOMEM, message).hint("remove some, or shorten them")
         })?;
-        Ok(Self { steps: steps.into(), text: text.into(), _memory })
+        Ok(Self { steps: steps.into(), text: text.into(), key: Key::of(text), _memory })
     }
 
     /// Whether it holds for `values`, which are in the order of the fields. A comparison with a
@@ -83,6 +106,10 @@ impl Expr {
     /// Whether it reads the field with this index.
     pub fn uses(&self, field: usize) -> bool {
         self.steps.iter().any(|step| step.test.operand == Operand::Field(field))
+    }
+
+    pub fn key(&self) -> Key {
+        self.key
     }
 
     /// The expression as it was written.

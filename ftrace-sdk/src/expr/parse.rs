@@ -10,6 +10,7 @@ mod constant;
 
 use self::constant::{Constant, Operator};
 use super::MAX_DEPTH;
+use super::number;
 use super::operand::Operand;
 use super::test::{Check, Relation, Test};
 use crate::error::{Error, Quoted, Result};
@@ -113,6 +114,10 @@ impl<'a> Parser<'a> {
         }
         let found = OPERATORS.iter().find(|(sign, _)| !ends && self.take(sign));
         let Some(&(_, operator)) = found else {
+            if self.sees("=") {
+                let error = self.refuse(after_name, "\"=\" is not an operator");
+                return Err(error.hint(constant::operators_of(kind)));
+            }
             let error = self.refuse(after_name, format!("{} needs an operator", Quoted(name)));
             return Err(error.hint(constant::operators_of(kind)));
         };
@@ -136,8 +141,19 @@ impl<'a> Parser<'a> {
         }
         match self.word(|c| !c.is_whitespace() && !"()&|<>=!~\"'".contains(c)) {
             "" => Err(self.refuse(start, "a value is missing").hint(EXAMPLE)),
-            word => Ok(Constant::Bare(word)),
+            word => Ok(Constant::Bare(self.with_unit(start, word))),
         }
+    }
+
+    /// `word`, which begins `start`, along with any unit that follows it after a blank.
+    fn with_unit(&mut self, start: &'a str, word: &'a str) -> &'a str {
+        let after_word = self.rest;
+        let unit = self.word(char::is_alphabetic);
+        if word.ends_with(|c: char| c.is_ascii_digit()) && number::is_unit(unit) {
+            return &start[..start.len() - after_word.len() + unit.len()];
+        }
+        self.rest = after_word;
+        word
     }
 
     fn sees(&self, sign: &str) -> bool {

@@ -1,6 +1,9 @@
 //! What was written, taken as people type it.
 
+pub mod mangled;
+
 use crate::error::{Errno, Error, Quoted, Result};
+use crate::expr::number;
 
 /// Said when input looks like several lines run together.
 pub const JOINED_LINES: &str =
@@ -75,12 +78,18 @@ impl<'a> Input<'a> {
 
     /// A decimal number that is at most `max`.
     pub fn number_up_to(&self, max: u64) -> Result<u64> {
-        let number = self.number()?;
-        if number <= max {
-            Ok(number)
-        } else {
-            Err(Error::invalid(format!("{number} is too large; the most is {max}")))
-        }
+        at_most(self.number()?, max)
+    }
+
+    /// A whole percentage, with or without its sign.
+    pub fn percent(&self) -> Result<u64> {
+        let value = self.value("a percentage")?;
+        at_most(decimal(value.strip_suffix('%').map_or(value, str::trim_end))?, 100)
+    }
+
+    /// A size in bytes. A number without a unit counts `bare_unit_bytes` each.
+    pub fn size(&self, bare_unit_bytes: u64) -> Result<u64> {
+        number::bytes(self.value("a size, such as 8M")?, bare_unit_bytes)
     }
 
     /// `0` or `1`.
@@ -100,14 +109,21 @@ impl<'a> Input<'a> {
     }
 }
 
+fn at_most(number: u64, max: u64) -> Result<u64> {
+    if number > max {
+        return Err(Error::invalid(format!("{number} is too large; the most is {max}")));
+    }
+    Ok(number)
+}
+
 pub fn is_separator(c: char) -> bool {
     c.is_whitespace() || c == ','
 }
 
 pub fn decimal(word: &str) -> Result<u64> {
-    let digits = word.strip_prefix('+').unwrap_or(word);
+    let digits = number::without_underscores(word.strip_prefix('+').unwrap_or(word));
     if digits.is_empty() || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        return Err(Error::invalid(format!("{} is not a whole number of 0 or more", Quoted(word))));
+        return Err(number::refuse(word, "a whole number of 0 or more", ""));
     }
     digits
         .parse()

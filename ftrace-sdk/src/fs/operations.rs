@@ -2,7 +2,7 @@
 
 use super::MAX_WRITE;
 use super::file::File;
-use super::input::Input;
+use super::input::{Input, mangled};
 use super::path::{self, Entry, INSTANCES, Node};
 use super::row::{At, Row};
 use crate::error::{Errno, Error, Quoted, Result};
@@ -41,7 +41,11 @@ pub fn write(path: &str, bytes: &[u8], append: bool) -> Result<()> {
             Errno::E2BIG,
             format!("a write can have {MAX_WRITE} bytes; append the rest in further writes"),
         )),
-        Some(write) => write(&mut at, &Input { bytes, append }),
+        // A marker may be any text, so the text is never why one is refused.
+        Some(write) if path.contains("trace_marker") => write(&mut at, &Input { bytes, append }),
+        Some(write) => {
+            write(&mut at, &Input { bytes, append }).map_err(|error| mangled::explain(error, bytes))
+        }
     };
     result.inspect_err(|error| {
         let start = String::from_utf8_lossy(&bytes[..bytes.len().min(1024)]);

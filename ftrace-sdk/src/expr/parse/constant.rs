@@ -77,8 +77,8 @@ impl Operator {
 
 fn comparison(relation: Relation, kind: Kind, word: &str) -> Result<Check> {
     let truth = ["false", "true"].iter().position(|name| name.eq_ignore_ascii_case(word));
-    let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let has_unit = unit.len() < word.len() && number::unit_nanos(unit).is_some();
+    let unit = word.trim_start_matches(|c: char| c.is_ascii_digit() || "._".contains(c));
+    let has_unit = unit.len() < word.len() && number::is_time_unit(unit.trim_start());
     let constant = match (kind, truth) {
         (Kind::Bool | Kind::Any, Some(truth)) => truth as i128,
         (Kind::Bool, None) => whole(word)
@@ -86,6 +86,9 @@ fn comparison(relation: Relation, kind: Kind, word: &str) -> Result<Check> {
             .filter(|n| matches!(n, 0 | 1))
             .ok_or_else(|| Error::invalid(format!("{} is neither true nor false", Quoted(word))))?,
         (Kind::Time, _) if has_unit => number::nanos(word, 1)?.into(),
+        (Kind::Time, _) if word.parse::<f64>().is_ok() => whole(word)
+            .map_err(|error| error.hint("without a unit such as ms, a time is in nanoseconds"))?,
+        (Kind::Time, _) => whole(word).or_else(|_| number::nanos(word, 1).map(i128::from))?,
         _ if has_unit => {
             return Err(Error::invalid(format!("{} has a unit", Quoted(word)))
                 .hint("only time fields take one"));
@@ -96,12 +99,8 @@ fn comparison(relation: Relation, kind: Kind, word: &str) -> Result<Check> {
                 return Ok(Check::Real(relation, double, single));
             }
             _ => {
-                let error = Error::invalid(format!("{} is not a number", Quoted(word)));
-                return Err(if kind == Kind::Any {
-                    error.hint("text goes in quotes")
-                } else {
-                    error
-                });
+                let hint = if kind == Kind::Any { "text goes in quotes" } else { "" };
+                return Err(number::refuse(word, "a number", hint));
             }
         },
         _ => whole(word)?,
@@ -116,7 +115,7 @@ fn whole(word: &str) -> Result<i128> {
         Err(error) if digits.bytes().all(|byte| byte.is_ascii_digit()) && !digits.is_empty() => {
             Err(Error::invalid(error.to_string()))
         }
-        Err(_) => Err(Error::invalid(format!("{} is not a whole number of 64 bits", Quoted(word)))),
+        Err(_) => Err(number::refuse(word, "a whole number of 64 bits", "")),
     }
 }
 

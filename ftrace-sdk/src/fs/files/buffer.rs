@@ -2,11 +2,12 @@
 
 use ftrace_ring::Side;
 
+use super::cpumask;
 use crate::buffer::Buffer;
 use crate::clock::Clock;
-use crate::error::{Error, Quoted, Result};
+use crate::error::{Error, Result};
 use crate::fs::file::File;
-use crate::fs::input::{Input, choose, decimal};
+use crate::fs::input::{Input, choose};
 use crate::fs::row::{At, Row};
 
 pub fn rows() -> Vec<Row> {
@@ -27,7 +28,7 @@ pub fn rows() -> Vec<Row> {
                 Ok(move || File::text(stats(buffer, cpu)))
             }),
         Row::new("tracing_cpumask", "The CPUs that record, as a hexadecimal mask.")
-            .line(cpumask)
+            .line(|at| cpumask::format(&at.instance().cpumask))
             .sets(set_cpumask),
         Row::new(
             "trace_clock",
@@ -52,21 +53,12 @@ fn size(at: &At<'_>) -> String {
 }
 
 fn resize(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
-    const FORM: &str = "a size in KiB, or with a unit, such as 8M";
-    let value = input.value(FORM)?;
-    let (digits, unit) = value.split_at(value.find(char::is_alphabetic).unwrap_or(value.len()));
-    let shift = match unit.to_ascii_lowercase().as_str() {
-        "" | "k" | "kb" | "kib" => Some(10),
-        "m" | "mb" | "mib" => Some(20),
-        "g" | "gb" | "gib" => Some(30),
-        _ => None,
-    };
-    let number = decimal(digits.trim_end()).ok().filter(|&number| number > 0);
-    let (number, shift) = number
-        .zip(shift)
-        .ok_or_else(|| Error::invalid(format!("{} is no size; write {FORM}", Quoted(value))))?;
+    let bytes = input.size(1 << 10)?;
+    if bytes == 0 {
+        return Err(Error::invalid("a buffer cannot be empty; write a size such as 8M"));
+    }
     let (slot, buffer, cpu) = (at.instance().slot, at.instance().buffer(), at.cpu());
-    at.control.spare_cpus[slot].resize(buffer, cpu, number.saturating_mul(1 << shift))
+    at.control.spare_cpus[slot].resize(buffer, cpu, bytes)
 }
 
 fn stats(buffer: &Buffer, cpu: usize) -> String {
@@ -90,44 +82,8 @@ fn stats(buffer: &Buffer, cpu: usize) -> String {
     )
 }
 
-/// Groups of 32 CPUs, the highest first, with commas between them.
-fn cpumask(at: &At<'_>) -> String {
-    let groups = at.instance().cpumask.chunks(32).rev().map(|group| {
-        let bits = group.iter().rev().fold(0, |bits: u32, &on| bits << 1 | u32::from(on));
-        format!("{bits:0width$x}", width = group.len().div_ceil(4))
-    });
-    groups.collect::<Vec<_>>().join(",")
-}
-
 fn set_cpumask(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
-    let value = input.value("a hexadecimal mask")?;
-    let malformed = || {
-        Error::invalid(format!(
-            "{} is not a hexadecimal mask, such as 3 for CPUs 0 and 1",
-            Quoted(value)
-        ))
-    };
-    let (mut mask, mut digit) = (vec![false; ftrace_ring::cpus()], 0);
-    for group in value.strip_prefix("0x").or(value.strip_prefix("0X")).unwrap_or(value).rsplit(',')
-    {
-        if group.is_empty() {
-            return Err(malformed());
-        }
-        for character in group.chars().rev() {
-            let bits = character.to_digit(16).ok_or_else(malformed)?;
-            for cpu in (0..4).filter(|bit| bits >> bit & 1 == 1).map(|bit| digit * 4 + bit) {
-                let beyond = || {
-                    Error::invalid(format!(
-                        "the mask has CPU {cpu}, and the highest is {}",
-                        ftrace_ring::cpus() - 1
-                    ))
-                };
-                *mask.get_mut(cpu).ok_or_else(beyond)? = true;
-            }
-            digit += 1;
-        }
-        digit = digit.next_multiple_of(8);
-    }
+    let mask = cpumask::parse(input.value("a hexadecimal mask")?, ftrace_ring::cpus())?;
     mask.iter().enumerate().for_each(|(cpu, &on)| at.ring().set_cpu_enabled(cpu, on));
     at.instance_mut().cpumask = mask;
     Ok(())

@@ -1,6 +1,7 @@
 //! The file table. Listings, `README` and every operation come from it.
 
 mod buffer;
+mod cpumask;
 mod events;
 mod filters;
 mod latency;

@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
         )
         .line(|at| at.instance().buffer_percent)
         .acts(|at, input| {
-            at.instance_mut().buffer_percent = input.number_up_to(100)?;
+            at.instance_mut().buffer_percent = input.percent()?;
             Ok(())
         }),
     ]

@@ -23,7 +23,7 @@ pub fn rows() -> Vec<Row> {
         )
         .opens(|_| Ok(|| File::text(lines([deepest::so_far().as_ref().map_or(0, max_size)]))))
         .acts(|_, input| {
-            input.number_up_to(usize::MAX as u64).map(|size| deepest::restart(size as usize))
+            input.size(1).map(|size| deepest::restart(size.try_into().unwrap_or(usize::MAX)))
         }),
         Row::top("stack_trace", "That stack, with each frame's size. Write anything to forget it.")
             .opens(|at| {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::action::{Action, Trigger};
+use crate::action::{Action, Removal, Trigger};
 use crate::error::{Errno, Error, Result};
 use crate::event::hist::{Controls, Histogram, MAX_MEMORY, Spec};
 use crate::instance::memory;
@@ -39,12 +39,12 @@ impl EventTriggers {
             let undoes =
                 !old.action.is(&new.action) && target(old).is_some() && target(old) == target(&new);
             let repeats = old.action.is(&new.action) && old.is_counted() == new.is_counted();
-            (undoes || repeats) && old.condition_text() == new.condition_text()
+            (undoes || repeats) && old.condition_key() == new.condition_key()
         };
         if let Some(old) = self.triggers.iter_mut().find(clashes) {
             if !may_replace && !old.is_spent() {
                 let error = Error::new(Errno::EEXIST, format!("{old} is set already"));
-                return Err(error.hint(&format!("remove it first with !{}", old.action)));
+                return Err(error.hint(&format!("remove it first with !{}", old.removal())));
             }
             *old = new;
         } else if self.triggers.len() == MAX_TRIGGERS {
@@ -55,9 +55,14 @@ impl EventTriggers {
         Ok(())
     }
 
-    /// Removes `action`, whatever its count and condition.
-    pub fn remove(&mut self, action: &Action) {
-        self.triggers.retain(|trigger| !trigger.action.is(action));
+    /// Removing an action that the event does not have is no error, as in the kernel. Missing one
+    /// that it has, by a wrong condition, is.
+    pub fn remove(&mut self, removal: &Removal) -> Result<()> {
+        let removed = removal.apply(&mut self.triggers, |trigger| trigger);
+        if removed == 0 && self.actions().any(|action| action.is(&removal.action)) {
+            return Err(removal.nothing_found("this event has no"));
+        }
+        Ok(())
     }
 
     /// Makes a histogram. Those of other events take `elsewhere` bytes.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{event_at, of_any_event};
-use crate::action::{self, Action, Command, Trigger};
+use crate::action::{self, Action, Command, Removal, Trigger};
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::event::Listed;
 use crate::event::hist::{Controls, Histogram, MAX_MEMORY, Spec};
@@ -110,8 +110,7 @@ impl Edit<'_> {
             return Err(error.hint("a condition begins with `if`").at_part(line, rest.trim()));
         }
         if removes {
-            self.armed.remove(&command.action);
-            return Ok(());
+            return self.armed.remove(&Removal::new(&command, condition));
         }
         let condition = condition.map(|text| Expr::compile(text, self.event.point.fields));
         self.armed.add(Trigger::new(&command, condition.transpose()?.map(Arc::new)), self.truncates)
