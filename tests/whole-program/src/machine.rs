@@ -166,3 +166,13 @@ pub fn fork() {
     };
     println!("the child gave {}", libc::WEXITSTATUS(status));
 }
+
+/// Calls into `profiled.c`, which only one of the builds links.
+pub fn profiled_c() {
+    let mut results = [0.0; 3];
+    // SAFETY: the function has this type, and a null pointer is `None`.
+    let from_c: Option<extern "C" fn(f64, &mut [f64; 3])> =
+        unsafe { std::mem::transmute(libc::dlsym(libc::RTLD_DEFAULT, c"from_c".as_ptr())) };
+    from_c.unwrap()(1.0, &mut results);
+    println!("{results:?}");
+}

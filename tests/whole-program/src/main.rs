@@ -55,6 +55,7 @@ fn scenario(name: &str) -> fn() {
         #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
         _ => match name {
             "registers" => machine::registers,
+            "profiled_c" => machine::profiled_c,
             "signals" => machine::signals,
             "coroutine" => machine::coroutine,
             "fork" => machine::fork,

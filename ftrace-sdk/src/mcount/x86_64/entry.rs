@@ -15,6 +15,8 @@ use crate::{buffer, thread};
 pub static TABLE: OnceLock<Table> = OnceLock::new();
 /// Whether any site is on. It spares calls that could not be patched off, or are not yet.
 pub static ACTIVE: AtomicBool = AtomicBool::new(false);
+/// Whether the hook keeps the argument registers. GCC's `-pg` expects that, and Rust does not.
+pub static KEEPS_ARGUMENTS: AtomicBool = AtomicBool::new(false);
 
 // An ordinary C function, called once the caller's frame is set up. Rust knows it only by another
 // name: a declaration of `mcount` would make the compiler's calls indirect, and so unpatchable.
@@ -32,6 +34,8 @@ global_asm!(
     ".cfi_startproc",
     "    cmp byte ptr [rip + {active}], 0",
     "    je 2f",
+    "    cmp byte ptr [rip + {keeps_arguments}], 0",
+    "    jne 3f",
     "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
     "    cmp byte ptr fs:[rax], 0",
     "    jne 2f",
@@ -45,10 +49,45 @@ global_asm!(
     "    .cfi_adjust_cfa_offset -8",
     "    mov byte ptr fs:[rax], 0",
     "2:  ret",
+    // The same for a caller that may be C. Its stack need not be aligned either.
+    "3:  push rbp",
+    "    .cfi_def_cfa_offset 16",
+    "    .cfi_offset rbp, -16",
+    "    mov rbp, rsp",
+    "    .cfi_def_cfa_register rbp",
+    "    .irp register, rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11",
+    "    push \\register",
+    "    .endr",
+    "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
+    "    cmp byte ptr fs:[rax], 0",
+    "    jne 4f",
+    "    mov byte ptr fs:[rax], 1",
+    "    sub rsp, 8 * 16",
+    "    and rsp, -16",
+    "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "    movaps [rsp + \\n * 16], xmm\\n",
+    "    .endr",
+    "    mov rdi, [rbp + 8]",
+    "    mov rsi, [rbp]",
+    "    call {entered}",
+    "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7",
+    "    movaps xmm\\n, [rsp + \\n * 16]",
+    "    .endr",
+    "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
+    "    mov byte ptr fs:[rax], 0",
+    "    lea rsp, [rbp - 9 * 8]",
+    "4:  .irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
+    "    pop \\register",
+    "    .endr",
+    "    pop rbp",
+    "    .cfi_def_cfa rsp, 8",
+    "    .cfi_restore rbp",
+    "    ret",
     ".cfi_endproc",
     ".size __ftrace_mcount, . - __ftrace_mcount",
     ".popsection",
     active = sym ACTIVE,
+    keeps_arguments = sym KEEPS_ARGUMENTS,
     entered = sym entered,
 );
 

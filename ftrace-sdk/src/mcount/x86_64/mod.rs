@@ -54,7 +54,22 @@ pub fn init() {
         faults.missing = Some(missing);
         &[]
     });
+    let may_have_c = found.iter().any(|function| !is_rust(function, symbols));
+    entry::KEEPS_ARGUMENTS.store(may_have_c, Relaxed);
     entry::TABLE.get_or_init(|| Table::new(listing::list(found, symbols)));
+}
+
+/// Whether its symbol shows that rustc compiled `function`. One with `#[no_mangle]` looks like C.
+fn is_rust(function: &Instrumented, symbols: &[image::Function]) -> bool {
+    let address = function.code.start;
+    let from = symbols.partition_point(|symbol| symbol.address < address);
+    let mut aliases = symbols.iter().skip(from).take_while(|symbol| symbol.address == address);
+    aliases.any(|image::Function { symbol, .. }| {
+        // Rust's legacy scheme is that of C++, with a last segment of `h` and 16 digits.
+        let path = symbol.split(".llvm.").next().unwrap_or_default().as_bytes();
+        let is_legacy = path.last_chunk::<20>().is_some_and(|last| last.starts_with(b"17h"));
+        symbol.starts_with("_R") || is_legacy || *symbol == "main"
+    })
 }
 
 /// The symbol table, or why no function can be listed.

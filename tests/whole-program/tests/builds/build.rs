@@ -27,6 +27,8 @@ static LTO: Build = Build::new("fat-lto", "release", MCOUNT, &["-Clto=fat", GNU_
 /// Only the subject's own crate is instrumented, and without `-Z`.
 pub static ONE_CRATE: Build = Build::new("stable", "dev", "", &[STABLE]);
 pub static NO_FLAG: Build = Build::new("no-flag", "dev", "", &[]);
+/// As [`ONE_CRATE`], with C code that was built with `-pg`.
+pub static WITH_C: Build = Build::new("with-c", "dev", "", &[STABLE]).with_c();
 
 pub static INSTRUMENTED: [&Build; 5] = [&DEBUG, &RELEASE, &RELEASE_GNU, &LTO, &ONE_CRATE];
 
@@ -37,6 +39,7 @@ pub struct Build {
     rustflags: &'static str,
     /// For the subject's crate.
     flags: &'static [&'static str],
+    has_c: bool,
     program: OnceLock<PathBuf>,
 }
 
@@ -47,7 +50,12 @@ impl Build {
         rustflags: &'static str,
         flags: &'static [&'static str],
     ) -> Self {
-        Self { name, profile, rustflags, flags, program: OnceLock::new() }
+        Self { name, profile, rustflags, flags, has_c: false, program: OnceLock::new() }
+    }
+
+    const fn with_c(mut self) -> Self {
+        self.has_c = true;
+        self
     }
 
     fn compile(&self) -> PathBuf {
@@ -70,6 +78,14 @@ impl Build {
             .env_remove("CARGO_ENCODED_RUSTFLAGS")
             .env("RUSTFLAGS", self.rustflags)
             .env("CARGO_INCREMENTAL", "0");
+        if self.has_c {
+            let object = Path::new(env!("CARGO_TARGET_TMPDIR")).join("profiled.o");
+            let mut cc = Command::new("cc");
+            cc.args(["-O2", "-pg", "-fPIE", "-c", "src/profiled.c", "-o"]).arg(&object);
+            assert!(cc.status().unwrap().success());
+            cargo.arg(format!("-Clink-arg={}", object.display()));
+            cargo.arg("-Clink-arg=-Wl,--export-dynamic-symbol=from_c");
+        }
         if !self.rustflags.is_empty() {
             cargo.env("RUSTC_BOOTSTRAP", "1");
         }

@@ -1,6 +1,6 @@
 //! With every function traced, a program computes what it does without instrumentation.
 
-use crate::build::{INSTRUMENTED, NO_FLAG};
+use crate::build::{INSTRUMENTED, NO_FLAG, WITH_C};
 
 fn same_as_untraced(scenario: &str, expected: &str) {
     let untraced = NO_FLAG.last([scenario]);
@@ -55,4 +55,19 @@ fn a_trigger_that_takes_stacks_at_every_exit_keeps_the_registers() {
         let trigger = "set_ftrace_filter=subject::machine::*:stacktrace if duration >= 0";
         assert_eq!(build.last([trigger, "@registers"]), untraced);
     }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
+fn c_that_was_built_with_pg_keeps_its_arguments() {
+    for tracer in ["nop", "function", "function_graph"] {
+        let tracer = format!("current_tracer={tracer}");
+        let [.., results, trace] =
+            WITH_C.run(["options/func_stack_trace=1", &tracer, "@profiled_c", "trace"]);
+        assert_eq!(results, "[123456.0, 12345678.0, 123.0]\n");
+        let is_traced = ["integers", "reals", "variadic"].map(|name| trace.contains(name));
+        assert_eq!(is_traced, [!tracer.ends_with("nop"); 3], "{trace}");
+    }
+    let traced = WITH_C.last(["current_tracer=function_graph", "@registers"]);
+    assert_eq!(traced, WITH_C.last(["@registers"]));
 }
