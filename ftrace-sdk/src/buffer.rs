@@ -21,6 +21,14 @@ use crate::{stack, sys};
 
 pub static BUFFERS: [Buffer; MAX_INSTANCES] = [const { Buffer::new() }; MAX_INSTANCES];
 
+/// Added to the processor's counter, this gives a time that no clock comes near.
+const OFF_COUNTER: u64 = 1 << 62;
+
+/// Runs once, before [`clock::init`].
+pub fn init() {
+    clock::keep_offset_in(&top().counter_offset);
+}
+
 /// The buffer of the top instance.
 #[inline(always)]
 pub fn top() -> &'static Buffer {
@@ -40,8 +48,10 @@ pub fn each(mut mask: u32) -> impl Iterator<Item = (usize, &'static Buffer)> {
 pub struct Buffer {
     pub ring: ftrace_ring::Buffer,
     clock: AtomicU8,
-    /// All ones while the clock is the processor's counter, else zero.
-    counter_mask: AtomicU64,
+    is_on_counter: AtomicBool,
+    /// What the short path adds to the processor's counter: the offset that makes it ticks, plus
+    /// [`OFF_COUNTER`] unless `is_on_counter`.
+    counter_offset: AtomicU64,
     pauses: AtomicU32,
     /// Whether a pause stopped the ring, and nobody has set the switch since.
     resumes: AtomicBool,
@@ -53,7 +63,8 @@ impl Buffer {
         Self {
             ring: ftrace_ring::Buffer::new(),
             clock: AtomicU8::new(Clock::Local as u8),
-            counter_mask: AtomicU64::new(0),
+            is_on_counter: AtomicBool::new(false),
+            counter_offset: AtomicU64::new(OFF_COUNTER),
             pauses: AtomicU32::new(0),
             resumes: AtomicBool::new(false),
             cause: snapshot::CauseCell::new(),
@@ -108,17 +119,18 @@ impl Buffer {
     /// Also empties the buffer and its snapshot, whose stamps would no longer make sense.
     pub fn set_clock(&self, clock: Clock) {
         self.clock.store(clock as u8, Relaxed);
-        self.counter_mask.store(
-            if clock == Clock::Local && clock::uses_counter() { u64::MAX } else { 0 },
-            Relaxed,
-        );
+        let is_on_counter = clock == Clock::Local && clock::uses_counter();
+        if self.is_on_counter.swap(is_on_counter, Relaxed) != is_on_counter {
+            let change = if is_on_counter { OFF_COUNTER.wrapping_neg() } else { OFF_COUNTER };
+            self.counter_offset.fetch_add(change, Relaxed);
+        }
         self.ring.clear(Side::Live, None);
         self.clear_snapshot(None);
     }
 
     /// Whether [`Self::try_write_counted`] gives the right stamps.
     pub fn is_on_counter(&self) -> bool {
-        self.counter_mask.load(Relaxed) != 0
+        self.is_on_counter.load(Relaxed)
     }
 
     /// One attempt by a restartable sequence, with no call in it, to record what `head` makes of
@@ -137,11 +149,11 @@ impl Buffer {
         self.ring.writer().try_portable(|| self.counter(), head)
     }
 
-    /// Readers never let time run backwards. So a hook that slept through a change of clock must
-    /// stamp zero, or its stamp might hide those of all later records.
+    /// The ticks, unchecked. If the counter was reset or the buffer has changed to another clock,
+    /// this is far from the ring's last time, so the attempt fails and the hook takes a slower path.
     #[inline(always)]
     fn counter(&self) -> u64 {
-        sys::counter() & self.counter_mask.load(Relaxed)
+        sys::counter().wrapping_add(self.counter_offset.load(Relaxed))
     }
 
     #[inline(always)]

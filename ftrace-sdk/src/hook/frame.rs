@@ -5,7 +5,7 @@ use std::sync::atomic::{Ordering, compiler_fence};
 use crate::site::{SiteId, State};
 use crate::thread::{Frame, Level, Thread};
 
-/// Stands for an open call: the site's state at the entry, over the thread's level before it.
+/// An open call. High 32 bits: the site's state at the entry. Low 32: the thread's level before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(transparent)]
 pub struct Token(pub u64);
@@ -52,7 +52,7 @@ impl Caller {
     }
 }
 
-/// The place for a new call, unless the thread is too deep or is being passed by.
+/// The frame for a new call, unless the thread is too deep, is muted or is capturing values.
 #[inline(always)]
 pub(super) fn free(thread: &Thread, level: Level) -> Option<&Frame> {
     let limit = thread.limit.load(Ordering::Relaxed) as usize;
@@ -92,9 +92,8 @@ pub(super) fn innermost(thread: &Thread, level: Level) -> Option<State> {
     Some(State(frame.state.load(Ordering::Relaxed)))
 }
 
-/// The ticks from `start` to `now`. The thread may have moved to a CPU whose counter is behind,
-/// and a start of zero was stamped during a change of clock.
+/// The ticks from `start` to `now`. The thread may have moved to a CPU whose counter is behind.
 #[inline(always)]
 pub(super) fn duration(start: u64, now: u64) -> u64 {
-    if start == 0 { 0 } else { now.saturating_sub(start) }
+    now.saturating_sub(start)
 }

@@ -101,6 +101,7 @@ impl DerefMut for Locked {
 
 fn start() -> Control {
     sys::stay_loaded();
+    crate::buffer::init();
     clock::init();
     thread::init();
     published::init();

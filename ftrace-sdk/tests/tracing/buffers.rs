@@ -3,7 +3,7 @@
 use ftrace_sdk::fs::{self, Chunk, Errno};
 use ftrace_sdk::trace_printk;
 
-use crate::support::{fresh, get, records, set, stat};
+use crate::support::{fresh, get, passes_in_child, records, set, stat, wait_until};
 use crate::{OUTER, graph, leaf, outer};
 
 #[test]
@@ -70,7 +70,11 @@ fn graphs_are_the_same_by_every_clock() {
 
 #[test]
 fn the_default_clock_keeps_step_with_the_monotonic_one() {
-    let _turn = fresh();
+    // In a new process, so that the allowance for drift stays small.
+    passes_in_child(&[], check_against_the_monotonic_clock);
+}
+
+fn check_against_the_monotonic_clock() {
     let now = |clock| {
         set("trace_clock", clock);
         get("per_cpu/cpu0/stats")
@@ -78,8 +82,52 @@ fn the_default_clock_keeps_step_with_the_monotonic_one() {
             .find_map(|line| line.strip_prefix("now ts:")?.trim().parse::<f64>().ok())
             .unwrap()
     };
-    let (before, local, after) = (now("mono"), now("local"), now("mono"));
-    assert!(before - 0.05 < local && local < after + 0.05, "{before} {local} {after}");
+    wait_until("a wrong rate would show", || now("uptime") > 0.2);
+    // Each pair of readings bounds the difference between the clocks, however slow the machine is.
+    let (mut least, mut most) = (f64::MIN, f64::MAX);
+    for _ in 0..20 {
+        let (before, local, after) = (now("mono"), now("local"), now("mono"));
+        (least, most) = (least.max(local - after), most.min(local - before));
+    }
+    // The clocks agree at the start, and NTP changes a clock's rate by up to 500 parts in a million.
+    let allowed = 20e-6 + 500e-6 * now("uptime");
+    assert!(least < allowed && -allowed < most, "between {least} and {most}, not {allowed}");
+}
+
+#[test]
+fn timestamp_mode_is_delta_by_every_clock_and_cannot_be_written() {
+    let _turn = fresh();
+    fs::mkdir("instances/a").unwrap();
+    for instance in ["", "instances/a/"] {
+        let file = format!("{instance}timestamp_mode");
+        for clock in get("trace_clock").split_whitespace() {
+            set(&format!("{instance}trace_clock"), clock.trim_matches(['[', ']']));
+            assert_eq!(get(&file), "[delta]\n");
+        }
+        assert_eq!(fs::write(&file, "absolute").unwrap_err().errno(), Errno::EACCES);
+    }
+}
+
+#[test]
+fn the_folded_snapshot_has_the_stacks_from_before_it_was_taken() {
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    outer();
+    let before = get("trace.folded");
+    set("snapshot", "1");
+    crate::around(leaf);
+    let stacks = |file| -> Vec<String> {
+        let text = get(file).replace("tracing::", "");
+        text.lines().map(|line| line.rsplit_once(' ').unwrap().0.to_owned()).collect()
+    };
+    assert_eq!(get("snapshot.folded"), before);
+    assert_eq!(
+        stacks("snapshot.folded"),
+        ["outer", "outer;leaf", "outer;middle", "outer;middle;leaf"]
+    );
+    assert_eq!(stacks("trace.folded"), ["around", "around;leaf"]);
+    set("snapshot", "2");
+    assert_eq!(get("snapshot.folded"), "");
 }
 
 #[test]

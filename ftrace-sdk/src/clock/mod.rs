@@ -3,29 +3,29 @@
 //! A tick is one step of the processor's counter where that is steady, and otherwise a nanosecond
 //! of the monotonic clock. Durations are always in ticks, whichever [`Clock`] stamps the records.
 
+mod counter;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use crate::sys::{self, SystemClock};
 
-/// The counter is measured against the system's clock over at least this many nanoseconds.
-const BASELINE: u64 = 5_000_000;
+pub use counter::keep_offset_in;
 
 static USES_COUNTER: AtomicBool = AtomicBool::new(false);
+/// The ticks and the monotonic clock at [`init`].
 static START_TICKS: AtomicU64 = AtomicU64::new(0);
 static START_NANOS: AtomicU64 = AtomicU64::new(0);
-static START_SLEPT: AtomicU64 = AtomicU64::new(0);
-/// Nanoseconds a tick, times 2^32. Set once, so that a record always reads the same.
-/// Unit tests make up durations to the nanosecond, for which Arm's counter is too slow.
+/// Nanoseconds a tick, times 2^32; zero until measured. Set once, so that a record always reads
+/// the same. Unit tests make up durations to the nanosecond, for which Arm's counter is too slow.
 static SCALE: AtomicU64 =
     AtomicU64::new(if cfg!(all(test, target_arch = "aarch64")) { 1 << 32 } else { 0 });
 
 /// Chooses the source of ticks. Runs once, before anything records.
 pub fn init() {
     let (ticks, nanos) = if sys::counter_is_steady() {
+        let start = counter::start();
         USES_COUNTER.store(true, Relaxed);
-        START_SLEPT.store(slept(), Relaxed);
-        read_both()
+        start
     } else {
         SCALE.store(1 << 32, Relaxed);
         let now = ticks();
@@ -35,59 +35,27 @@ pub fn init() {
     START_NANOS.store(nanos, Relaxed);
 }
 
-/// The counter and the monotonic clock at one moment: the tightest of a few tries.
-fn read_both() -> (u64, u64) {
-    let read = |_| {
-        let before = sys::counter();
-        let nanos = sys::nanos(SystemClock::Monotonic);
-        let spread = sys::counter().wrapping_sub(before);
-        (spread, before.wrapping_add(spread / 2), nanos)
-    };
-    let (_, ticks, nanos) = (0..16).map(read).min().unwrap_or_default();
-    (ticks, nanos)
+/// Measures the rate of ticks, if that is not done yet. It may sleep for a few milliseconds, so
+/// call it before any hook has to convert between ticks and nanoseconds.
+pub fn calibrate() {
+    scale();
 }
 
-/// For how many nanoseconds the machine has been suspended. The monotonic clock stands still then,
-/// and the counter may not.
-fn slept() -> u64 {
-    sys::nanos(SystemClock::Boot).saturating_sub(sys::nanos(SystemClock::Monotonic))
-}
-
-/// Measured at the first need, which is seldom so soon after [`init`] that it has to wait.
 #[inline]
 fn scale() -> u64 {
-    Some(SCALE.load(Relaxed)).filter(|&scale| scale != 0).unwrap_or_else(measure)
+    Some(SCALE.load(Relaxed)).filter(|&scale| scale != 0).unwrap_or_else(counter::measure_scale)
 }
 
-#[cold]
-fn measure() -> u64 {
-    let (start_ticks, start_nanos) = match slept().abs_diff(START_SLEPT.load(Relaxed)) {
-        ..BASELINE => (START_TICKS.load(Relaxed), START_NANOS.load(Relaxed)),
-        _ => read_both(),
-    };
-    while SCALE.load(Relaxed) == 0 {
-        let (ticks, nanos) = read_both();
-        let elapsed = nanos.saturating_sub(start_nanos);
-        if elapsed < BASELINE {
-            std::thread::sleep(Duration::from_nanos(BASELINE - elapsed));
-            continue;
-        }
-        let steps = ticks.saturating_sub(start_ticks).max(1);
-        let scale = ((u128::from(elapsed) << 32) / u128::from(steps)) as u64;
-        let _ = SCALE.compare_exchange(0, scale.max(1), Relaxed, Relaxed);
-    }
-    SCALE.load(Relaxed)
-}
-
-/// Whether [`ticks`] is [`sys::counter`], so that a hook may read that directly.
+/// Whether [`ticks`] is [`sys::counter`] plus an offset, so that a hook may compute it directly.
 #[inline]
 pub fn uses_counter() -> bool {
     USES_COUNTER.load(Relaxed)
 }
 
+/// The time now. It keeps counting when the processor's counter is reset.
 #[inline]
 pub fn ticks() -> u64 {
-    if uses_counter() { sys::counter() } else { sys::nanos(SystemClock::Monotonic) }
+    if uses_counter() { counter::ticks() } else { sys::nanos(SystemClock::Monotonic) }
 }
 
 /// A span of ticks in nanoseconds.
@@ -171,11 +139,12 @@ impl Clock {
             Self::MonoRaw => sys::nanos(SystemClock::MonotonicRaw),
             Self::Boot => sys::nanos(SystemClock::Boot),
             Self::Tai => sys::nanos(SystemClock::Tai),
+            Self::Tsc if uses_counter() => ticks(),
             Self::Tsc => sys::counter(),
         }
     }
 
-    /// A stamp no later than this clock gave when [`ticks`] gave `then`, and as near as can be told.
+    /// Estimates this clock's stamp at the moment when [`ticks`] gave `then`. It errs on the early side.
     pub fn stamp_at(self, then: u64) -> u64 {
         match self {
             Self::Local | Self::Global | Self::Uptime => then,
