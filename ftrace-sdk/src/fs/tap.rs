@@ -56,6 +56,11 @@ impl Tap {
         self.consumer.take(until, BATCH)
     }
 
+    /// For each ring that has been read to its end, its CPU and how many records it dropped since.
+    pub fn take_trailing_drops(&mut self) -> Vec<(usize, u64)> {
+        self.consumer.take_trailing_drops()
+    }
+
     pub fn stop_at_present(&mut self) {
         self.last = Last::Present;
     }

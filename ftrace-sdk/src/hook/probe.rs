@@ -1,5 +1,7 @@
 //! Probes: what looks at a call's values as it begins or ends.
 
+use std::ptr;
+
 use super::dynamic;
 use crate::action::{self, Trigger};
 use crate::buffer::{self, Cause, Ending, Pen};
@@ -110,6 +112,15 @@ impl Triggers {
     #[inline]
     pub(super) fn fire_events(&self, values: &[Value<'_>], tid: u32, now: u64) {
         self.events.iter().for_each(|probe| probe.fire(values, tid, now));
+    }
+
+    /// For each dynamic event, the slots of the instances that watch it on the thread `tid`.
+    pub(super) fn event_instances(&self, tid: u32) -> impl Iterator<Item = usize> {
+        let watchers = self.events.iter().flat_map(|probe| probe.watchers.iter());
+        watchers
+            .filter(|watcher| watcher.is_soft || watcher.switch.is_on())
+            .filter(move |watcher| watcher.threads.as_ref().is_none_or(|only| only.admits(tid)))
+            .filter_map(|watcher| buffer::BUFFERS.iter().position(|it| ptr::eq(it, watcher.buffer)))
     }
 
     fn add(&mut self, slot: usize, trigger: Trigger) {

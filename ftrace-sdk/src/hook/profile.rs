@@ -26,7 +26,8 @@ const TALLY: usize = FIRST_BUCKET + BUCKETS;
 const MARGIN: usize = 16;
 const TALLIES_TAKEN: usize = MARGIN;
 const MISSED: usize = MARGIN + 1;
-const INDEX: usize = MARGIN + 2;
+const TOO_DEEP: usize = MARGIN + 2;
+const INDEX: usize = MARGIN + 3;
 
 pub struct Profile {
     cpus: Vec<Box<[AtomicU64]>>,
@@ -132,6 +133,18 @@ impl Profile {
             }
         }
         sum
+    }
+
+    /// Notes a call that was nested too deep to be timed.
+    pub(super) fn count_too_deep(&self) {
+        if let Some(words) = self.cpus.get(ftrace_ring::current_cpu()) {
+            words[TOO_DEEP].fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Calls that were nested too deep to be timed.
+    pub fn too_deep(&self, cpu: Option<usize>) -> u64 {
+        self.words(cpu).map(|words| words[TOO_DEEP].load(Relaxed)).sum()
     }
 
     /// Calls that found no tally free.

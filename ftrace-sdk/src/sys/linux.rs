@@ -206,6 +206,16 @@ pub fn write_stderr(mut bytes: &[u8]) -> bool {
     true
 }
 
+/// The signals that this thread has blocked, a bit for each. Never all ones.
+pub fn signal_mask() -> u64 {
+    // SAFETY: zeros are a valid set.
+    let mut set: libc::sigset_t = unsafe { std::mem::zeroed() };
+    // SAFETY: nothing is changed, and `set` is valid to write.
+    unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, ptr::null(), &raw mut set) };
+    // SAFETY: a set is an array of bits, at least 64 of them.
+    unsafe { (&raw const set).cast::<u64>().read_unaligned() }
+}
+
 pub fn is_on_signal_stack() -> bool {
     let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: nothing is set, and `stack` is valid to write.

@@ -155,3 +155,8 @@ pub fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {
 pub fn thread_has_ended(_: u32) -> bool {
     false
 }
+
+/// The signals that this thread has blocked. They are not known here.
+pub fn signal_mask() -> u64 {
+    0
+}

@@ -1,11 +1,12 @@
-//! Each thread's own state: its open calls, above all.
+//! Each thread's own state, chiefly its stack of open calls.
 //!
-//! Only its thread changes a state, but that includes signal handlers, and readers look in from
-//! outside. So every field is an atomic, used with plain loads and stores.
+//! Only the owning thread writes its state, but a signal handler may interrupt it, and other
+//! threads read it. So every field is an atomic, used with plain loads and stores.
 
 mod busy;
 pub mod names;
 mod pool;
+mod skipped;
 
 use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
@@ -29,11 +30,12 @@ pub struct Thread {
     tid: AtomicU32,
     /// A [`Level`].
     level: AtomicU32,
-    /// [`MAX_DEPTH`], or zero while function hooks are to pass this thread by. One test does for both.
+    /// The depth from which calls are not traced: [`MAX_DEPTH`], or zero while the thread is muted
+    /// or is capturing values. Hooks check all three with one comparison.
     pub limit: AtomicU32,
-    /// Whether `limit` is zero for good, so that the calls passed by are no loss.
+    /// Nonzero if permanently muted: skipped calls are not counted as dropped.
     pub muted: AtomicU32,
-    /// See `published`.
+    /// Keeps the plan that this thread is reading from being freed; see `published`.
     pub pin: AtomicU64,
     /// The next id of an async call, from a block that this thread has taken.
     pub next_call: AtomicU64,
@@ -49,17 +51,22 @@ pub struct Thread {
     pub kept_len: AtomicU32,
     /// Calls that were nested too deep to trace.
     pub overrun: AtomicU32,
-    /// By [`Meter`], its calls' own times, summed. Over a call, it grows by the time of those inside.
+    /// For each [`Meter`], the sum of the self times of this thread's finished calls. Its growth
+    /// during a call is the time spent in that call's callees.
     metered: [AtomicU64; 2],
+    /// While the program's code runs to capture values, the stack address above it. Else zero.
+    pub capture_top: AtomicUsize,
     /// Where its stack begins, once the stack tracer has looked.
     pub stack_base: AtomicUsize,
     /// The graph's depth in each instance but the top one, whose depth is in `level`.
     pub depths: [AtomicU16; MAX_INSTANCES],
-    /// The whole-program hook's free list, and how many it has mapped. They outlive the thread.
+    /// The whole-program hook's free list of saved return addresses, and how many entries it has
+    /// mapped. The next thread to use this state inherits them.
     #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
     pub returns: (AtomicPtr<()>, std::sync::atomic::AtomicUsize),
-    /// Whether it was taken by a thread that is ending, and may get no chance to give it back.
+    /// Whether the thread was already exiting when it took this state, and so may never free it.
     is_late: AtomicBool,
+    pub skipped: skipped::Skipped,
     name: names::Slot,
     next: AtomicPtr<Thread>,
     pub frames: [Frame; MAX_DEPTH],
@@ -82,7 +89,7 @@ pub struct Frame {
     pub duties: AtomicU32,
 }
 
-/// What tells the time of a call from that of the calls inside it.
+/// A user of self times. Each has its own sum, since each times a different set of functions.
 #[derive(Clone, Copy)]
 pub enum Meter {
     Profiler,
@@ -136,8 +143,8 @@ impl Thread {
         self.frames.get(..self.level().height()).unwrap_or_default()
     }
 
-    /// Notes in `frame` what to go back to, and enters these instances' graph functions,
-    /// graph-notrace functions and watched polls.
+    /// Saves the thread's scope in `frame`, then adds the instances in `roots` to `inside`, those
+    /// in `hides` to `hidden` and those in `polls` to `polling`.
     #[inline(always)]
     pub fn enter_scope(&self, frame: &Frame, roots: u32, hides: u32, polls: u32) {
         for ((outer, word), more) in
@@ -176,7 +183,7 @@ impl Thread {
             .for_each(|(then, now)| then.store(now.load(Relaxed), Relaxed));
     }
 
-    /// What is left of `ticks`, the time of the call in `frame`, without the metered calls inside.
+    /// The self time of the call in `frame`: its duration, `ticks`, less that of metered callees.
     pub fn own_time(&self, frame: &Frame, meter: Meter, ticks: u64) -> u64 {
         let (sum, then) =
             (&self.metered[meter as usize], frame.metered[meter as usize].load(Relaxed));
@@ -211,7 +218,7 @@ impl Thread {
         self.kept.get(range).unwrap_or_default().iter().map(|word| word.load(Relaxed))
     }
 
-    /// Has function hooks pass this thread by from now on.
+    /// Stops tracing this thread's calls, permanently.
     pub fn mute(&self) {
         self.muted.store(1, Relaxed);
         self.limit.store(0, Relaxed);
@@ -224,6 +231,8 @@ impl Thread {
         self.depths.iter().for_each(|depth| depth.store(0, Relaxed));
         self.pin.store(0, Relaxed);
         self.stack_base.store(0, Relaxed);
+        self.capture_top.store(0, Relaxed);
+        self.skipped.drain(0, drop);
         self.limit.store(MAX_DEPTH as u32, Relaxed);
     }
 }

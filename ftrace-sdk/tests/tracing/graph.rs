@@ -105,5 +105,5 @@ fn an_argument_that_panics_or_recurses_does_the_program_no_harm() {
         records("trace"),
         ["count(first=7, again=1) <-?", "count(first=<panic>, again=<panic>) <-?"]
     );
-    assert_eq!(stat("", "dropped events"), 1);
+    assert_eq!(stat("", "dropped events"), 0);
 }

@@ -3,6 +3,7 @@
 mod buffers;
 mod graph;
 mod instances;
+mod losses;
 mod measuring;
 mod selecting;
 #[path = "../support/mod.rs"]

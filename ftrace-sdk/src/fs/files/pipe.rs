@@ -19,13 +19,16 @@ pub fn rows() -> Vec<Row> {
 
 fn open(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let printer = Printer::new(at.instance().view(), Style::Pipe);
-    let pipe = Pipe { tap: Tap::open(at, Side::Live)?, printer };
+    let pipe = Pipe { tap: Tap::open(at, Side::Live)?, printer, has_reported_drops: false };
     Ok(|| Ok(File::new(TEXT, pipe)))
 }
 
 struct Pipe {
     tap: Tap,
     printer: Printer,
+    /// Whether the last chunk only reported drops. The next does not, so that a reader which waits
+    /// for the pipe to run dry gets there even if the program keeps dropping records.
+    has_reported_drops: bool,
 }
 
 impl Source for Pipe {
@@ -35,6 +38,13 @@ impl Source for Pipe {
         let (mut cursor, mut text) = (Cursor::new(&records), Vec::new());
         self.printer.set_view(view);
         while cursor.fill(&records, &mut self.printer, &mut text) {}
+        // A full buffer that does not overwrite may never get a record to report its drops with.
+        if records.is_empty() && !self.has_reported_drops {
+            for (cpu, count) in self.tap.take_trailing_drops() {
+                text.extend(format!("CPU:{cpu} [LOST {count} EVENTS]\n").bytes());
+            }
+        }
+        self.has_reported_drops = records.is_empty() && !text.is_empty();
         if text.is_empty() { Chunk::Pending } else { Chunk::Data(text) }
     }
 

@@ -11,6 +11,7 @@ use crate::fs::row::{At, Row, cpus, lines};
 use crate::hook::profile::{Profile, Tally};
 use crate::instance::memory;
 use crate::site;
+use crate::thread::MAX_DEPTH;
 
 /// Room for sites that appear while the profiler runs, as those of `tracing` spans do.
 const LATE_SITES: usize = 4096;
@@ -56,8 +57,7 @@ fn switch(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
             counts
                 .ok_or_else(|| Error::new(Errno::ENOMEM, "there is no memory for the profile"))?,
         ));
-        // Measures the clock now, not when the figures are wanted.
-        clock::nanos_in(0);
+        clock::calibrate();
     }
     profiler.is_on = on;
     Ok(())
@@ -94,13 +94,13 @@ fn text(profile: &Profile, cpu: Option<usize>, render: fn(&[Line]) -> String) ->
         .filter_map(|function| Some(Line::new(function.name, &profile.of(function.id, cpu)?)))
         .collect();
     table.sort_by_key(|line| Reverse(line.total.to_bits()));
-    match profile.missed(cpu) {
-        0 => render(&table),
-        missed => format!(
-            "{}# {missed} calls were not counted, as the profile is full; narrow set_ftrace_filter\n",
-            render(&table)
-        ),
-    }
+    let uncounted = [
+        (profile.missed(cpu), "the profile is full; narrow set_ftrace_filter".to_owned()),
+        (profile.too_deep(cpu), format!("they were nested more than {MAX_DEPTH} deep")),
+    ];
+    let notes = uncounted.iter().filter(|(calls, _)| *calls > 0);
+    render(&table)
+        + &lines(notes.map(|(calls, why)| format!("# {calls} calls were not counted, as {why}")))
 }
 
 /// Eight characters where they suffice, as the kernel has it.

@@ -2,6 +2,7 @@
 
 mod close;
 mod open;
+mod untraced;
 
 pub(super) use close::{Closing, close};
 pub(super) use open::{Opening, open, wants_values};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::duty;
+use super::{duty, untraced};
 use crate::buffer::{self, Cause, Pen, Source};
 use crate::clock;
 use crate::hook::deepest;
@@ -14,7 +14,7 @@ use crate::options::Flag;
 use crate::record::Poll;
 use crate::record::encode::{self, Tag};
 use crate::site::{Path, State};
-use crate::thread::{Level, MAX_DEPTH, Thread};
+use crate::thread::{self, Level, Thread};
 use crate::tracer::Stretch;
 use crate::value::Encoder;
 
@@ -29,18 +29,41 @@ pub struct Opening<'a> {
     pub keep: Option<&'a mut bool>,
 }
 
+impl Opening<'_> {
+    /// False for any poll of an async call but its first.
+    #[inline(always)]
+    pub(super) fn begins(&self) -> bool {
+        self.poll.is_none_or(|poll| poll.is_first)
+    }
+}
+
 /// Whether anything would look at the arguments or the result of a call here and now.
 pub fn wants_values(state: State) -> bool {
     let wants = |plan: &Plan, thread: &Thread| {
         let site = plan.site(state.id())?;
-        frame::free(thread, thread.level())?;
+        if frame::free(thread, thread.level()).is_none() {
+            // Probes at the entry run even for a call that is too deep to trace.
+            let is_too_deep = thread.limit.load(Relaxed) != 0;
+            return Some(is_too_deep && !site.probes.as_deref()?.at_entry.is_empty());
+        }
         let mut buffers = buffer::each(site.entries | site.graphs);
         Some(site.probes.is_some() || buffers.any(|(_, buffer)| buffer.ring.is_on()))
     };
     plan::current().and_then(|plan| wants(&plan, plan.thread())).unwrap_or(false)
 }
 
-pub fn open(state: State, mut opening: Opening<'_>) -> Token {
+#[inline(always)]
+pub fn open(state: State, opening: Opening<'_>) -> Token {
+    // Checked before the large stack frame of `open_by_plan`, since `skipped` looks at stack use.
+    match thread::existing().filter(|thread| thread.limit.load(Relaxed) == 0) {
+        Some(thread) => untraced::skipped(thread, state, opening.begins()),
+        None => return open_by_plan(state, opening),
+    }
+    Token::NONE
+}
+
+#[inline(never)]
+fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     let Some(plan) = plan::current() else {
         buffer::top().ring.count_dropped();
         return Token::NONE;
@@ -48,10 +71,13 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
     let Some(site) = plan.site(state.id()) else { return Token::NONE };
     let thread = plan.thread();
     let level = thread.level();
-    let begins = opening.poll.is_none_or(|poll| poll.is_first);
+    let begins = opening.begins();
     let (entries, graphs) = takers(&plan, site, thread, level, begins);
     let Some(frame) = frame::free(thread, level) else {
-        pass_by(thread, level, entries, graphs);
+        // A thread that has just taken its state may be muted.
+        if thread.muted.load(Relaxed) == 0 {
+            untraced::too_deep(&plan, site, thread, state, opening);
+        }
         return Token::NONE;
     };
 
@@ -139,7 +165,13 @@ pub fn open(state: State, mut opening: Opening<'_>) -> Token {
 
 /// The instances whose function tracers and whose graphs take this call.
 #[inline(always)]
-fn takers(plan: &Plan, site: &SitePlan, thread: &Thread, level: Level, begins: bool) -> (u32, u32) {
+pub(super) fn takers(
+    plan: &Plan,
+    site: &SitePlan,
+    thread: &Thread,
+    level: Level,
+    begins: bool,
+) -> (u32, u32) {
     let inside = thread.inside.load(Relaxed) | site.roots | !plan.rooted;
     let hidden = thread.hidden.load(Relaxed) | site.hides;
     let (entries, graphs) = (if begins { site.entries } else { 0 }, site.graphs & inside & !hidden);
@@ -151,19 +183,4 @@ fn takers(plan: &Plan, site: &SitePlan, thread: &Thread, level: Level, begins: b
         refusing |= u32::from(too_deep || !channel.threads.admits(thread.tid())) << slot;
     }
     (entries & !refusing, graphs & !refusing)
-}
-
-/// Counts the records of a call that cannot be traced, unless its thread is muted.
-#[cold]
-fn pass_by(thread: &Thread, level: Level, entries: u32, graphs: u32) {
-    if thread.muted.load(Relaxed) != 0 {
-        return;
-    }
-    if level.height() >= MAX_DEPTH && graphs != 0 {
-        thread.overrun.fetch_add(1, Relaxed);
-    }
-    // A graph loses an entry and an exit.
-    buffer::each(entries | graphs)
-        .chain(buffer::each(graphs))
-        .for_each(|(_, buffer)| buffer.ring.count_dropped());
 }
