@@ -64,12 +64,15 @@ fn is_rust(function: &Instrumented, symbols: &[image::Function]) -> bool {
     let address = function.code.start;
     let from = symbols.partition_point(|symbol| symbol.address < address);
     let mut aliases = symbols.iter().skip(from).take_while(|symbol| symbol.address == address);
-    aliases.any(|image::Function { symbol, .. }| {
-        // Rust's legacy scheme is that of C++, with a last segment of `h` and 16 digits.
-        let path = symbol.split(".llvm.").next().unwrap_or_default().as_bytes();
-        let is_legacy = path.last_chunk::<20>().is_some_and(|last| last.starts_with(b"17h"));
-        symbol.starts_with("_R") || is_legacy || *symbol == "main"
-    })
+    aliases.any(|alias| is_rust_symbol(alias.symbol))
+}
+
+fn is_rust_symbol(symbol: &str) -> bool {
+    // Rust's legacy scheme is that of C++, with a last segment of `h` and 16 digits.
+    let is_legacy = symbol.rsplit_once("17h").is_some_and(|(_, hash)| hash.find('E') == Some(16));
+    // rustc makes a few functions with plain names, such as `__rust_try`.
+    let is_generated = symbol == "main" || ["__rust", "__rg_"].iter().any(|it| symbol.starts_with(it));
+    symbol.starts_with("_R") || is_legacy || is_generated
 }
 
 /// The symbol table, or why no function can be listed.
@@ -125,4 +128,12 @@ pub fn status() -> Status {
         missing: faults.missing.clone(),
         limits: limits.into_iter().flatten().collect(),
     }
+}
+
+#[test]
+fn rust_is_told_from_c_by_its_symbols() {
+    let legacy = "_ZN3app3run17h0123456789abcdefE";
+    let rust = ["_RNvC3app3run", legacy, &format!("{legacy}.llvm.7"), "__rust_try.2", "main"];
+    assert!(rust.into_iter().all(is_rust_symbol));
+    assert!(!["inflate", "_ZN3app17handle_connectionEv"].into_iter().any(is_rust_symbol));
 }
