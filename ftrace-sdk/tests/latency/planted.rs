@@ -176,6 +176,23 @@ fn the_worst_case_outlives_the_ring_until_it_is_beaten_or_forgotten() {
 }
 
 #[test]
+fn a_tracer_that_has_found_nothing_says_what_it_needs() {
+    let _turn = fresh();
+    set("current_tracer", "irqsoff");
+    let lock = Mutex::new(0);
+    drop(lock.lock());
+    assert!(get("trace").contains("ftrace_sdk::Critical::new(guard)"));
+    assert!(get("trace").lines().all(|line| line.starts_with('#')));
+    rebuild(&lock, Duration::from_millis(1));
+    assert!(!get("trace").contains("Nothing has been found"));
+
+    set("current_tracer", "wakeup");
+    set("tracing_on", "0");
+    let hint = get("trace");
+    assert!(hint.contains("traced async function") && hint.contains("tracing_on"), "{hint}");
+}
+
+#[test]
 fn a_task_is_not_kept_alive_by_the_waker_that_watches_it() {
     struct Task;
     impl std::task::Wake for Task {

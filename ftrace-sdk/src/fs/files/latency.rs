@@ -8,6 +8,9 @@ use crate::error::{Error, Result};
 use crate::expr::number;
 use crate::fs::input::Input;
 use crate::fs::row::{At, Row};
+use crate::instance::Instance;
+use crate::sys::Policy;
+use crate::tracer::Stretch;
 
 pub fn rows() -> Vec<Row> {
     let max = Row::new(
@@ -32,6 +35,32 @@ pub fn rows() -> Vec<Row> {
             .acts(|at, input| set_detector(at, None, Some(time(input)?))),
     ];
     std::iter::once(max).chain(hwlat.into_iter().filter(|_| cfg!(target_os = "linux"))).collect()
+}
+
+/// What `trace` says in place of a worst case, while the latency tracer has measured nothing.
+pub fn nothing_found(instance: &Instance) -> Option<String> {
+    if instance.latency.worst.max.load(Relaxed) != 0 {
+        return None;
+    }
+    let tracer = instance.tracer;
+    let mut text = format!("# tracer: {}\n#\n# Nothing has been found yet.\n", tracer.name);
+    text.extend(tracer.stretches.iter().map(|stretch| match stretch {
+        Stretch::Section => {
+            "# A lock is timed only if its guard is wrapped: ftrace_sdk::Critical::new(guard).\n"
+        }
+        Stretch::Poll => "# A poll is timed only if it is of a traced async function.\n",
+        Stretch::Wakeup => "# A wakeup is timed only if it is of a traced async function.\n",
+    }));
+    if tracer.policy != Policy::Normal {
+        text += "# Threads without a real-time or deadline policy are left out: try `wakeup`.\n";
+    }
+    if instance.threshold_nanos != 0 {
+        text += "# Cases shorter than tracing_thresh are left out.\n";
+    }
+    if !instance.buffer().ring.is_on() {
+        text += "# Recording is stopped: write 1 to tracing_on.\n";
+    }
+    Some(text)
 }
 
 fn time(input: &Input<'_>) -> Result<u64> {

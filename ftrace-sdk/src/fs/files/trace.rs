@@ -103,6 +103,12 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
         .then(|| Pause::new(buffer, at.control.lease(instance)));
     let shows_worst = side == Side::Live && view.tracer.keeps_worst();
     let worst_case = shows_worst.then(|| instance.worst_case(cpu)).transpose()?;
+    if worst_case.as_ref().is_some_and(|(case, _)| case.is_none())
+        && format.suffix.is_empty()
+        && let Some(text) = super::latency::nothing_found(instance)
+    {
+        return Ok(Box::new(|| File::text(text)));
+    }
     Ok(Box::new(move || {
         let allowance = Allowance::for_copy(buffer, side, cpu, format.weight)?;
         let census = Census::take(slot, was_on);
