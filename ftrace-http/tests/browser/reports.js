@@ -79,7 +79,7 @@ export default function (browser) {
   });
 
   test("a long profile says how much of it is shown, and sorts all of it", async (t) => {
-    const row = (_, at) => `  app::f${at}  ${at}  ${600 - at}.000 us${"  1.000 us".repeat(4)}\n`;
+    const row = (_, at) => `  app::f${at}  ${at}  ${600 - at}.000 us${"  1.000 us".repeat(8)}\n`;
     const standIns = { "trace_stat/functions": Array.from({ length: 600 }, row).join("") };
     const proxy = await startProxy(t, await startService(t), standIns);
     const page = await openViewer(t, browser, `${proxy.url}#view=profile`);

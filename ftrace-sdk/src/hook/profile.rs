@@ -1,8 +1,9 @@
 //! The function profiler's counts. Each CPU has its own, so that no cache line is shared.
 //!
-//! A CPU's words are an index, with one word for each function, and then the tallies that it leads
-//! to. A function takes a tally when it first ends on that CPU. Threads can be preempted, so even
-//! one CPU's words are added to atomically.
+//! A CPU's words are an index, with two words for each function, and then the tallies that it leads
+//! to. A function takes a tally for its busy time when it first ends on that CPU, and an async one
+//! takes another for its wall time. Threads can be preempted, so even one CPU's words are added to
+//! atomically.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -34,7 +35,29 @@ pub struct Profile {
     functions: usize,
 }
 
+/// Which time of a call a tally counts.
+#[derive(Clone, Copy)]
+enum Time {
+    Busy,
+    Wall,
+}
+
+/// A call that has ended, in ticks.
+#[derive(Clone, Copy)]
+pub(super) struct Ended {
+    pub busy: u64,
+    /// `None` for a plain call, whose wall time is its busy time.
+    pub wall: Option<u64>,
+}
+
 /// One function's figures, in ticks.
+pub struct Figures {
+    pub busy: Tally,
+    /// Its total also has the polls of calls that have not ended, so it is never below the busy one.
+    pub wall: Tally,
+}
+
+/// The figures of one kind of time.
 #[derive(Clone, Default)]
 pub struct Tally {
     pub hits: u64,
@@ -51,7 +74,7 @@ impl Profile {
     pub fn new(functions: usize, bytes: u64) -> Option<Self> {
         let cpus = ftrace_ring::cpus();
         let affordable = usize::try_from(bytes / (cpus * TALLY * 8) as u64).unwrap_or(usize::MAX);
-        let words = INDEX + functions + functions.min(affordable.max(1)) * TALLY + MARGIN;
+        let words = INDEX + 2 * functions + functions.min(affordable.max(1)) * TALLY + MARGIN;
         Some(Self {
             cpus: (0..cpus).map(|_| sys::zeroed_words(words)).collect::<Option<_>>()?,
             functions,
@@ -60,47 +83,54 @@ impl Profile {
 
     fn tally<'a>(&self, words: &'a [AtomicU64], number: u64) -> Option<&'a [AtomicU64; TALLY]> {
         let start = usize::try_from(number.checked_sub(1)?).ok()?.checked_mul(TALLY)?;
-        words.get(INDEX + self.functions..words.len() - MARGIN)?.get(start..)?.first_chunk()
+        words.get(INDEX + 2 * self.functions..words.len() - MARGIN)?.get(start..)?.first_chunk()
     }
 
-    fn index<'a>(&self, words: &'a [AtomicU64], function: SiteId) -> Option<&'a AtomicU64> {
-        words.get(INDEX..INDEX + self.functions)?.get(function.0 as usize)
+    fn index<'a>(
+        &self,
+        words: &'a [AtomicU64],
+        function: SiteId,
+        time: Time,
+    ) -> Option<&'a AtomicU64> {
+        words.get(INDEX..INDEX + 2 * self.functions)?.get(2 * function.0 as usize + time as usize)
     }
 
-    /// Adds a plain call or a poll. `whole` is the time of the call, if it has now ended.
+    /// The function's tally, which is taken if it has none yet. `None` if none is free.
     #[inline]
-    pub(super) fn add(&self, function: SiteId, ticks: u64, own: u64, whole: Option<u64>) {
-        let Some(words) = self.cpus.get(ftrace_ring::current_cpu()) else { return };
-        let tally = self.index(words, function).and_then(|index| {
-            if index.load(Relaxed) == 0 {
-                let _ = index.compare_exchange(
-                    0,
-                    words[TALLIES_TAKEN].fetch_add(1, Relaxed) + 1,
-                    Relaxed,
-                    Relaxed,
-                );
-            }
-            self.tally(words, index.load(Relaxed))
-        });
-        let Some(tally) = tally else {
-            words[MISSED].fetch_add(u64::from(whole.is_some()), Relaxed);
-            return;
-        };
-        tally[TOTAL].fetch_add(ticks, Relaxed);
-        tally[OWN].fetch_add(own, Relaxed);
-        let Some(whole) = whole else { return };
-        tally[FIRST_BUCKET + bucket(whole)].fetch_add(1, Relaxed);
-        if whole > tally[MAX].load(Relaxed) {
-            tally[MAX].fetch_max(whole, Relaxed);
+    fn tally_for<'a>(
+        &self,
+        words: &'a [AtomicU64],
+        function: SiteId,
+        time: Time,
+    ) -> Option<&'a [AtomicU64; TALLY]> {
+        let index = self.index(words, function, time)?;
+        if index.load(Relaxed) == 0 {
+            let number = words[TALLIES_TAKEN].fetch_add(1, Relaxed) + 1;
+            let _ = index.compare_exchange(0, number, Relaxed, Relaxed);
         }
-        let square = u128::from(whole) * u128::from(whole);
-        let carry = tally[SQUARES_LOW]
-            .fetch_add(square as u64, Relaxed)
-            .checked_add(square as u64)
-            .is_none();
-        let high = (square >> 64) as u64 + u64::from(carry);
-        if high != 0 {
-            tally[SQUARES_HIGH].fetch_add(high, Relaxed);
+        self.tally(words, index.load(Relaxed))
+    }
+
+    /// Adds a plain call or a poll that took `ticks`, of which `own` were outside profiled calls.
+    #[inline]
+    pub(super) fn add(&self, function: SiteId, ticks: u64, own: u64, ended: Option<Ended>) {
+        let Some(words) = self.cpus.get(ftrace_ring::current_cpu()) else { return };
+        let add = || {
+            let tally = self.tally_for(words, function, Time::Busy)?;
+            tally[TOTAL].fetch_add(ticks, Relaxed);
+            tally[OWN].fetch_add(own, Relaxed);
+            let Ended { busy, wall } = ended?;
+            if let Some(wall) = wall {
+                let tally = self.tally_for(words, function, Time::Wall)?;
+                // Only the waiting: the reader adds the busy total.
+                tally[TOTAL].fetch_add(wall.saturating_sub(busy), Relaxed);
+                count_call(tally, wall);
+            }
+            count_call(tally, busy);
+            Some(())
+        };
+        if add().is_none() && ended.is_some() {
+            words[MISSED].fetch_add(1, Relaxed);
         }
     }
 
@@ -114,11 +144,20 @@ impl Profile {
     }
 
     /// The figures of one CPU or of all. `None` if the function has not run there.
-    pub fn of(&self, function: SiteId, cpu: Option<usize>) -> Option<Tally> {
+    pub fn of(&self, function: SiteId, cpu: Option<usize>) -> Option<Figures> {
+        let busy = self.sum(function, Time::Busy, cpu)?;
+        let wall = match self.sum(function, Time::Wall, cpu) {
+            Some(wall) => Tally { total: busy.total.saturating_add(wall.total), ..wall },
+            None => busy.clone(),
+        };
+        Some(Figures { busy, wall })
+    }
+
+    fn sum(&self, function: SiteId, time: Time, cpu: Option<usize>) -> Option<Tally> {
         let mut sum: Option<Tally> = None;
         let used = self.words(cpu).filter(|words| words[TALLIES_TAKEN].load(Relaxed) != 0);
-        for tally in
-            used.filter_map(|words| self.tally(words, self.index(words, function)?.load(Relaxed)))
+        for tally in used
+            .filter_map(|words| self.tally(words, self.index(words, function, time)?.load(Relaxed)))
         {
             let tally = tally.each_ref().map(|word| word.load(Relaxed));
             let sum =
@@ -150,6 +189,21 @@ impl Profile {
     /// Calls that found no tally free.
     pub fn missed(&self, cpu: Option<usize>) -> u64 {
         self.words(cpu).map(|words| words[MISSED].load(Relaxed)).sum()
+    }
+}
+
+#[inline]
+fn count_call(tally: &[AtomicU64; TALLY], ticks: u64) {
+    tally[FIRST_BUCKET + bucket(ticks)].fetch_add(1, Relaxed);
+    if ticks > tally[MAX].load(Relaxed) {
+        tally[MAX].fetch_max(ticks, Relaxed);
+    }
+    let square = u128::from(ticks) * u128::from(ticks);
+    let carry =
+        tally[SQUARES_LOW].fetch_add(square as u64, Relaxed).checked_add(square as u64).is_none();
+    let high = (square >> 64) as u64 + u64::from(carry);
+    if high != 0 {
+        tally[SQUARES_HIGH].fetch_add(high, Relaxed);
     }
 }
 
@@ -193,10 +247,10 @@ mod tests {
     fn figures_are_those_of_the_calls_added() {
         let profile = Profile::new(2, 1 << 30).unwrap();
         for ticks in (1..=1000).map(|n| n * 10_000_000) {
-            profile.add(SiteId(1), ticks, ticks / 2, Some(ticks));
+            profile.add(SiteId(1), ticks, ticks / 2, Some(Ended { busy: ticks, wall: None }));
         }
-        profile.add(SiteId(2), 1, 1, Some(1));
-        let tally = profile.of(SiteId(1), None).unwrap();
+        profile.add(SiteId(2), 1, 1, Some(Ended { busy: 1, wall: None }));
+        let tally = profile.of(SiteId(1), None).unwrap().busy;
         assert_eq!(
             (tally.hits, tally.total, tally.own, tally.max),
             (1000, 5_005_000_000_000, 2_502_500_000_000, 10_000_000_000)
@@ -206,5 +260,16 @@ mod tests {
         assert!(tally.percentile(99).abs_diff(9_900_000_000) < 690_000_000);
         assert!(profile.of(SiteId(0), None).is_none());
         assert_eq!(profile.missed(None), 1);
+    }
+
+    #[test]
+    fn wall_time_is_busy_time_and_the_waits_of_ended_calls() {
+        let profile = Profile::new(2, 1 << 30).unwrap();
+        profile.add(SiteId(0), 3, 3, None);
+        profile.add(SiteId(0), 5, 5, Some(Ended { busy: 8, wall: Some(50) }));
+        profile.add(SiteId(0), 100, 100, None);
+        let Figures { busy, wall } = profile.of(SiteId(0), None).unwrap();
+        assert_eq!((busy.hits, busy.total, busy.max), (1, 108, 8));
+        assert_eq!((wall.hits, wall.total, wall.max), (1, 150, 50));
     }
 }

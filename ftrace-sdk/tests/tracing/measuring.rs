@@ -13,7 +13,7 @@ fn figures(table: &str, function: &str) -> Option<Vec<f64>> {
     Some(line.split_whitespace().filter_map(|word| word.parse().ok()).collect())
 }
 
-fn merged(function: &str) -> [f64; 6] {
+fn merged(function: &str) -> [f64; 10] {
     figures(&get("trace_stat/functions"), function).unwrap().try_into().unwrap()
 }
 
@@ -47,15 +47,16 @@ fn self_time_leaves_out_the_calls_inside() {
     let _turn = fresh();
     set("function_profile_enabled", "1");
     around(|| (0..3).for_each(|_| naps()));
-    let ([_, total, own, ..], [hits, napped, own_napped, p50, p99, max]) =
+    let ([_, total, own, ..], [hits, napped, own_napped, p50, p99, max, wall @ ..]) =
         (merged("around"), merged("naps"));
     assert!((total - own - napped).abs() < 0.01, "{total} {own} {napped}");
     assert_eq!((hits, own_napped), (3.0, napped));
     assert!(1800.0 < p50 && p50 <= p99 && p99 <= max && max < napped, "{p50} {p99} {max}");
+    assert_eq!(wall, [napped, p50, p99, max]);
 }
 
 #[test]
-fn an_async_call_is_one_hit_and_its_wait_is_not_time() {
+fn an_async_call_is_one_hit_and_its_wait_is_wall_time_but_not_busy_time() {
     let _turn = fresh();
     set("function_profile_enabled", "1");
     around(|| {
@@ -64,8 +65,14 @@ fn an_async_call_is_one_hit_and_its_wait_is_not_time() {
             std::thread::sleep(Duration::from_millis(5));
         }
     });
-    let [hits, total, .., max] = merged("request");
-    assert_eq!((hits, total), (1.0, max));
+    let [hits, total, _, _, _, max, wall_total, wall_p50, _, wall_max] = merged("request");
+    assert_eq!((hits, total, wall_total), (1.0, max, wall_max));
+    assert!(wall_max - max > 4900.0 && wall_max <= merged("around")[1], "{max} {wall_max}");
+    assert!(wall_p50 > wall_max * 0.9, "{wall_p50} {wall_max}");
+    let table = get("trace_stat/functions");
+    assert!(table.contains("Max busy") && table.contains("Max wall"), "{table}");
+    let has_note = |cpu| get(&format!("trace_stat/function{cpu}")).contains("async calls waited");
+    assert!((0..fs::list("per_cpu").unwrap().len()).any(has_note));
     assert!(merged("around")[1] - total > 4900.0);
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Errno, Error, Result};
 use crate::fs::file::File;
 use crate::fs::input::Input;
 use crate::fs::row::{At, Row, cpus, lines};
-use crate::hook::profile::{Profile, Tally};
+use crate::hook::profile::{Figures, Profile, Tally};
 use crate::instance::memory;
 use crate::site;
 use crate::thread::MAX_DEPTH;
@@ -37,13 +37,16 @@ pub fn rows() -> Vec<Row> {
         table(
             Row::top(
                 "trace_stat/functions",
-                "The profile of all CPUs: hits, total and self time, p50, p99 and max.",
+                "The profile of all CPUs: hits, and the total, p50, p99 and max of busy and of wall time.",
             ),
             merged,
         ),
         table(
-            Row::top("trace_stat/function{N}", "One CPU's profile, in the kernel's layout.")
-                .each(&[cpus]),
+            Row::top(
+                "trace_stat/function{N}",
+                "One CPU's profile of busy time, in the kernel's layout.",
+            )
+            .each(&[cpus]),
             of_one_cpu,
         ),
     ]
@@ -63,7 +66,7 @@ fn switch(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     Ok(())
 }
 
-/// One function's figures, in microseconds.
+/// One function's figures, in microseconds. They are of busy time, unless they say otherwise.
 struct Line {
     name: &'static str,
     hits: u64,
@@ -72,10 +75,12 @@ struct Line {
     variance: f64,
     /// The median, the 99th percentile and the longest.
     spread: [f64; 3],
+    wall_total: f64,
+    wall_spread: [f64; 3],
 }
 
 impl Line {
-    fn new(name: &'static str, tally: &Tally) -> Self {
+    fn new(name: &'static str, Figures { busy: tally, wall }: &Figures) -> Self {
         let micros = |ticks| clock::nanos_in(ticks) as f64 / 1000.0;
         let (hits, total) = (tally.hits as f64, micros(tally.total));
         let squares = tally.squares * (micros(1 << 32) / 2f64.powi(32)).powi(2);
@@ -84,8 +89,18 @@ impl Line {
         } else {
             0.0
         };
-        let spread = [tally.percentile(50), tally.percentile(99), tally.max].map(micros);
-        Self { name, hits: tally.hits, total, own: micros(tally.own), variance, spread }
+        let spread =
+            |tally: &Tally| [tally.percentile(50), tally.percentile(99), tally.max].map(micros);
+        Self {
+            name,
+            hits: tally.hits,
+            total,
+            own: micros(tally.own),
+            variance,
+            spread: spread(tally),
+            wall_total: micros(wall.total),
+            wall_spread: spread(wall),
+        }
     }
 }
 
@@ -113,6 +128,10 @@ fn brief(micros: f64) -> String {
 fn of_one_cpu(table: &[Line]) -> String {
     let heading = "  Function                               Hit    Time            Avg             s^2\n  \
                    --------                               ---    ----            ---             ---\n";
+    let note = match table.iter().any(|line| line.wall_total > line.total) {
+        true => "# These times leave out what async calls waited; trace_stat/functions has both.\n",
+        false => "",
+    };
     heading.to_owned()
         + &lines(table.iter().map(|line| {
             let [total, average, variance] =
@@ -122,26 +141,36 @@ fn of_one_cpu(table: &[Line]) -> String {
                 line.name, line.hits
             )
         }))
+        + note
 }
+
+/// The title and the width of each column of times in `trace_stat/functions`.
+const TIMES: [(&str, usize); 9] = [
+    ("Total busy", 17),
+    ("Self busy", 17),
+    ("p50 busy", 13),
+    ("p99 busy", 13),
+    ("Max busy", 14),
+    ("Total wall", 17),
+    ("p50 wall", 13),
+    ("p99 wall", 13),
+    ("Max wall", 14),
+];
 
 fn merged(table: &[Line]) -> String {
     let width = table.iter().map(|line| line.name.chars().count()).max().unwrap_or(0).clamp(30, 80);
-    let row = |name: &str, hits: &str, [total, own, p50, p99, max]: [String; 5]| {
-        format!(
-            "  {name:<width$}  {hits:>10}  {total:>17}  {own:>17}  {p50:>14}  {p99:>14}  {max:>14}"
-        )
+    let row = |name: &str, hits: &str, times: [String; 9]| {
+        let cells = times.iter().zip(TIMES).map(|(time, (_, width))| format!("  {time:>width$}"));
+        format!("  {name:<width$}  {hits:>10}{}", cells.collect::<String>())
     };
-    let titles = ["Total", "Self", "p50", "p99", "Max"];
     let heading = [
-        row("Function", "Hit", titles.map(str::to_owned)),
-        row("--------", "---", titles.map(|title| "-".repeat(title.len()))),
+        row("Function", "Hit", TIMES.map(|(title, _)| title.to_owned())),
+        row("--------", "---", TIMES.map(|(title, _)| "-".repeat(title.len()))),
     ];
     lines(heading.into_iter().chain(table.iter().map(|line| {
-        let [p50, p99, max] = line.spread;
-        row(
-            line.name,
-            &line.hits.to_string(),
-            [line.total, line.own, p50, p99, max].map(|micros| format!("{micros:.3} us")),
-        )
+        let ([p50, p99, max], [wall_p50, wall_p99, wall_max]) = (line.spread, line.wall_spread);
+        let times =
+            [line.total, line.own, p50, p99, max, line.wall_total, wall_p50, wall_p99, wall_max];
+        row(line.name, &line.hits.to_string(), times.map(|micros| format!("{micros:.3} us")))
     })))
 }

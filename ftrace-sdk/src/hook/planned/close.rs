@@ -11,6 +11,7 @@ use crate::hook::frame::{self, Token};
 use crate::hook::latency;
 use crate::hook::plan::{self, Plan, TOP};
 use crate::hook::probe::{Outcome, Probes, Triggers, with_values};
+use crate::hook::profile::Ended;
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
 use crate::site::{self, Path, State};
@@ -98,7 +99,8 @@ impl Exit<'_> {
         let totals = call.as_deref_mut().and_then(|call| call.add_poll(start, self.now, end));
         let (wall, busy) = totals.map_or((duration, duration), |totals| (totals.wall, totals.busy));
         if duties & duty::PROFILE != 0 {
-            self.profile(duration, (end != End::Pending).then_some(busy));
+            let ended = Ended { busy, wall: call.is_some().then_some(wall) };
+            self.profile(duration, (end != End::Pending).then_some(ended));
         }
         if duties & duty::LATENCY != 0 {
             latency::call_ends(self.plan, self.thread, self.frame, self.state.id(), self.now);
@@ -155,11 +157,11 @@ impl Exit<'_> {
     }
 
     #[inline(never)]
-    fn profile(&self, ticks: u64, whole: Option<u64>) {
+    fn profile(&self, ticks: u64, ended: Option<Ended>) {
         let own = self.thread.own_time(self.frame, Meter::Profiler, ticks);
         let function = self.plan.site(self.state.id()).and_then(|site| site.profiled_as);
         if let Some((profile, function)) = self.plan.profile.as_ref().zip(function) {
-            profile.add(function, ticks, own, whole);
+            profile.add(function, ticks, own, ended);
         }
     }
 

@@ -71,7 +71,8 @@ fn is_rust_symbol(symbol: &str) -> bool {
     // Rust's legacy scheme is that of C++, with a last segment of `h` and 16 digits.
     let is_legacy = symbol.rsplit_once("17h").is_some_and(|(_, hash)| hash.find('E') == Some(16));
     // rustc makes a few functions with plain names, such as `__rust_try`.
-    let is_generated = symbol == "main" || ["__rust", "__rg_"].iter().any(|it| symbol.starts_with(it));
+    let is_generated =
+        symbol == "main" || ["__rust", "__rg_"].iter().any(|it| symbol.starts_with(it));
     symbol.starts_with("_R") || is_legacy || is_generated
 }
 

@@ -2,9 +2,9 @@
 
 import { linesOf } from "../format.js";
 
-/** @typedef {{ name: string, figures: number[] }} ProfileRow hits, then five times in nanoseconds */
+/** @typedef {{ name: string, figures: number[] }} ProfileRow hits, five busy times, four wall times (ns) */
 
-const PROFILE_LINE = /^ {2}(\S.*?) +(\d+)((?: +[\d.]+ us){5})$/;
+const PROFILE_LINE = /^ {2}(\S.*?) +(\d+)((?: +[\d.]+ us){9})$/;
 
 /**
  * @param {string} text
@@ -15,7 +15,7 @@ export function parseProfile(text) {
   const rows = lines.flatMap((line) => {
     const [, name, hits, times] = PROFILE_LINE.exec(line) ?? [];
     if (!name) return [];
-    const nanos = times.split("us", 5).map((micros) => Math.round(Number(micros) * 1000));
+    const nanos = times.split("us", 9).map((micros) => Math.round(Number(micros) * 1000));
     return [{ name, figures: [Number(hits), ...nanos] }];
   });
   return {

@@ -10,7 +10,19 @@ import { parseProfile } from "./parse.js";
 /** @import { Empty, View } from "../views.js" */
 /** @import { ProfileRow } from "./parse.js" */
 
-const PROFILE_COLUMNS = ["Function", "Hits", "Total", "Self", "p50", "p99", "Max"];
+const PROFILE_COLUMNS = [
+  "Function",
+  "Hits",
+  "Total busy",
+  "Self busy",
+  "p50 busy",
+  "p99 busy",
+  "Max busy",
+  "Total wall",
+  "p50 wall",
+  "p99 wall",
+  "Max wall",
+];
 const MOST_PROFILE_ROWS = 500;
 
 const profileSearch = typed("profile-search", HTMLInputElement);
@@ -18,7 +30,7 @@ const profileHeadings = PROFILE_COLUMNS.map(profileHeading);
 
 /** @type {ProfileRow[]} */
 let profileRows = [];
-let order = { column: PROFILE_COLUMNS.indexOf("Total"), isDescending: true };
+let order = { column: PROFILE_COLUMNS.indexOf("Total busy"), isDescending: true };
 
 /**
  * @param {string} title
