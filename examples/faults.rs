@@ -1,7 +1,7 @@
 //! A service with one planted fault, to try the recipes of docs/recipes.md on.
 //!
 //! ```text
-//! cargo run --example faults -- slow|blocking|starved|lock|cancelled|hang|panic [ENDPOINT]
+//! cargo run --example faults -- slow|blocking|starved|lock|cancelled|hang|panic|loop [ENDPOINT]
 //! ```
 
 use std::error::Error;
@@ -12,7 +12,8 @@ use std::time::Duration;
 use ftrace_sdk::{Critical, traced};
 use tokio::sync::oneshot;
 
-const FAULTS: [&str; 7] = ["slow", "blocking", "starved", "lock", "cancelled", "hang", "panic"];
+const FAULTS: [&str; 8] =
+    ["slow", "blocking", "starved", "lock", "cancelled", "hang", "panic", "loop"];
 /// One request in this many has the fault.
 const EVERY: u64 = 100;
 const STALL: Duration = Duration::from_millis(50);
@@ -35,7 +36,7 @@ fn parse(body: u64) -> u64 {
 #[traced]
 async fn fetch(key: u64, fault: &str) -> u64 {
     match fault {
-        "slow" | "cancelled" => tokio::time::sleep(STALL).await,
+        "slow" | "cancelled" | "loop" => tokio::time::sleep(STALL).await,
         "hang" => std::future::pending().await,
         "blocking" => load_config(),
         _ => {}
@@ -73,6 +74,17 @@ async fn reindex() {
     rebuild();
 }
 
+/// Serves requests one after another, for as long as its client stays.
+#[traced]
+async fn connection(fault: &str) {
+    for id in 1.. {
+        tokio::time::sleep(Duration::from_millis(2)).await;
+        let (send_body, body) = oneshot::channel();
+        let _ = send_body.send(id);
+        handle(id, if id % EVERY == 0 { fault } else { "" }, body).await;
+    }
+}
+
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = std::env::args().skip(1);
     let chosen = arguments.next().and_then(|word| FAULTS.into_iter().find(|fault| *fault == word));
@@ -85,6 +97,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .thread_name("worker")
         .enable_time()
         .build()?;
+    if chosen == "loop" {
+        return Ok(runtime.block_on(runtime.spawn(connection(chosen)))?);
+    }
     for id in 1.. {
         let fault = if id % EVERY == 0 { chosen } else { "" };
         let patience = if fault == "cancelled" { STALL / 2 } else { Duration::MAX };

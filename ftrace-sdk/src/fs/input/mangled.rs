@@ -30,6 +30,8 @@ fn cause(text: &str, is_at_start: bool) -> Option<String> {
         Some(format!("the input looks URL-encoded (form-encoded): {SEND_RAW}"))
     } else if let Some(cause) = code.chars().find_map(typographic) {
         Some(cause)
+    } else if code.contains("\x1b[") {
+        Some("the input has a terminal's colour codes: use --color=never".to_owned())
     } else if ["&gt;", "&lt;", "&amp;", "&quot;"].iter().any(|entity| code.contains(entity)) {
         Some("the input has HTML entities: write >, <, & and \" themselves".to_owned())
     } else if !is_at_start {
