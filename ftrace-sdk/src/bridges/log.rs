@@ -8,7 +8,7 @@ use crate::event::Tracepoint;
 use crate::hook::bridged;
 use crate::hook::probe::ABSENT;
 use crate::hook::record_event;
-use crate::instance::control;
+use crate::instance::{bridge, control};
 use crate::value::{Field, Kind, Value};
 use crate::{fs, thread};
 
@@ -24,6 +24,14 @@ const fn point(name: &'static str) -> Tracepoint {
 
 static POINTS: [Tracepoint; 5] =
     [point("error"), point("warn"), point("info"), point("debug"), point("trace")];
+
+static LISTED: Once = Once::new();
+
+/// Whether the program has made a [`Logger`].
+#[cfg(feature = "tracing")]
+pub(super) fn is_made() -> bool {
+    LISTED.is_completed()
+}
 
 fn point_of(level: Level) -> &'static Tracepoint {
     &POINTS[level as usize - Level::Error as usize]
@@ -60,11 +68,12 @@ impl<L: Log> Logger<L> {
     ///
     /// This starts the tracer, as [`init`](crate::init) does.
     pub fn new(inner: L, level: LevelFilter) -> Self {
-        static LISTED: Once = Once::new();
         let _busy = thread::busy();
         // Listed first, so that `FTRACE` can name them.
         LISTED.call_once(|| POINTS.iter().for_each(|point| _ = control().add_event(point)));
         fs::init();
+        fs::retry_startup();
+        bridge::after_change();
         Self { inner, level }
     }
 }

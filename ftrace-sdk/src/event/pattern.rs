@@ -6,6 +6,7 @@ use crate::expr::glob::{self, Glob};
 
 #[derive(Clone, PartialEq)]
 pub struct Pattern {
+    text: String,
     /// `None` if the one word may name a system or an event.
     system: Option<Glob>,
     name: Glob,
@@ -15,10 +16,44 @@ impl Pattern {
     /// An empty part matches anything.
     pub fn new(word: &str) -> Self {
         let part = |part: &str| Glob::new(if part.is_empty() { "*" } else { part });
+        let text = word.to_owned();
         match word.rsplit_once(':') {
-            Some((system, name)) => Self { system: Some(part(system)), name: part(name) },
-            None => Self { system: None, name: part(word) },
+            Some((system, name)) => Self { text, system: Some(part(system)), name: part(name) },
+            None => Self { text, system: None, name: part(word) },
         }
+    }
+
+    /// As it was written.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// Whether it has no wildcard and no empty part.
+    pub fn is_literal(&self) -> bool {
+        glob::is_literal(&self.text) && !self.text.starts_with(':') && !self.text.ends_with(':')
+    }
+
+    /// Whether it matches `event` by the event's own name, and not as one of a system.
+    pub fn names(&self, event: &Listed) -> bool {
+        self.matches(event) && (self.system.is_some() || self.name.matches(event.name))
+    }
+
+    /// False once the one event that it names has been listed.
+    pub fn may_match_more(&self) -> bool {
+        !self.is_literal() || !super::offered().any(|event| self.names(event))
+    }
+
+    /// Whether `!self` undoes an earlier `other`: its globs match the parts of `other` as text.
+    pub fn covers(&self, other: &Self) -> bool {
+        self == other
+            || match (&self.system, other.text.rsplit_once(':')) {
+                (Some(own), Some((system, name))) => own.matches(system) && self.name.matches(name),
+                (Some(own), None) => own.matches("*") && self.name.matches("*"),
+                (None, Some((system, name))) => {
+                    self.name.matches(system) || self.name.matches(name)
+                }
+                (None, None) => self.name.matches(&other.text),
+            }
     }
 
     /// An event answers to the names that it is listed under, and to those that its records show.

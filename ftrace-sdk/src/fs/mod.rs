@@ -30,8 +30,15 @@ pub use path::Entry;
 #[cfg(fuzzing)]
 pub use startup::apply_all as apply_variable;
 pub(crate) use startup::init;
+#[cfg(any(feature = "log", feature = "tracing"))]
+pub(crate) use startup::refused::retry as retry_startup;
+#[cfg(feature = "tracing")]
+pub(crate) use startup::refused::{
+    is_waiting as startup_is_waiting, retry_for as retry_startup_for,
+};
 
 pub use crate::error::{Errno, Error};
+use crate::instance::bridge;
 
 /// The most bytes that one write may have.
 pub const MAX_WRITE: usize = 4 << 20;
@@ -40,6 +47,7 @@ pub const MAX_WRITE: usize = 4 << 20;
 fn begin() -> impl Sized {
     let busy = crate::thread::busy();
     init();
+    bridge::before_operation();
     busy
 }
 
@@ -49,7 +57,7 @@ fn begin() -> impl Sized {
 /// A refused write changes nothing, and is noted in `error_log`.
 pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
     let _busy = begin();
-    operations::write(path, data.as_ref(), false)
+    operations::write(path, data.as_ref(), false).inspect(|()| bridge::after_change())
 }
 
 /// Appends to a file, as `echo DATA >> PATH` does.
@@ -58,7 +66,7 @@ pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
 /// As for [`write()`].
 pub fn append(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
     let _busy = begin();
-    operations::write(path, data.as_ref(), true)
+    operations::write(path, data.as_ref(), true).inspect(|()| bridge::after_change())
 }
 
 /// Opens a file, to be read a chunk at a time.
@@ -122,5 +130,5 @@ pub fn mkdir(path: &str) -> Result<(), Error> {
 /// If there is no such instance, or one of its pipes is open.
 pub fn rmdir(path: &str) -> Result<(), Error> {
     let _busy = begin();
-    operations::rmdir(path)
+    operations::rmdir(path).inspect(|()| bridge::after_change())
 }

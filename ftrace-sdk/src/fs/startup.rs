@@ -1,5 +1,7 @@
 //! Start-up: the variable `FTRACE`, which takes the kernel's boot parameters.
 
+pub mod refused;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
@@ -59,7 +61,16 @@ pub fn apply_all(variable: &str) {
     for setting in settings {
         match setting {
             Ok((name, value)) => apply(&name, value.as_deref()).unwrap_or_else(|error| {
-                complain(&format!("ignoring {} in FTRACE", Quoted(&name)), &error);
+                let what = format!("ignoring {} in FTRACE", Quoted(&name));
+                if refused::keep(name, value, &error) {
+                    let what = what.replacen("ignoring", "postponing", 1);
+                    complain(
+                        &what,
+                        &error.hint("it will apply if such an event of `tracing` runs"),
+                    );
+                } else {
+                    complain(&what, &error);
+                }
             }),
             Err(error) => complain("ignoring the end of FTRACE", &error),
         }

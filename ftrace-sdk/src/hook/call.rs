@@ -96,6 +96,18 @@ impl Progress {
         self.id
     }
 
+    /// The ticks that its counted polls add up to.
+    #[cfg(feature = "tracing")]
+    pub fn busy(&self) -> u64 {
+        self.busy
+    }
+
+    /// Replaces the sums, for a call whose polls may overlap or be ended by an outer call.
+    #[cfg(feature = "tracing")]
+    pub fn set_sums(&mut self, start: u64, busy: u64, polls: u32) {
+        (self.start, self.busy, self.polls) = (start, busy, polls);
+    }
+
     /// Counts a poll. If that ends the call, gives any totals that its exit would not tell.
     #[inline(always)]
     pub fn add_poll(&mut self, start: u64, now: u64, end: End) -> Option<Totals> {

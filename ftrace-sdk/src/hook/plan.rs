@@ -2,9 +2,12 @@
 //!
 //! An instance is a bit in a mask, by the slot of its buffer.
 
+mod table;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
+pub use self::table::Table;
 use super::event::{Watcher, Watchers, route};
 use super::latency::Seeker;
 use super::probe::Probes;
@@ -26,6 +29,9 @@ static DIRECT_EXITS: AtomicU64 = AtomicU64::new(0);
 static SECTIONS: AtomicBool = AtomicBool::new(false);
 #[cfg(feature = "tracing")]
 pub(super) static ANY_SITE_ON: AtomicBool = AtomicBool::new(false);
+/// How many plans have been published.
+#[cfg(feature = "tracing")]
+static GENERATION: AtomicU64 = AtomicU64::new(0);
 static MESSAGES: AtomicU8 = AtomicU8::new(0);
 
 /// The top instance's bit.
@@ -34,7 +40,7 @@ pub const TOP: u32 = 1;
 #[derive(Default)]
 pub struct Plan {
     /// By site id.
-    pub sites: Vec<SitePlan>,
+    pub sites: Table<SitePlan>,
     /// For linked work, which every graph has.
     pub spawned: SitePlan,
     /// By slot.
@@ -50,7 +56,7 @@ pub struct Plan {
     /// By [`Stretch`], the instances whose tracer seeks the longest.
     pub seekers: [u32; 3],
     /// By tracepoint id.
-    pub events: Vec<Option<Watchers>>,
+    pub events: Table<Option<Watchers>>,
     /// What each instance asks of its markers.
     pub markers: Vec<Watcher>,
     pub profile: Option<Arc<Profile>>,
@@ -126,6 +132,12 @@ pub fn current() -> Option<Pinned<Plan>> {
     PLAN.read()
 }
 
+/// Changes whenever a plan is published.
+#[cfg(feature = "tracing")]
+pub fn generation() -> u64 {
+    GENERATION.load(Relaxed)
+}
+
 #[inline(always)]
 pub(super) fn allows_short_exits() -> bool {
     SHORT_EXITS.load(Relaxed)
@@ -147,6 +159,13 @@ pub(super) fn messages() -> Option<bool> {
     MESSAGES.load(Relaxed).checked_sub(1).map(|stacks| stacks != 0)
 }
 
+/// The flags that the clock and the ring set in every site's state.
+fn state_flags() -> u32 {
+    let is_portable = ftrace_ring::mode() != ftrace_ring::Mode::Rseq;
+    u32::from(!buffer::top().is_on_counter()) * State::NOT_SHORT
+        + u32::from(is_portable) * State::PORTABLE
+}
+
 impl Plan {
     #[inline(always)]
     pub fn site(&self, id: SiteId) -> Option<&SitePlan> {
@@ -158,13 +177,48 @@ impl Plan {
         self.seekers[stretch as usize]
     }
 
+    /// The sites that this plan is compiled for, each with its row.
+    pub fn sites_mut(&mut self) -> impl Iterator<Item = (&'static Listed, &mut SitePlan)> {
+        self.sites.iter_mut().filter_map(|(id, row)| Some((site::get(SiteId(id as u32))?, row)))
+    }
+
+    /// Adds this plan's row for `listed`, a new site, to the plan in force, and switches the site
+    /// to match. False if that plan has no room, and so must be replaced.
+    #[cfg(feature = "tracing")]
+    pub fn extend_sites(mut self, listed: &Listed) -> bool {
+        let id = listed.id.0 as usize;
+        let row = self.sites.get_mut(id).map(std::mem::take).unwrap_or_default();
+        if self.path(listed, &row) == Path::Off {
+            return true;
+        }
+        let Some(plan) = current() else { return false };
+        let Some(row) = plan.sites.set_spare(id, row) else { return false };
+        if let Some(probes) = row.probes.as_deref() {
+            // The first conversion may wait for the clock to be measured, which no hook must do.
+            crate::clock::nanos_in(0);
+            DIRECT_EXITS.fetch_min(probes.idle_below().unwrap_or(u64::MAX), Relaxed);
+        }
+        listed.site.switch(plan.state(listed, state_flags()));
+        ANY_SITE_ON.store(true, Relaxed);
+        true
+    }
+
+    /// As [`Self::extend_sites`], for a new event.
+    #[cfg(any(test, feature = "log", feature = "tracing"))]
+    pub fn extend_events(listed: &event::Listed, watchers: Watchers) -> bool {
+        let route = route(Some(&watchers));
+        let Some(plan) = current() else { return false };
+        let row = plan.events.set_spare(listed.id as usize, Some(watchers));
+        row.inspect(|_| listed.point.switch(listed.id, route)).is_some()
+    }
+
     /// Puts this plan in force, and switches every site to match.
-    pub fn publish(self) {
+    pub fn publish(mut self) {
+        self.sites.add_spare_rows();
+        self.events.add_spare_rows();
         let sites = site::all().chain([&SPAWNED]);
         let is_short = buffer::top().is_on_counter();
-        let is_portable = ftrace_ring::mode() != ftrace_ring::Mode::Rseq;
-        let flags =
-            u32::from(!is_short) * State::NOT_SHORT + u32::from(is_portable) * State::PORTABLE;
+        let flags = state_flags();
         let states: Vec<_> = sites.map(|listed| (listed, self.state(listed, flags))).collect();
         let top = &self.channels[0];
         let is_direct = self.graphs & TOP != 0 && self.top_is_plain();
@@ -191,6 +245,8 @@ impl Plan {
         states.iter().for_each(|&(listed, state)| listed.site.switch(state));
         #[cfg(feature = "tracing")]
         ANY_SITE_ON.store(states.iter().any(|(listed, _)| listed.site.is_on()), Relaxed);
+        #[cfg(feature = "tracing")]
+        GENERATION.fetch_add(1, Relaxed);
     }
 
     /// Whether the top instance records every call of a site that it wants, and nothing more.

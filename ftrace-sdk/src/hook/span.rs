@@ -8,9 +8,10 @@ use std::thread::panicking;
 
 use super::call::{Call, Extras};
 use super::direct;
-use super::frame::Token;
+use super::frame::{self, Token};
 use super::plan;
 use super::probe::ABSENT;
+use crate::clock;
 use crate::record::End;
 use crate::site::{Path, Site};
 use crate::thread::{self, Thread};
@@ -33,6 +34,40 @@ pub struct Span {
     /// Encoded.
     args: Box<[u32]>,
     visits: Vec<Visit>,
+    times: Times,
+}
+
+/// A span's times, in ticks. The sum of its polls would be wrong: threads can be inside it at once,
+/// and a guard can outlive the call that it was made in, whose exit ends the poll early.
+#[derive(Default)]
+struct Times {
+    /// The first entry.
+    start: u64,
+    entries: u32,
+    /// How many threads are inside, and since when any has been.
+    inside: u32,
+    since: u64,
+    /// The time for which at least one thread was inside, up to `since`.
+    busy: u64,
+}
+
+impl Times {
+    fn enter(&mut self, now: u64) {
+        if self.entries == 0 {
+            self.start = now;
+        }
+        if self.inside == 0 {
+            self.since = now;
+        }
+        self.entries = self.entries.saturating_add(1);
+        self.inside += 1;
+    }
+
+    fn exit(&mut self, now: u64) {
+        self.inside -= 1;
+        self.busy = self.busy.saturating_add(frame::duration(self.since, now));
+        self.since = self.since.max(now);
+    }
 }
 
 /// A thread that is inside the span.
@@ -61,7 +96,8 @@ impl Span {
     pub fn new(site: &'static Site, is_new: bool) -> Self {
         SPANS.fetch_add(1, Relaxed);
         let call = Call::unopened(site);
-        Self { call, is_new, has_panicked: false, args: Box::default(), visits: Vec::new() }
+        let (args, visits, times) = Default::default();
+        Self { call, is_new, has_panicked: false, args, visits, times }
     }
 
     /// Sets the arguments that `new` has a value for. A condition at the call's end sees the last.
@@ -81,6 +117,9 @@ impl Span {
         let token = std::mem::take(&mut self.call.token);
         if token != Token::NONE {
             let (start, was_panicking) = (start_of(thread, token), panicking());
+            if !token.state().is_untimed() {
+                self.times.enter(start.unwrap_or_else(clock::ticks));
+            }
             self.visits.push(Visit { thread, token, start, nested: 0, was_panicking });
         }
     }
@@ -95,10 +134,18 @@ impl Span {
         }
         let visit = self.visits.swap_remove(index);
         self.has_panicked |= panicking() && !visit.was_panicking;
-        // An outer call that was left first has ended this poll too.
+        let busy = self.call.progress.busy();
+        // An outer call that was left first has ended this poll already.
         if start_of(visit.thread, visit.token) == visit.start {
             self.call.token = visit.token;
             self.call.close_poll(End::Pending);
+        }
+        if !visit.token.state().is_untimed() {
+            // A poll that was closed just now gives the time, which saves reading the clock.
+            let duration = self.call.progress.busy() - busy;
+            let end =
+                visit.start.filter(|_| duration != 0).map(|start| start.saturating_add(duration));
+            self.times.exit(end.unwrap_or_else(clock::ticks));
         }
     }
 
@@ -108,6 +155,7 @@ impl Span {
             if self.call.token.state().is(Path::Planned) {
                 self.call.progress.extras = Extras::keeping(&self.args);
             }
+            self.call.progress.set_sums(self.times.start, self.times.busy, self.times.entries);
             self.call.close_poll(if self.has_panicked { End::Panicked } else { End::Returned });
         }
     }

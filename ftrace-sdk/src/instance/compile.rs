@@ -2,15 +2,21 @@
 
 use super::{Control, Instance};
 use crate::clock;
-use crate::hook::plan::{Channel, Plan, SitePlan};
+use crate::hook::plan::{Channel, Plan, SitePlan, Table};
 use crate::options::Flag;
 use crate::site::{self, SiteId};
 use crate::tracer::Calls;
 
 impl Control {
     pub fn compile(&self) -> Plan {
-        let mut plan = Plan::default();
-        plan.sites.resize_with(site::count(), SitePlan::default);
+        let mut plan = self.compile_calls(Table::of(0..site::count()));
+        self.plan_events(&mut plan);
+        plan
+    }
+
+    /// A plan without events, for the sites that have a row in `sites`: all of them, or just one.
+    pub(super) fn compile_calls(&self, sites: Table<SitePlan>) -> Plan {
+        let mut plan = Plan { sites, ..Plan::default() };
         for instance in &self.instances {
             plan.channels[instance.slot] = instance.channel();
             if self.ftrace_enabled {
@@ -22,23 +28,11 @@ impl Control {
                 self.detector.follow(instance.threshold_nanos, &instance.cpumask);
             }
         }
-        self.plan_events(&mut plan);
         if let Some(top) = self.instances.first().filter(|_| self.ftrace_enabled) {
             self.profiler.plan(top, &mut plan);
             self.stack_tracer.plan(&mut plan);
         }
         plan
-    }
-
-    /// Lists a site while the program runs. No filter or trigger can have chosen it yet, so there
-    /// is nothing to plan unless something takes every function.
-    #[cfg(feature = "tracing")]
-    pub fn add_site(&mut self, site: &'static site::Site) {
-        site::add(&[site]);
-        let traces = |instance: &Instance| instance.tracer.calls != Calls::Nothing;
-        if self.profiler.is_on || self.stack_tracer.is_on || self.instances.iter().any(traces) {
-            self.publish();
-        }
     }
 
     /// Whether a hook might capture a stack.
@@ -92,7 +86,7 @@ impl Instance {
         plan.rooted |= graphs & when(!self.graph_function.is_empty());
         plan.choosy |= when(!self.threads.is_all())
             | graphs & when(self.max_depth != 0 || !self.graph_notrace.is_empty());
-        for (listed, site) in site::all().zip(&mut plan.sites) {
+        for (listed, site) in plan.sites_mut() {
             let selected = when(self.selects(listed.function));
             site.entries |= entries & selected;
             site.graphs |= graphs & selected;

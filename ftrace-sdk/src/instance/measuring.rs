@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::Instance;
+use super::{FunctionSet, Instance};
 use crate::hook::plan::Plan;
 use crate::hook::profile::Profile;
-use crate::site::{self, FunctionSet};
 
 #[derive(Default)]
 pub struct Profiler {
@@ -18,7 +17,7 @@ impl Profiler {
     pub(super) fn plan(&self, top: &Instance, plan: &mut Plan) {
         if self.is_on {
             plan.profile = self.counts.clone();
-            for (listed, site) in site::all().zip(&mut plan.sites) {
+            for (listed, site) in plan.sites_mut() {
                 site.profiled_as = Some(listed.function).filter(|&function| top.selects(function));
             }
         }
@@ -33,7 +32,7 @@ pub struct StackTracer {
 
 impl StackTracer {
     pub(super) fn plan(&self, plan: &mut Plan) {
-        for (listed, site) in site::all().zip(&mut plan.sites).take_while(|_| self.is_on) {
+        for (listed, site) in plan.sites_mut().take_while(|_| self.is_on) {
             site.measures_stack = self.filter.admits(listed.function);
         }
     }

@@ -1,10 +1,14 @@
 //! The settings, as plain data behind one lock. [`Control::publish`] is how hooks learn of them.
 
+pub mod bridge;
 mod compile;
 mod control;
 mod error_log;
 mod events;
 mod fork;
+pub mod functions;
+#[cfg(feature = "tracing")]
+mod late;
 mod latency;
 mod measuring;
 pub mod memory;
@@ -15,6 +19,7 @@ pub use control::control_within;
 pub use control::{Control, control};
 pub use error_log::ErrorLog;
 pub use events::{DynamicEvent, EventTriggers};
+pub use functions::FunctionSet;
 pub use triggers::FunctionTriggers;
 
 use crate::action::{self, Surroundings};
@@ -25,7 +30,6 @@ use crate::expr::glob;
 use crate::hook::plan::Threads;
 use crate::options::{Flag, Options};
 use crate::render::View;
-use crate::site::FunctionSet;
 use crate::tracer::{self, Tracer};
 
 /// One buffer, and all that decides what goes into it.
@@ -104,6 +108,8 @@ impl Surroundings for Instance {
 
     fn switch(&self, system: &str, name: &str) -> Result<action::Switch> {
         let event = event::find(system, name).ok_or_else(|| match glob::is_literal(name) {
+            true if bridge::is_installed() => event::pattern::no_match(&format!("{system}:{name}"))
+                .hint("a trigger can switch an event of `tracing` only after that has run"),
             true => event::pattern::no_match(&format!("{system}:{name}")),
             false => Error::invalid("a trigger switches one event; name it in full"),
         })?;

@@ -1,17 +1,20 @@
 //! An instance's triggers on functions.
 
+mod standing;
+
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 use std::fmt::Write;
 use std::sync::Arc;
 
+use super::functions::{FunctionSet, NamePattern};
 use crate::action::{Action, Command, Trigger};
 use crate::error::{Errno, Error, Result};
 use crate::expr::{Expr, MAX_LENGTH};
 use crate::hook::plan::Plan;
 use crate::hook::probe;
 use crate::limit::Effort;
-use crate::site::{self, FunctionSet, Listed, SiteId};
+use crate::site::{self, Listed, SiteId};
 
 const MAX_IN_INSTANCE: usize = 16384;
 const MAX_ON_FUNCTION: usize = 32;
@@ -23,6 +26,7 @@ const STEPS_PER_BYTE: usize = 32;
 pub struct FunctionTriggers {
     by_function: BTreeMap<SiteId, Vec<Armed>>,
     count: usize,
+    standing: Vec<standing::Standing>,
 }
 
 /// One trigger, on each of a function's sites that has the values which its condition names.
@@ -62,59 +66,67 @@ impl Condition<'_> {
     }
 }
 
+/// The trigger for one function, with a count of its own. The functions of one `snapshot` command
+/// share a count, kept in `shared`, since there is only one snapshot to take.
+fn trigger(
+    command: &Command,
+    shared: &mut Option<Trigger>,
+    condition: &Option<Arc<Expr>>,
+) -> Trigger {
+    let fresh = || Trigger::new(command, condition.clone());
+    match command.action {
+        Action::Snapshot => shared.get_or_insert_with(fresh).clone(),
+        _ => fresh(),
+    }
+}
+
+/// Whether a function can have only one of the two.
+fn is_same(old: &Trigger, new: &Trigger) -> bool {
+    old.action.is(&new.action)
+        && old.is_counted() == new.is_counted()
+        && old.condition_text() == new.condition_text()
+}
+
 impl FunctionTriggers {
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.by_function.values().flatten().map(|armed| &armed.trigger.action)
     }
 
-    /// Arms each of `functions` that the condition makes sense for, with a count of its own. For
-    /// `snapshot` they share one count, since there is only one snapshot to take.
-    /// One that is armed so already is re-armed if it is spent or if `may_replace`.
-    pub fn add(
+    /// Arms each of `functions` that the condition makes sense for. If that is none, gives the
+    /// reason. One that is armed so already is re-armed if it is spent or if `may_replace`.
+    fn add(
         &mut self,
         functions: &[SiteId],
-        command: &Command,
+        (command, shared): (&Command, &mut Option<Trigger>),
         condition: Option<&str>,
         may_replace: bool,
         effort: &mut Effort,
-    ) -> Result<()> {
+    ) -> Result<Option<Error>> {
         let steps = STEPS_PER_SITE + condition.map_or(0, str::len).min(MAX_LENGTH) / 4;
         let mut condition =
             Condition { text: condition, compiled: HashMap::new(), first_misfit: None };
-        let (mut new, mut shared) = (BTreeMap::new(), None::<Trigger>);
+        let mut new = BTreeMap::new();
         for listed in functions.iter().flat_map(|&function| site::sites_of(function)) {
             effort.spend(steps)?;
             let Some(condition) = condition.on(listed, effort)? else { continue };
-            let armed = || {
-                let fresh = || Trigger::new(command, condition.clone());
-                let trigger = match command.action {
-                    Action::Snapshot => shared.get_or_insert_with(fresh).clone(),
-                    _ => fresh(),
-                };
-                Armed { trigger, sites: Vec::new() }
-            };
+            let armed =
+                || Armed { trigger: trigger(command, shared, &condition), sites: Vec::new() };
             new.entry(listed.function).or_insert_with(armed).sites.push((listed, condition));
             // Inserting these is sure to be refused, with the reason.
             if new.len() > MAX_IN_INSTANCE {
                 break;
             }
         }
-        if let Some(error) = condition.first_misfit.filter(|_| new.is_empty()) {
-            return Err(error);
-        }
-        new.into_iter().try_for_each(|(function, armed)| self.insert(function, armed, may_replace))
+        let misfit = condition.first_misfit.filter(|_| new.is_empty());
+        new.into_iter()
+            .try_for_each(|(function, armed)| self.insert(function, armed, may_replace))?;
+        Ok(misfit)
     }
 
     fn insert(&mut self, function: SiteId, new: Armed, may_replace: bool) -> Result<()> {
         let list = self.by_function.entry(function).or_default();
         let name = site::get(function).map_or("", |listed| listed.name);
-        let is_same = |old: &&mut Armed| {
-            let (old, new) = (&old.trigger, &new.trigger);
-            old.action.is(&new.action)
-                && old.is_counted() == new.is_counted()
-                && old.condition_text() == new.condition_text()
-        };
-        if let Some(old) = list.iter_mut().find(is_same) {
+        if let Some(old) = list.iter_mut().find(|old| is_same(&old.trigger, &new.trigger)) {
             if !may_replace && !old.trigger.is_spent() {
                 let mend = format!("remove it first with !{name}:{}", old.trigger.action);
                 return Err(
@@ -136,15 +148,19 @@ impl FunctionTriggers {
         Ok(())
     }
 
-    /// Removes `action` from `functions`, whatever its count and condition.
-    pub fn remove(&mut self, functions: &[SiteId], action: &Action) -> Result<()> {
-        let before = self.count;
+    /// Removes `action` from `functions`, which `pattern` matches, whatever its count and condition.
+    pub fn remove(
+        &mut self,
+        (pattern, functions): (&NamePattern, &[SiteId]),
+        action: &Action,
+    ) -> Result<()> {
+        let (before, was_standing) = (self.count, self.forget(pattern, functions, action));
         for function in functions {
             if let Some(list) = self.by_function.get_mut(function) {
                 self.count -= list.extract_if(.., |armed| armed.trigger.action.is(action)).count();
             }
         }
-        if self.count == before {
+        if self.count == before && !was_standing {
             return Err(Error::new(
                 Errno::ENODEV,
                 format!("no matching function has a {action} trigger to remove"),

@@ -2,13 +2,11 @@
 
 mod list;
 pub mod name;
-mod set;
 mod spawned;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
-pub use set::FunctionSet;
 pub use spawned::{SPAWNED, UNLINKED};
 
 /// A site's place in the list: 20 bits.
@@ -44,6 +42,18 @@ pub struct Info {
     /// Whether its calls are made of polls.
     pub is_async: bool,
 }
+
+/// Stands for a span of `tracing` that has not run yet, whose name and fields are unknown.
+pub const UNLISTED_SPAN: Info = Info {
+    name: Name::Given(""),
+    module: "",
+    file: "",
+    line: 0,
+    address: 0,
+    args: &[],
+    has_retval: false,
+    is_async: true,
+};
 
 /// Where a site's name comes from.
 pub enum Name {

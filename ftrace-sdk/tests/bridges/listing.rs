@@ -4,9 +4,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::fresh;
-use crate::support::{get, passes_in_child, records, set};
+use crate::support::{get, passes_in_child, records, set, stat};
 
 thread_local! {
     static ALLOCATED: Cell<usize> = const { Cell::new(0) };
@@ -52,7 +53,28 @@ fn a_callsite_that_is_first_reached_under_the_lock_is_listed_at_its_next_use() {
 }
 
 #[test]
-fn listing_makes_no_new_plan_while_nothing_is_on() {
+fn an_event_that_comes_before_it_can_be_listed_is_counted_where_it_is_on() {
+    static EMITTED: AtomicU64 = AtomicU64::new(0);
+    passes_in_child(&[], || {
+        let _turn = fresh();
+        ftrace_sdk::fs::mkdir("instances/a").unwrap();
+        set("instances/a/set_event", "early");
+        // A write allocates while it holds the lock.
+        ON_ALLOC.set(Some(|| {
+            EMITTED.fetch_add(1, Relaxed);
+            tracing::info!(name: "early", "more");
+        }));
+        ftrace_sdk::fs::write("max_graph_depth", "1").unwrap();
+        ON_ALLOC.set(None);
+        let dropped = stat("instances/a/", "dropped events");
+        let recorded = records("instances/a/trace").len() as u64;
+        assert!(dropped > 0);
+        assert_eq!((dropped + recorded, stat("", "dropped events")), (EMITTED.load(Relaxed), 0));
+    });
+}
+
+#[test]
+fn listing_compiles_no_whole_plan() {
     fn allocated_by(act: impl FnOnce()) -> usize {
         let before = ALLOCATED.get();
         act();
@@ -60,10 +82,34 @@ fn listing_makes_no_new_plan_while_nothing_is_on() {
     }
     passes_in_child(&[], || {
         let _turn = fresh();
+        ftrace_sdk::__private::add_functions((0..2000).map(|n| format!("many::f{n}")), &[]);
         // The first of each kind sets up its list.
         tracing::info_span!("first").in_scope(|| tracing::info!("first"));
         let off = allocated_by(|| tracing::info_span!("second").in_scope(|| tracing::info!("2")));
-        let plan = allocated_by(|| set("max_graph_depth", "1"));
-        assert!(off < plan / 2, "{off} bytes to list two callsites, and {plan} for a plan");
+        set("current_tracer", "function_graph");
+        set("set_event", "*");
+        set("set_ftrace_filter", "third:traceon");
+        let on = allocated_by(|| tracing::info_span!("third").in_scope(|| tracing::info!("3")));
+        let plan = allocated_by(|| set("max_graph_depth", "9"));
+        assert!(
+            off.max(on) < plan / 10,
+            "{off} and {on} bytes to list two callsites, {plan} for a plan"
+        );
+        assert!(get("trace").contains("third") && get("trace").contains("message=3"));
+    });
+}
+
+#[test]
+fn more_spans_than_a_plan_has_room_for_are_all_traced() {
+    macro_rules! times_4 {
+        ($($code:tt)*) => { $($code)* $($code)* $($code)* $($code)* };
+    }
+    passes_in_child(&[], || {
+        let _turn = fresh();
+        ftrace_sdk::fs::mkdir("instances/a").unwrap();
+        set("instances/a/current_tracer", "function");
+        times_4! { times_4! { times_4! { times_4! { drop(tracing::info_span!("one_of_many")); } } } }
+        times_4! { drop(tracing::info_span!("one_of_many")); }
+        assert_eq!(records("instances/a/trace").len(), 260);
     });
 }

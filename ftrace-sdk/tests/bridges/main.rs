@@ -6,6 +6,8 @@ mod support;
 mod events;
 mod listing;
 mod logger;
+mod own_log;
+mod patterns;
 mod spans;
 
 use std::sync::{MutexGuard, Once};

@@ -1,3 +1,6 @@
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
 use ftrace_sdk::traced;
 use tracing::{field, info_span};
 
@@ -114,4 +117,59 @@ fn a_panic_through_a_span_ends_its_call_as_panicked() {
     let fail = || info_span!("doomed").in_scope(|| std::panic::resume_unwind(Box::new(())));
     assert!(std::panic::catch_unwind(fail).is_err());
     assert!(calls()[0].contains("panicked"), "{:?}", calls());
+}
+
+/// The wall and busy times that triggers and dynamic events see for the span `name` in `run`.
+fn times_of(name: &str, run: impl FnOnce()) -> (Duration, Duration) {
+    set("current_tracer", "function_graph");
+    set("dynamic_events", &format!("f:took {name}%return $duration $busy"));
+    set("set_event", "took");
+    run();
+    let (trace, fields) = (get("trace"), regex::Regex::new(r"duration=(\d+) busy=(\d+)").unwrap());
+    let found = fields.captures(&trace).unwrap_or_else(|| panic!("{trace}"));
+    let nanos = |index: usize| Duration::from_nanos(found[index].parse().unwrap());
+    (nanos(1), nanos(2))
+}
+
+const PAUSE: Duration = Duration::from_millis(20);
+/// The two clocks' rates may differ by a little.
+const AT_LEAST: Duration = Duration::from_millis(19);
+
+#[test]
+fn time_that_several_threads_spend_in_a_span_counts_once() {
+    let _turn = fresh();
+    let (together, mut elapsed) = (std::sync::Barrier::new(4), Duration::ZERO);
+    let (wall, busy) = times_of("parallel", || {
+        let (began, span) = (Instant::now(), info_span!("parallel"));
+        let work = || span.in_scope(|| span.in_scope(|| (together.wait(), sleep(PAUSE))));
+        std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(work))));
+        drop(span);
+        elapsed = began.elapsed();
+    });
+    assert!(
+        AT_LEAST <= busy && busy <= wall && wall <= elapsed.mul_f64(1.05),
+        "{busy:?} {wall:?} {elapsed:?}"
+    );
+}
+
+#[test]
+fn a_guard_that_does_not_nest_counts_until_it_is_dropped() {
+    #[traced]
+    fn open() -> tracing::span::EnteredSpan {
+        info_span!("returned").entered()
+    }
+    let _turn = fresh();
+    let returned = times_of("returned", || {
+        let _guard = open();
+        sleep(PAUSE);
+    });
+    set("reset", "1");
+    let out_of_order = times_of("second", || {
+        let (first, _second) = (info_span!("first").entered(), info_span!("second").entered());
+        drop(first);
+        sleep(PAUSE);
+    });
+    for (wall, busy) in [returned, out_of_order] {
+        assert!(AT_LEAST <= busy && busy <= wall, "{busy:?} {wall:?}");
+    }
 }

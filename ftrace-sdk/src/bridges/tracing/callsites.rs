@@ -1,31 +1,47 @@
 //! The site or the tracepoint of each callsite: listed once, and then found without a lock.
+//!
+//! Listing needs the lock of the settings. A callsite that cannot get it counts its uses meanwhile.
+//! It is listed at its next use or the next operation on a file, and they are reported as dropped.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 use tracing_core::Metadata;
 
 use super::fields::MAX_FIELDS;
-use super::names;
-use crate::event::Tracepoint;
+use super::{interest, names};
+use crate::event::{self, Tracepoint};
 use crate::hook::probe::MAX_ARGS;
-use crate::instance::control_within;
-use crate::site::{Info, Name, Site};
+use crate::instance::{Control, control, control_within};
+use crate::site::{Info, Name, Path, Site};
 use crate::value::{Field, Kind};
+use crate::{buffer, fs};
 
-/// How long a callsite's first use waits for the settings. If in vain, later ones try again.
+/// How long a callsite's first use waits for the settings, while anything is on.
 const PATIENCE: Duration = Duration::from_millis(500);
 const BUCKET_BITS: u32 = 11;
 
-/// Links are set only under the lock of the settings.
 static BUCKETS: [Link; 1 << BUCKET_BITS] = [const { Link::new() }; 1 << BUCKET_BITS];
+/// Whether an entry may be unlisted, or have uses to report.
+static HAS_BACKLOG: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Set while this thread allocates an entry, in case the allocator emits events.
+    static IS_ALLOCATING: Cell<bool> = const { Cell::new(false) };
+}
 
 type Link = OnceLock<&'static Entry>;
 type Callsite = &'static Metadata<'static>;
 
-struct Entry {
+pub struct Entry {
     callsite: Callsite,
     target: Target,
+    /// Set under the lock of the settings. Holds an event's place in the list.
+    listed: OnceLock<Option<&'static event::Listed>>,
+    /// Uses before it was listed.
+    missed: AtomicU64,
     next: Link,
 }
 
@@ -46,50 +62,123 @@ fn link(callsite: Callsite) -> &'static Link {
 }
 
 #[inline]
-fn find(callsite: Callsite, patience: Duration) -> Option<&'static Target> {
+fn find(callsite: Callsite) -> Option<&'static Entry> {
     // Another callsite may have taken the empty link since.
-    let known = link(callsite).get().filter(|entry| std::ptr::eq(entry.callsite, callsite));
-    known.copied().or_else(|| list(callsite, patience)).map(|entry| &entry.target)
+    link(callsite).get().copied().filter(|entry| std::ptr::eq(entry.callsite, callsite))
 }
 
-pub fn register(callsite: Callsite) {
+pub fn all() -> impl Iterator<Item = &'static Entry> {
+    let chain = |link: &'static Link| {
+        std::iter::successors(link.get().copied(), |entry| entry.next.get().copied())
+    };
+    BUCKETS.iter().flat_map(chain)
+}
+
+/// Lists `callsite` if it is new. True if it is on, or is unlisted and so might be.
+pub fn register(callsite: Callsite) -> bool {
     // `enabled!` has a callsite too, which only ever asks.
-    if (callsite.is_span() || callsite.is_event()) && !callsite.name().starts_with("enabled ") {
-        find(callsite, PATIENCE);
+    if !(callsite.is_span() || callsite.is_event()) || callsite.name().starts_with("enabled ") {
+        return false;
     }
+    let may_wait = interest::is_active() && find(callsite).is_none();
+    let entry = listed(callsite, if may_wait { PATIENCE } else { Duration::ZERO }, 0);
+    entry.map_or_else(interest::is_active, Entry::is_on)
 }
 
+/// `is_new` says that a span is being made, which is a loss if it cannot be listed.
 #[inline]
-pub fn site(span: Callsite) -> Option<&'static Site> {
-    match find(span, Duration::ZERO)? {
+pub fn site(span: Callsite, is_new: bool) -> Option<&'static Site> {
+    match &listed(span, Duration::ZERO, is_new.into())?.target {
         Target::Span(site) => Some(site),
         Target::Event(_) => None,
     }
 }
 
+/// For one occurrence of `event`, which is a loss if it cannot be listed.
 #[inline]
 pub fn point(event: Callsite) -> Option<&'static Tracepoint> {
-    match find(event, Duration::ZERO)? {
+    match &listed(event, Duration::ZERO, 1)?.target {
         Target::Event(point) => Some(point),
         Target::Span(_) => None,
     }
 }
 
+#[inline]
+fn listed(callsite: Callsite, patience: Duration, uses: u64) -> Option<&'static Entry> {
+    let known = find(callsite).filter(|entry| entry.listed.get().is_some());
+    known.or_else(|| list(callsite, patience, uses))
+}
+
 #[cold]
-fn list(callsite: Callsite, patience: Duration) -> Option<&'static Entry> {
-    let mut control = control_within(patience)?;
-    let link = link(callsite);
-    if link.get().is_none() {
-        let target = if callsite.is_span() { span(callsite) } else { event(callsite) };
-        let entry = &*Box::leak(Box::new(Entry { callsite, target, next: Link::new() }));
-        match &entry.target {
-            Target::Span(site) => control.add_site(site),
-            Target::Event(point) => _ = control.add_event(point),
-        }
-        // Last, so that no thread finds it off where it is to be on from the start.
-        let _ = link.set(entry);
+fn list(callsite: Callsite, patience: Duration, uses: u64) -> Option<&'static Entry> {
+    let uses = if interest::is_active() { uses } else { 0 };
+    let Some(entry) = find(callsite).or_else(|| insert(callsite)) else {
+        (0..uses).for_each(|_| buffer::top().ring.count_dropped());
+        return None;
+    };
+    let Some(mut control) = control_within(patience) else {
+        entry.missed.fetch_add(uses, SeqCst);
+        HAS_BACKLOG.store(true, SeqCst);
+        return None;
+    };
+    let new_event = entry.list(&mut control);
+    drop(control);
+    new_event.inspect(|event| fs::retry_startup_for(event));
+    Some(entry)
+}
+
+fn insert(callsite: Callsite) -> Option<&'static Entry> {
+    if IS_ALLOCATING.replace(true) {
+        return None;
     }
-    link.get().copied()
+    let target = if callsite.is_span() { span(callsite) } else { event(callsite) };
+    let (listed, missed, next) = Default::default();
+    let entry = &*Box::leak(Box::new(Entry { callsite, target, listed, missed, next }));
+    IS_ALLOCATING.set(false);
+    while find(callsite).is_none() {
+        let _ = link(callsite).set(entry);
+    }
+    find(callsite)
+}
+
+/// Lists the callsites that found the settings locked, and reports what they have lost.
+pub fn clear_backlog() {
+    if HAS_BACKLOG.swap(false, SeqCst) {
+        let mut control = control();
+        let new_events: Vec<_> = all().filter_map(|entry| entry.list(&mut control)).collect();
+        drop(control);
+        new_events.into_iter().for_each(fs::retry_startup_for);
+    }
+}
+
+impl Entry {
+    /// Whether anything wants it. A site that is on only to be named as a parent is not wanted.
+    pub fn is_on(&self) -> bool {
+        match &self.target {
+            Target::Span(site) => site.state().is_some_and(|state| !state.is(Path::Parent)),
+            Target::Event(point) => point.is_on(),
+        }
+    }
+
+    /// Lists it if need be, and reports its missed uses. Gives an event that it has just listed.
+    fn list(&'static self, control: &mut Control) -> Option<&'static event::Listed> {
+        let mut new_event = None;
+        if self.listed.get().is_none() {
+            match &self.target {
+                Target::Span(site) => control.add_site(site),
+                Target::Event(point) => new_event = control.add_event(point),
+            }
+            // Last, so that no thread finds it off where it is to be on from the start.
+            let _ = self.listed.set(new_event);
+        }
+        match (self.missed.swap(0, SeqCst), &self.target, self.listed.get()) {
+            (0, ..) => {}
+            (missed, Target::Span(site), _) => control.count_dropped_calls(site, missed),
+            (missed, _, Some(Some(event))) => control.count_dropped_events(event, missed),
+            _ => {}
+        }
+        new_event
+    }
 }
 
 fn span(callsite: Callsite) -> Target {

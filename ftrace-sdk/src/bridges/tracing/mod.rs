@@ -2,13 +2,17 @@
 
 mod callsites;
 mod fields;
+mod interest;
 mod names;
+mod stack;
 
+use std::any::TypeId;
+use std::cell::Cell;
 use std::sync::{Mutex, PoisonError};
 
 use tracing_core::field::Visit;
 use tracing_core::span::{Attributes, Id, Record};
-use tracing_core::{Event, Interest, Metadata, Subscriber};
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
@@ -16,14 +20,16 @@ use self::fields::MAX_FIELDS;
 use crate::hook::probe::ABSENT;
 use crate::hook::record_event;
 use crate::hook::span::{Span, is_idle, wants_args};
+use crate::instance::bridge::{BRIDGE, Bridge};
 use crate::site::Site;
 use crate::value::{ARGUMENT_TEXT, Value};
 use crate::{fs, thread};
 
 /// A layer that makes each span a traced function, and each event an event.
 ///
-/// It filters nothing, so the other layers get what they got without it. Add it last, because some
-/// values can be formatted only once.
+/// While nothing is traced, the other layers get exactly what they get without it. A span or an
+/// event that is switched on is created even if their own filters leave it out. Add this layer
+/// last, because some values can be formatted only once. It needs tracing-subscriber 0.3.
 ///
 /// ```
 /// use ftrace_sdk::{bridges::Layer, fs};
@@ -37,15 +43,28 @@ use crate::{fs, thread};
 /// # Ok::<(), fs::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Layer(());
+pub struct Layer(stack::Position);
 
 impl Layer {
     /// This starts the tracer, as [`init`](crate::init) does.
     #[must_use]
     pub fn new() -> Self {
+        let _busy = thread::busy();
+        // First, so that `FTRACE` can name what has not run yet.
+        let _ = BRIDGE.set(Bridge {
+            before_operation: callsites::clear_backlog,
+            after_change: interest::refresh,
+        });
         // Here and not at the first callsite, which starting the tracer might itself reach.
         fs::init();
-        Self(())
+        fs::retry_startup();
+        interest::refresh();
+        Self(stack::Position::new())
+    }
+
+    #[inline]
+    fn may_meet_stale_verdicts(&self) -> bool {
+        self.0.has_filters_below() && interest::is_active()
     }
 }
 
@@ -85,28 +104,76 @@ fn with_call<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: impl FnOnce(&mut 
 /// As [`with_call`]. A span that was made while its site was off gets a call once that is on.
 fn with_call_if_on<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: fn(&mut Span)) {
     if !with_call(span, act)
-        && let Some(site) = site_if_on(span.metadata())
+        && let Some(site) = site_if_on(span.metadata(), false)
     {
         attach(span, Span::new(site, false));
         with_call(span, act);
     }
 }
 
-fn site_if_on(metadata: &'static Metadata<'static>) -> Option<&'static Site> {
-    callsites::site(metadata).filter(|site| site.is_on())
+fn site_if_on(metadata: &'static Metadata<'static>, is_new: bool) -> Option<&'static Site> {
+    callsites::site(metadata, is_new).filter(|site| site.is_on())
+}
+
+thread_local! {
+    /// Identifies the callsite that the per-layer filters have judged last on this thread.
+    static LAST_JUDGED: Cell<usize> = const { Cell::new(0) };
+}
+
+fn address(metadata: &Metadata<'_>) -> usize {
+    std::ptr::from_ref(metadata.callsite().0.metadata()).addr()
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.0.attach(subscriber);
+    }
+
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
         let _busy = thread::busy();
-        callsites::register(metadata);
+        if callsites::register(metadata) {
+            self.0.vote(metadata, Interest::sometimes());
+        } else if interest::is_active() || !self.0.can_hint_off() {
+            // The filters are now asked about callsites that they reject, and may leave a "no"
+            // behind. This has them asked afresh about each use of those that they accept.
+            self.0.vote(metadata, Interest::never());
+        }
         // Any other answer would be taken to speak for the other layers too.
         Interest::always()
     }
 
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        (self.0.can_hint_off() && !interest::is_active()).then_some(LevelFilter::OFF)
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
+        if self.may_meet_stale_verdicts() {
+            LAST_JUDGED.set(address(metadata));
+        }
+        true
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
+        // Fields are evaluated after the filters have judged their event. If that logs something,
+        // the verdicts are overwritten, and an event that only we want would reach the log.
+        if self.may_meet_stale_verdicts() && LAST_JUDGED.replace(0) != address(event.metadata()) {
+            return context.enabled(event.metadata());
+        }
+        true
+    }
+
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if id == TypeId::of::<Self>() {
+            Some(std::ptr::from_ref(self).cast())
+        } else {
+            self.0.downcast(id)
+        }
+    }
+
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let _busy = thread::busy();
-        let Some(site) = site_if_on(attributes.metadata()) else { return };
+        let Some(site) = site_if_on(attributes.metadata(), true) else { return };
         let mut call = Span::new(site, true);
         if wants_args(site) {
             let (count, record) =
@@ -121,7 +188,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
         let _busy = thread::busy();
         let Some(span) = look_up(id, &context) else { return };
-        if let Some(site) = site_if_on(span.metadata()).filter(|site| wants_args(site)) {
+        if let Some(site) = site_if_on(span.metadata(), false).filter(|site| wants_args(site)) {
             let (count, record) =
                 (site.info.args.len(), |visit: &mut dyn Visit| values.record(visit));
             fields::with_values(count, ARGUMENT_TEXT, record, |new| {
@@ -156,6 +223,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let Some(point) = callsites::point(event.metadata()).filter(|point| point.is_on()) else {
             return;
         };
+        // tracing-log forwards records of `log` under this name. Our logger has those already.
+        #[cfg(feature = "log")]
+        if super::log::is_made() && event.metadata().name() == "log event" {
+            return;
+        }
         let record = |visit: &mut dyn Visit| event.record(visit);
         fields::with_values(point.fields.len() - 1, usize::MAX, record, |fields| {
             let mut values = [Value::Str(event.metadata().level().as_str()); 1 + MAX_FIELDS];

@@ -6,11 +6,12 @@ use crate::action::{self, Action, Command};
 use crate::error::{Error, Quoted, Result};
 use crate::event;
 use crate::fs::input::{Input, is_separator};
-use crate::fs::pattern::Chooser;
+use crate::fs::pattern::{Choice, Chooser, unmatched_note};
 use crate::fs::row::{At, Row, lines};
-use crate::instance::{Instance, memory};
+use crate::instance::functions::NamePattern;
+use crate::instance::{FunctionSet, Instance, memory};
 use crate::limit::Effort;
-use crate::site::{self, FunctionSet, SiteId};
+use crate::site::{self, SiteId};
 
 pub const ALL_ENABLED: &str = "#### all functions enabled ####";
 const NONE_DISABLED: &str = "#### no functions disabled ####";
@@ -35,6 +36,7 @@ pub fn rows() -> Vec<Row> {
             .text(|at| {
                 let mut text = listing(&at.instance().filter, ALL_ENABLED);
                 at.instance().triggers.list(&mut text);
+                at.instance().triggers.list_standing(&mut text, unmatched_note);
                 text
             })
             .sets(set_filter),
@@ -44,13 +46,22 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
+/// The members of `set`, after any patterns that wait for spans. It can be written back.
 pub fn listing(set: &FunctionSet, empty: &str) -> String {
-    if set.is_empty() { lines([empty]) } else { lines(set.iter().map(|function| function.name)) }
+    if set.is_empty() {
+        return lines([empty]);
+    }
+    let patterns = set.patterns().map(|(pattern, adds, has_matched)| match adds {
+        true if has_matched => pattern.to_string(),
+        true => format!("{}{pattern}", unmatched_note(pattern)),
+        false => format!("!{pattern}"),
+    });
+    lines(patterns) + &lines(set.iter().map(|function| function.name))
 }
 
 fn enabled(at: &At<'_>) -> String {
     let (plan, mut users) = (at.control.compile(), BTreeMap::new());
-    for (listed, site) in site::all().zip(&plan.sites).filter(|(_, site)| site.users() > 0) {
+    for (listed, site) in site::all().zip(plan.sites.iter()).filter(|(_, site)| site.users() > 0) {
         let (_, count) = users.entry(listed.function).or_insert((listed.name, 0));
         *count = site.users().max(*count);
     }
@@ -62,6 +73,7 @@ struct Item<'a> {
     line: &'a str,
     word: &'a str,
     removes: bool,
+    pattern: NamePattern,
     functions: Vec<SiteId>,
     /// The parts from the action on.
     command: Vec<&'a str>,
@@ -86,10 +98,11 @@ fn for_each_item<'a>(
                 ref command => (None, command),
             };
             let condition = action::split_condition(after).filter(|_| !command.is_empty());
-            let item = |functions| Item {
+            let item = |Choice { pattern, functions }| Item {
                 line,
                 word,
                 removes: word.starts_with('!'),
+                pattern,
                 functions,
                 command: command.to_vec(),
                 condition,
@@ -115,8 +128,7 @@ pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
                 Quoted(item.word)
             )));
         }
-        item.functions.iter().for_each(|&function| set.set(function, !item.removes));
-        Ok(())
+        set.edit(&item.pattern, &item.functions, !item.removes)
     })?;
     Ok(set)
 }
@@ -130,18 +142,23 @@ fn set_filter(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     for_each_item(input, |item, effort| {
         if item.command.is_empty() {
             has_names = true;
-            item.functions.iter().for_each(|&function| filter.set(function, !item.removes));
-            return Ok(());
+            return filter.edit(&item.pattern, &item.functions, !item.removes);
         }
         has_triggers = true;
         // An action may look for an event by its name.
         effort.spend(events)?;
         let command = Command::parse(item.line, &item.command, instance)?;
         if item.removes {
-            return triggers.remove(&item.functions, &command.action);
+            return triggers.remove((&item.pattern, &item.functions), &command.action);
         }
         takes_snapshots |= command.action.is(&Action::Snapshot);
-        triggers.add(&item.functions, &command, item.condition, !input.append, effort)
+        triggers.add_for_pattern(
+            (&item.pattern, &item.functions),
+            command,
+            item.condition,
+            !input.append,
+            effort,
+        )
     })?;
     if takes_snapshots {
         memory::alloc_snapshot(instance.buffer())?;

@@ -2,11 +2,13 @@
 
 mod tails;
 
-use self::tails::{Index, has_tail, last_segments, tails};
+use self::tails::{Index, last_segments};
 use super::input::{JOINED_LINES, decimal};
 use crate::closest::closest;
 use crate::error::{Errno, Error, Quoted, Result};
-use crate::expr::glob::{self, Glob};
+use crate::expr::glob;
+use crate::instance::bridge;
+use crate::instance::functions::{NamePattern, has_tail, tails};
 use crate::limit::Effort;
 use crate::site::{self, SiteId};
 
@@ -31,10 +33,27 @@ pub struct Chooser {
     numbered: Option<Vec<SiteId>>,
 }
 
-/// Whether `glob` matches some run of the segments of `module`.
-fn is_in_module(module: &str, glob: &Glob, steps: &mut usize) -> bool {
-    let parents = module.match_indices("::").map(|(at, _)| &module[..at]);
-    parents.chain([module]).flat_map(tails).any(|run| glob.matches_counting(run, steps))
+/// What a word of a write has chosen.
+pub struct Choice {
+    /// For the functions that are listed later. A number has become its function's name.
+    pub pattern: NamePattern,
+    /// Empty only if the pattern may match a span of `tracing` that has not run yet.
+    pub functions: Vec<SiteId>,
+}
+
+/// The comment that a listing has above a pattern that has matched nothing so far.
+pub fn unmatched_note(pattern: &NamePattern) -> String {
+    let near = pattern.literal().and_then(closest_function);
+    let near = near.map_or_else(String::new, |name| format!("; closest: {name}"));
+    let pattern = pattern.to_string();
+    format!("# not run yet, or mistyped: no function matches {}{near}\n", Quoted(&pattern))
+}
+
+fn closest_function(name: &str) -> Option<&'static str> {
+    let (mut names, segments) =
+        (site::functions().map(|function| function.name), tails(name).count());
+    let near = closest(name, names.clone().map(|name| last_segments(name, segments)))?;
+    names.find(|name| has_tail(name, near))
 }
 
 impl Chooser {
@@ -42,8 +61,8 @@ impl Chooser {
         Self { may_be_joined, ..Self::default() }
     }
 
-    /// The functions that `pattern` matches, within `module` if there is one. Never none.
-    pub fn choose(&mut self, pattern: &str, module: Option<&str>) -> Result<Vec<SiteId>> {
+    /// The functions that `pattern` matches, within `module` if there is one.
+    pub fn choose(&mut self, pattern: &str, module: Option<&str>) -> Result<Choice> {
         if pattern.len().max(module.map_or(0, str::len)) > MAX_PATTERN {
             return Err(Error::invalid(format!(
                 "{} is longer than a pattern's {MAX_PATTERN} bytes",
@@ -55,13 +74,19 @@ impl Chooser {
             && !pattern.is_empty()
             && pattern.bytes().all(|byte| byte.is_ascii_digit())
         {
-            return self.by_number(pattern).map(|function| vec![function]);
+            let function = self.by_number(pattern)?;
+            let name = site::get(function).map_or("", |listed| listed.name);
+            return Ok(Choice { pattern: NamePattern::new(name, None), functions: vec![function] });
         }
-        let chosen = match module {
-            None if glob::is_literal(pattern) => self.by_name(pattern)?,
-            _ => self.by_scan(pattern, module)?,
+        let compiled = NamePattern::new(pattern, module);
+        let functions = match compiled.literal() {
+            Some(name) => self.by_name(name)?,
+            None => self.by_scan(&compiled)?,
         };
-        if chosen.is_empty() { Err(self.no_match(pattern, module)) } else { Ok(chosen) }
+        if functions.is_empty() && !bridge::may_match_later(&compiled.to_string()) {
+            return Err(self.no_match(pattern, module));
+        }
+        Ok(Choice { pattern: compiled, functions })
     }
 
     fn by_number(&mut self, word: &str) -> Result<SiteId> {
@@ -89,27 +114,19 @@ impl Chooser {
         self.effort.spend((seen + 1) * STEPS_PER_NAME).map(|()| found)
     }
 
-    fn by_scan(&mut self, pattern: &str, module: Option<&str>) -> Result<Vec<SiteId>> {
+    fn by_scan(&mut self, pattern: &NamePattern) -> Result<Vec<SiteId>> {
         self.charge()?;
-        let name = Glob::new(if pattern.is_empty() && module.is_some() { "*" } else { pattern });
-        // A pattern that begins with a star matches a tail only if it matches the whole.
-        let tried = if pattern.starts_with('*') { 1 } else { usize::MAX };
-        let module = module.map(|module| {
-            (Glob::new(module.strip_prefix('!').unwrap_or(module)), !module.starts_with('!'))
-        });
-        let needed = name.longest_literal();
+        let needed = pattern.required_text();
         // Sites are listed by name, so those of one module mostly come together.
         let (mut chosen, mut last_module) = (Vec::new(), None);
         for listed in site::all().filter(|listed| listed.name.contains(&needed)) {
             let (own, mut steps) = (listed.site.info.module, listed.name.len() / 4);
-            let is_within = match (&module, last_module) {
-                (None, _) => true,
-                (_, Some((last, is_within))) if last == own => is_within,
-                (Some((glob, wanted)), _) => is_in_module(own, glob, &mut steps) == *wanted,
+            let is_within = match last_module {
+                Some((last, is_within)) if last == own => is_within,
+                _ => pattern.matches_module(own, &mut steps),
             };
             last_module = Some((own, is_within));
-            let mut tails = tails(listed.name).take(tried);
-            if is_within && tails.any(|tail| name.matches_counting(tail, &mut steps)) {
+            if is_within && pattern.matches_name(listed.name, &mut steps) {
                 chosen.push(listed.function);
             }
             self.effort.spend(steps)?;
@@ -146,6 +163,13 @@ impl Chooser {
         if let Some(missing) = crate::mcount::status().missing.filter(|_| cfg!(feature = "mcount"))
         {
             error.hint(&format!("only #[traced] functions are listed: {missing}"))
+        } else if site::count() == 0 && bridge::is_installed() {
+            error.hint("in a span's name, write _ for all but letters and digits")
+        } else if site::count() == 0 && cfg!(feature = "tracing") {
+            error.hint(
+                "this program has no traced functions: add #[traced] to some, or add \
+                 ftrace_sdk::bridges::Layer to its subscriber to trace the spans of `tracing`",
+            )
         } else if site::count() == 0 {
             error.hint("this program has no traced functions: add #[traced] to some")
         } else if module.is_some() || !glob::is_literal(pattern) {
@@ -153,9 +177,7 @@ impl Chooser {
         } else if self.may_be_joined && names.clone().any(begins_with_name) {
             error.hint(JOINED_LINES)
         } else {
-            let segments = tails(pattern).count();
-            let near = closest(pattern, names.clone().map(|name| last_segments(name, segments)));
-            match near.and_then(|near| names.clone().find(|name| has_tail(name, near))) {
+            match closest_function(pattern) {
                 Some(name) => error.hint(&format!("closest: {name}")),
                 None => error.hint("see available_filter_functions"),
             }

@@ -1,16 +1,7 @@
 //! The tails of functions' names: `a::b::c`, `b::c` and `c`.
 
+use crate::instance::functions::has_tail;
 use crate::site::{self, Listed};
-
-/// `name`, and each part of it that begins after a `::`.
-pub fn tails(name: &str) -> impl Iterator<Item = &str> {
-    let starts = name.as_bytes().windows(2).enumerate().filter(|(_, pair)| pair == b"::");
-    std::iter::once(name).chain(starts.map(|(at, _)| &name[at + 2..]))
-}
-
-pub fn has_tail(name: &str, tail: &str) -> bool {
-    name.strip_suffix(tail).is_some_and(|head| head.is_empty() || head.ends_with("::"))
-}
 
 /// The last `count` segments of `name`, or all that it has.
 pub fn last_segments(name: &str, count: usize) -> &str {

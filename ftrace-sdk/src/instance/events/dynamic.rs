@@ -12,6 +12,9 @@ use crate::site;
 /// A site, and where it has each of an event's fields.
 type Target = (&'static site::Listed, Arc<[Fetch]>);
 
+/// Finds an event's fields in a site. `None` if the site is not one of the event's.
+type Fit = Arc<dyn Fn(&site::Listed) -> Option<Arc<[Fetch]>> + Send + Sync>;
+
 #[derive(Clone)]
 pub struct DynamicEvent {
     pub event: &'static Listed,
@@ -21,6 +24,9 @@ pub struct DynamicEvent {
     pub family: Option<&'static str>,
     pub at_return: bool,
     pub sites: Arc<[Target]>,
+    /// For the sites that are listed later.
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    pub fit: Fit,
 }
 
 #[derive(Default)]
@@ -35,6 +41,19 @@ impl DynamicEvents {
         self.iter().for_each(|old| old.event.set_offered(false));
         self.0 = events;
         self.iter().for_each(|new| new.event.set_offered(true));
+    }
+
+    /// Extends each event whose definition fits a site that has just been listed. True if any does.
+    #[cfg(feature = "tracing")]
+    pub(in crate::instance) fn add_site(&mut self, listed: &'static site::Listed) -> bool {
+        let mut is_taken = false;
+        for dynamic in &mut self.0 {
+            if let Some(fetches) = (dynamic.fit)(listed) {
+                dynamic.sites = dynamic.sites.iter().cloned().chain([(listed, fetches)]).collect();
+                is_taken = true;
+            }
+        }
+        is_taken
     }
 
     /// Puts a probe on the sites of each event that something watches.

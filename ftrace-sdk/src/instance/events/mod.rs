@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 pub use self::dynamic::{DynamicEvent, DynamicEvents};
 pub use self::triggers::EventTriggers;
-use super::{Control, Instance};
+use super::{Control, Instance, bridge};
 use crate::action::{Action, Switch};
 use crate::event::pattern::Pattern;
 use crate::event::{self, Listed};
@@ -17,8 +17,8 @@ use crate::hook::event::{Watcher, Watchers};
 use crate::hook::plan::{Plan, Threads};
 use crate::options::Flag;
 
-/// How many of the latest choices are remembered for events that are yet to be listed.
-const MAX_CHOICES: usize = 256;
+/// How many of the latest choices are kept for events that are listed later.
+const MAX_CHOICES: usize = 1024;
 
 /// Whether an event is enabled is in its [`Switch`], where triggers can reach it.
 pub struct Events {
@@ -27,6 +27,8 @@ pub struct Events {
     /// By event id.
     pub filters: BTreeMap<u32, Arc<Expr>>,
     pub triggers: BTreeMap<u32, EventTriggers>,
+    /// The text of each `events/SYSTEM/filter`, for the system's events that are listed later.
+    pub system_filters: BTreeMap<String, String>,
     /// What was enabled and disabled, oldest first.
     choices: Vec<(Pattern, bool)>,
 }
@@ -34,9 +36,9 @@ pub struct Events {
 impl Events {
     /// With every event off, whatever the slot's last instance left.
     pub fn new(slot: usize) -> Self {
-        let (filters, triggers) = Default::default();
+        let (threads, filters, system_filters, triggers, choices) = Default::default();
         event::all().for_each(|event| _ = event.switch(slot).set(false));
-        Self { slot, threads: Threads::default(), filters, triggers, choices: Vec::new() }
+        Self { slot, threads, filters, system_filters, triggers, choices }
     }
 
     /// Enables or disables what each pattern matches, now or once it is listed. Later choices
@@ -48,9 +50,40 @@ impl Events {
                 event.switch(self.slot).set(on);
             }
         }
-        self.choices.retain(|old| append && choices.iter().all(|new| new.0 != old.0));
-        self.choices.extend(choices);
+        if !append {
+            self.choices.clear();
+        }
+        let skipped = choices.len().saturating_sub(MAX_CHOICES);
+        for (pattern, on) in choices.into_iter().skip(skipped) {
+            self.choices.retain(|(old, _)| if on { *old != pattern } else { !pattern.covers(old) });
+            self.choices.push((pattern, on));
+        }
         self.choices.drain(..self.choices.len().saturating_sub(MAX_CHOICES));
+        self.choices.drain(..self.choices.iter().take_while(|(_, on)| !on).count());
+    }
+
+    /// Enables or disables one event, which `events/SYSTEM/EVENT/enable` names.
+    pub fn choose_one(&mut self, event: &'static Listed, on: bool) {
+        event.switch(self.slot).set(on);
+        self.choices.retain(|(old, _)| on || !(old.is_literal() && old.names(event)));
+    }
+
+    /// The choices that may still enable an event of `tracing` that has not run yet, oldest first.
+    pub fn open_choices(&self) -> impl Iterator<Item = &(Pattern, bool)> {
+        let is_open = |(pattern, on): &&(Pattern, bool)| {
+            bridge::is_installed() && (!on || pattern.may_match_more())
+        };
+        self.choices.iter().filter(is_open).skip_while(|(_, on)| !on)
+    }
+
+    /// Applies the earlier choices and its system's filter to an event that has just been listed.
+    #[cfg(any(test, feature = "log", feature = "tracing"))]
+    fn add_event(&mut self, event: &'static Listed) {
+        let filter = self.system_filters.get(event.system);
+        if let Some(Ok(filter)) = filter.map(|text| Expr::compile(text, event.point.fields)) {
+            self.filters.insert(event.id, Arc::new(filter));
+        }
+        event.switch(self.slot).set(verdict(&self.choices, event) == Some(true));
     }
 }
 
@@ -63,6 +96,7 @@ impl Instance {
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.triggers
             .actions()
+            .chain(self.triggers.standing_actions())
             .chain(self.events.triggers.values().flat_map(EventTriggers::actions))
     }
 
@@ -107,16 +141,27 @@ impl Control {
     #[cfg(any(test, feature = "log", feature = "tracing"))]
     pub fn add_event(&mut self, point: &'static event::Tracepoint) -> Option<&'static Listed> {
         let listed = event::add(point)?;
-        let mut is_watched = listed.id != listed.event;
-        for Events { slot, choices, .. } in self.instances.iter().map(|instance| &instance.events) {
-            if listed.id == listed.event && verdict(choices, listed) == Some(true) {
-                is_watched |= listed.switch(*slot).set(true);
-            }
+        if listed.id == listed.event {
+            self.instances.iter_mut().for_each(|instance| instance.events.add_event(listed));
         }
-        if is_watched {
+        if self.watchers_of(listed).is_some_and(|watchers| !Plan::extend_events(listed, watchers)) {
             self.publish();
         }
         Some(listed)
+    }
+
+    /// What the instances ask of one tracepoint. `None` if they ask nothing.
+    #[cfg(any(test, feature = "log", feature = "tracing"))]
+    fn watchers_of(&self, listed: &Listed) -> Option<Watchers> {
+        let event = event::get(listed.event)?;
+        let watcher = |instance: &Instance| {
+            let (is_soft, threads) = (instance.soft_events()(event), &instance.events.threads);
+            let threads = || (!threads.is_all()).then(|| Arc::new(threads.clone()));
+            (is_soft || event.switch(instance.slot).is_on())
+                .then(|| instance.watcher(event, is_soft, threads()))
+        };
+        let watchers: Vec<_> = self.instances.iter().filter_map(watcher).collect();
+        (!watchers.is_empty()).then(|| watchers.into())
     }
 
     /// Every event's switch in every instance.

@@ -17,7 +17,7 @@ use crate::hook::latency::Seeker;
 use crate::hook::plan::Plan;
 use crate::tracer::worst::{Case, Worst};
 use crate::tracer::{Stretch, Tracer};
-use crate::{clock, record, site, sys, thread};
+use crate::{clock, record, sys, thread};
 
 #[derive(Default)]
 pub struct Latency {
@@ -152,7 +152,7 @@ impl Instance {
         });
         self.tracer.stretches.iter().for_each(|&stretch| plan.seekers[stretch as usize] |= bit);
         if self.tracer.stretches != [Stretch::Section] {
-            for (listed, site) in site::all().zip(&mut plan.sites) {
+            for (listed, site) in plan.sites_mut() {
                 site.polls |=
                     if listed.site.info.is_async && !self.notrace.contains(listed.function) {
                         bit

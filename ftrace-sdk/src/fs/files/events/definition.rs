@@ -5,10 +5,11 @@ use std::sync::Arc;
 use crate::error::{Error, Quoted, Result};
 use crate::event;
 use crate::fs::input::is_separator;
-use crate::fs::pattern::Chooser;
+use crate::fs::pattern::{Choice, Chooser};
 use crate::hook::dynamic::{Fetch, MAX_FIELDS};
 use crate::hook::probe::{self, FIRST_ARG};
-use crate::site::{self, Info, Listed};
+use crate::instance::functions::NamePattern;
+use crate::site::{self, Info, Listed, UNLISTED_SPAN};
 use crate::value::Kind;
 
 const MAX_NAME: usize = 64;
@@ -27,7 +28,7 @@ pub struct Definition {
     pub at_return: bool,
     pub fields: Vec<Field>,
     pub sites: Vec<(&'static Listed, Arc<[Fetch]>)>,
-    pattern: String,
+    pattern: NamePattern,
 }
 
 pub struct Field {
@@ -58,7 +59,8 @@ impl Definition {
                 Some((pattern, suffix)) if suffix.eq_ignore_ascii_case(RETURN) => (pattern, true),
                 _ => (target, false),
             };
-        let sites = sites(pattern, chooser).map_err(|error| error.at_part(line, target))?;
+        let choice = choose(pattern, chooser).map_err(|error| error.at_part(line, target))?;
+        let sites: Vec<_> = choice.functions.into_iter().flat_map(site::sites_of).collect();
         chooser.effort.spend(sites.len() * STEPS_PER_SITE)?;
         let is_return = says_return || letter == 'r';
 
@@ -72,20 +74,22 @@ impl Definition {
                 let _ = add_fields(word, &sites, &mut fields);
             }
         }
-        let fetches = |listed: &'static Listed| {
-            let each = fields.iter().map(|field| Some(fetch(&field.source, &listed.site.info)?.0));
-            Some((listed, each.collect::<Option<Arc<[Fetch]>>>()?))
-        };
-        let sites: Vec<_> = sites.into_iter().filter_map(fetches).collect();
-        let Some((first, fetches)) = sites.first() else {
+        let sources = || fields.iter().map(|field| field.source.as_str());
+        let fitted = |listed: &&'static Listed| Some((*listed, fetches(sources(), listed)?));
+        let fitting: Vec<_> = sites.iter().filter_map(fitted).collect();
+        if fitting.is_empty() && !sites.is_empty() {
             return Err(Error::invalid("no one function has all of these values"));
-        };
-        let at_return =
-            is_return || fetches.iter().any(|fetch| matches!(fetch, Fetch::Value(..FIRST_ARG)));
+        }
+        let (function, info) = fitting
+            .first()
+            .map_or((pattern, &UNLISTED_SPAN), |(first, _)| (first.name, &first.site.info));
+        let is_known_at_end =
+            |source| matches!(fetch(source, info), Some((Fetch::Value(..FIRST_ARG), _)));
+        let at_return = is_return || sources().any(is_known_at_end);
 
         let (group, name) = path.split_once('/').unwrap_or((default_group, path));
         let name = match name {
-            "" => default_name(first.name, at_return),
+            "" => default_name(function, at_return),
             name => name.to_owned(),
         };
         if !is_name(group) || !is_name(&name) || !event::are_fit_names(group, &name) {
@@ -104,9 +108,18 @@ impl Definition {
             name,
             at_return,
             fields,
-            sites,
-            pattern: pattern.to_owned(),
+            sites: fitting,
+            pattern: choice.pattern,
         })
+    }
+
+    /// Finds the event's fields in a site that is listed later, if the pattern matches it.
+    pub fn fit(&self) -> impl Fn(&Listed) -> Option<Arc<[Fetch]>> + use<> {
+        let pattern = self.pattern.clone();
+        let sources: Vec<_> = self.fields.iter().map(|field| field.source.clone()).collect();
+        move |listed| {
+            pattern.matches(listed).then(|| fetches(sources.iter().map(String::as_str), listed))?
+        }
     }
 
     /// With every default written out.
@@ -118,9 +131,17 @@ impl Definition {
     }
 }
 
-fn sites(pattern: &str, chooser: &mut Chooser) -> Result<Vec<&'static Listed>> {
+/// Where `listed` has each of `sources`, if it has them all.
+fn fetches<'a>(sources: impl Iterator<Item = &'a str>, listed: &Listed) -> Option<Arc<[Fetch]>> {
+    sources.map(|source| Some(fetch(source, &listed.site.info)?.0)).collect()
+}
+
+fn choose(pattern: &str, chooser: &mut Chooser) -> Result<Choice> {
     match chooser.choose(pattern, None) {
-        Ok(functions) => Ok(functions.into_iter().flat_map(site::sites_of).collect()),
+        Ok(choice) if choice.functions.is_empty() && pattern.starts_with("0x") => {
+            Err(Error::invalid(NO_ADDRESSES))
+        }
+        Ok(choice) => Ok(choice),
         Err(_) if pattern.starts_with("0x") || pattern.contains(['+', '/']) => {
             Err(Error::invalid(NO_ADDRESSES)
                 .hint("name a function from available_filter_functions"))
@@ -132,7 +153,7 @@ fn sites(pattern: &str, chooser: &mut Chooser) -> Result<Vec<&'static Listed>> {
 /// What an event has when no fields are asked for: all that its functions have in common.
 fn default_words(sites: &[&Listed], at_return: bool) -> impl Iterator<Item = &'static str> {
     let several = sites.iter().any(|listed| listed.function != sites[0].function);
-    let has_retval = sites.iter().all(|listed| listed.site.info.has_retval);
+    let has_retval = !sites.is_empty() && sites.iter().all(|listed| listed.site.info.has_retval);
     let words = [
         (FUNCTION, several),
         ("$arg*", true),
@@ -168,7 +189,15 @@ fn add_fields(word: &str, sites: &[&'static Listed], fields: &mut Vec<Field>) ->
     }
     let (name, source) =
         word.split_once('=').map_or((None, word), |(name, source)| (Some(name), source));
-    let Some((_, kind)) = infos().find_map(|info| fetch(source, info)) else {
+    // In a span that has not run yet, any name may turn out to be an argument.
+    let is_argument = is_name(source.strip_prefix("$arg").unwrap_or(source));
+    let kind = match sites {
+        [] => {
+            fetch(source, &UNLISTED_SPAN).map(|(_, kind)| kind).or(is_argument.then_some(Kind::Any))
+        }
+        _ => infos().find_map(|info| fetch(source, info)).map(|(_, kind)| kind),
+    };
+    let Some(kind) = kind else {
         return Err(unknown(source, infos().next()));
     };
     let name = name.map_or_else(|| identifier(source.trim_start_matches('$')), Into::into);

@@ -1,5 +1,7 @@
 //! Files that make events of functions.
 
+use std::sync::Arc;
+
 use super::definition::Definition;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::event::{self, dynamic};
@@ -79,6 +81,7 @@ impl Planned {
             line: new.line(),
             family: (new.letter != 'f').then_some(family.unwrap_or(KPROBES)),
             at_return: new.at_return,
+            fit: Arc::new(new.fit()),
             sites: new.sites.into(),
         })
     }

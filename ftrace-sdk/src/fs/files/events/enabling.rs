@@ -7,6 +7,7 @@ use crate::event::{self, Listed};
 use crate::expr::glob;
 use crate::fs::input::{Input, JOINED_LINES};
 use crate::fs::row::{At, Row, lines};
+use crate::instance::bridge;
 use crate::limit::Effort;
 
 /// Patterns are remembered, for events that are yet to be listed.
@@ -24,7 +25,7 @@ pub fn rows() -> Vec<Row> {
             "set_event",
             "The events that are recorded: `SYSTEM:EVENT`, `EVENT`, `SYSTEM`, `GLOB`, `!NAME`.",
         )
-        .text(|at| sorted(event::offered().filter(|event| is_on(at, event))))
+        .text(enabled)
         .sets(set_event),
         Row::new("events/enable", "1 records every event and 0 none. Reads as X if some are on.")
             .line(summary)
@@ -43,7 +44,8 @@ pub fn rows() -> Vec<Row> {
             let text = input.text()?;
             let bit =
                 Input { bytes: text.strip_suffix('*').unwrap_or(text).as_bytes(), append: false };
-            event_at(at).switch(at.instance().slot).set(bit.bit()?);
+            let event = event_at(at);
+            at.instance_mut().events.choose_one(event, bit.bit()?);
             Ok(())
         }),
     ]
@@ -57,6 +59,25 @@ fn sorted(events: impl Iterator<Item = &'static Listed>) -> String {
     let mut events: Vec<_> = events.collect();
     events.sort_by_key(|event| (event.system, event.name));
     lines(events)
+}
+
+/// The listing of `set_event`. Patterns for events that have not run yet come first, so that
+/// writing it back restores them. The names after them say which listed events are on.
+fn enabled(at: &At<'_>) -> String {
+    let (mut text, choices) =
+        (String::new(), at.instance().events.open_choices().collect::<Vec<_>>());
+    for (pattern, on) in &choices {
+        if *on && !event::offered().any(|event| pattern.matches(event)) {
+            text += &format!("# not run yet, or mistyped: {}\n", no_match(pattern.text()));
+        }
+        text += &format!("{}{}\n", if *on { "" } else { "!" }, pattern.text());
+    }
+    let is_chosen = |event: &Listed| {
+        choices.iter().rfind(|(pattern, _)| pattern.matches(event)).is_some_and(|(_, on)| *on)
+    };
+    let switched_off = event::offered().filter(|event| !is_on(at, event) && is_chosen(event));
+    text += &lines(switched_off.map(|event| format!("!{event}")));
+    text + &sorted(event::offered().filter(|event| is_on(at, event)))
 }
 
 fn summary(at: &At<'_>) -> char {
@@ -86,7 +107,10 @@ fn set_event(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
         let tries = if glob::is_literal(name) { events } else { events * name.len() * 4 };
         effort.spend(STEPS_PER_WORD + tries.saturating_mul(STEPS_PER_TRY))?;
         let pattern = Pattern::new(name);
-        if name.is_empty() || !event::offered().any(|event| pattern.matches(event)) {
+        let may_come_later = bridge::may_match_later(name) && name != "ftrace:print";
+        if !may_come_later
+            && (name.is_empty() || !event::offered().any(|event| pattern.matches(event)))
+        {
             return Err(no_match(name).at_part(text, word));
         }
         choices.push((pattern, !word.starts_with('!')));

@@ -38,12 +38,15 @@ fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
         whole.split_inclusive(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#'));
     let text: String = lines.collect();
     let (text, events) = (text.trim(), events_at(at));
-    let filters = &mut at.instance_mut().events.filters;
+    let system = at.bound.first().filter(|_| at.bound.len() == 1).cloned();
+    let settings = &mut at.instance_mut().events;
+    let (filters, system_filters) = (&mut settings.filters, &mut settings.system_filters);
     if text.is_empty() && (input.append || !whole.is_empty()) {
         return Ok(());
     }
     if text.is_empty() || text == "0" || text.eq_ignore_ascii_case(NONE) {
         events.iter().for_each(|event| drop(filters.remove(&event.id)));
+        system_filters.retain(|name, _| Some(name) != system.as_ref());
         return Ok(());
     }
     let (mut fitting, mut misfits) = (Vec::new(), Vec::new());
@@ -60,5 +63,6 @@ fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
         return Err(error);
     }
     filters.extend(fitting);
+    system_filters.extend(system.map(|system| (system, text.to_owned())));
     Ok(())
 }
