@@ -13,7 +13,7 @@
 //! | `mkdir`, `rmdir` | `PUT`, `DELETE` |
 //! | `stat` | `HEAD`; the header `Ftrace-Mode` is `dir`, `r`, `w` or `rw` |
 //!
-//! A refusal is a 4xx status, an errno's name in the header `Ftrace-Errno`, and a sentence.
+//! A refused request gets a 4xx status, an errno's name in the header `Ftrace-Errno`, and a message.
 //!
 //! [`serve`] runs the endpoint on threads of its own, so it answers while the program is stuck.
 //! [`Builder`] adds a token. [`router`] puts the routes in the program's own axum app instead.
@@ -30,10 +30,12 @@ mod read;
 mod refusal;
 mod routes;
 mod server;
+mod site;
 mod socket;
 mod stream;
 mod target;
 mod viewer;
+mod workers;
 mod write;
 
 pub use access::Access;

@@ -1,30 +1,32 @@
-//! What clients may take of the program's threads, memory, descriptors and time.
+//! Limits on how much of the program's memory, descriptors and time clients can use.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
+use ftrace_sdk::fs::{self, Errno};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::sleep;
 
 use crate::refusal::Refusal;
+use crate::workers::{Lane, Workers};
 
-/// Calls into the tracer that run at once; more wait their turn.
-pub const WORKERS: usize = 8;
 /// Bodies over this size, in either direction, are large transfers.
 pub const LARGE: usize = 128 << 10;
-/// The size of a request's line and headers.
+/// The largest size of a request's line and headers together.
 pub const MAX_HEAD: usize = 64 << 10;
+/// The pauses before each retry of a call that failed with `EBUSY`.
+const BUSY_PAUSES: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(100)];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     pub connections: usize,
-    /// Each holds a request's body, or a copy of a buffer.
+    /// How many may run at once. Each holds a request's body or a copy of a buffer in memory.
     pub large_transfers: usize,
-    /// From the connection's start, or from the last response, to the end of a request's headers.
+    /// The time allowed for a request's headers, from the connection's start or the last response.
     pub head: Duration,
-    /// From the end of a request's headers to the end of its body.
+    /// The time allowed for a request's body, from the end of its headers.
     pub body: Duration,
-    /// How long a client may take nothing of a response, other than a pipe.
+    /// How long a client may stop reading a response. Pipes have no such limit.
     pub stall: Duration,
 }
 
@@ -40,11 +42,11 @@ impl Default for Limits {
     }
 }
 
-/// What the requests of one endpoint draw on.
+/// The resources that all requests to one endpoint share.
 #[derive(Clone)]
 pub struct Budget {
     pub limits: Limits,
-    workers: Arc<Semaphore>,
+    pub workers: Arc<Workers>,
     large_transfers: Arc<Semaphore>,
 }
 
@@ -52,26 +54,25 @@ impl Budget {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
-            workers: Arc::new(Semaphore::new(WORKERS)),
+            workers: Arc::default(),
             large_transfers: Arc::new(Semaphore::new(limits.large_transfers)),
         }
     }
 
-    /// Runs a call into the tracer off the runtime's thread, since it may block.
-    pub async fn work<T: Send + 'static>(
+    /// Runs `call` on a worker, and retries briefly if a pipe is busy. The pipe's last reader may
+    /// have only just disconnected, as in `timeout 1 curl ..; curl ..`.
+    pub async fn retry_while_busy<T: Send + 'static>(
         &self,
-        call: impl FnOnce() -> T + Send + 'static,
+        lane: Lane,
+        call: impl FnOnce() -> Result<T, fs::Error> + Clone + Send + 'static,
     ) -> Result<T, Refusal> {
-        let turn = self.workers.clone().acquire_owned().await;
-        // The call outlives a request whose client leaves, so the call holds the turn.
-        let worker = tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            call()
-        });
-        worker.await.map_err(|error| {
-            let sentence = format!("the tracer did not finish the request: {error}");
-            Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "EIO", sentence)
-        })
+        let mut pauses = BUSY_PAUSES.into_iter();
+        loop {
+            match (self.workers.run(lane, call.clone()).await?, pauses.next()) {
+                (Err(error), Some(pause)) if error.errno() == Errno::EBUSY => sleep(pause).await,
+                (result, _) => return Ok(result?),
+            }
+        }
     }
 
     pub fn begin_large_transfer(&self) -> Result<OwnedSemaphorePermit, Refusal> {

@@ -1,22 +1,17 @@
-//! Requests that change nothing but a pipe: `cat`, `ls` and `stat`.
-
-use std::time::Duration;
+//! Requests that read: `cat`, `ls` and `stat`.
 
 use axum::Extension;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use ftrace_sdk::fs::{self, Chunk, Entry, Errno, File};
-use tokio::time::sleep;
+use ftrace_sdk::fs::{self, Chunk, Entry, File};
 
 use crate::limits::{Budget, LARGE};
 use crate::refusal::Refusal;
-use crate::stream::{self, Pipe};
+use crate::socket::ResponseKind;
+use crate::stream;
+use crate::workers::Lane;
 
 const MODE: &str = "ftrace-mode";
-
-/// Pauses between attempts to open a busy pipe. Its last reader may have left a moment ago, as in
-/// `timeout 1 curl ..; curl ..`, with the news still on its way.
-const GRACE: [Duration; 2] = [Duration::from_millis(20), Duration::from_millis(100)];
 
 enum Opened {
     Listing(String),
@@ -25,15 +20,22 @@ enum Opened {
     Pipe(File),
 }
 
-/// Opens nothing, so it takes no record from a pipe and copies no buffer.
+/// Whether reading the file takes records out of a buffer.
+pub fn consumes_records(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with("trace_pipe") || name == "snapshot_raw"
+}
+
+/// Does not open the file, so it takes no record from a pipe and copies no buffer.
 pub async fn head(budget: &Budget, path: String) -> Result<Response, Refusal> {
-    let entry = budget.work(move || fs::entry(&path)).await??;
+    let entry = look_up(budget, path).await?;
     Ok(([(MODE, mode(&entry))], stream::of_unknown_length()).into_response())
 }
 
 pub async fn get(budget: &Budget, path: String, nonblock: bool) -> Result<Response, Refusal> {
-    let (entry, opened) = open_with_grace(budget, path).await?;
-    let response = match opened {
+    let entry = look_up(budget, path.clone()).await?;
+    let read = if entry.is_dir() { list } else { open };
+    let response = match budget.retry_while_busy(lane(&entry), move || read(&path)).await? {
         Opened::Listing(names) => names.into_response(),
         Opened::Small { content_type, bytes } => {
             ([(CONTENT_TYPE, content_type)], bytes).into_response()
@@ -43,29 +45,28 @@ pub async fn get(budget: &Budget, path: String, nonblock: bool) -> Result<Respon
                 .into_response()
         }
         Opened::Pipe(file) => {
-            // The second header asks nginx and its kin to pass each record on as it comes.
+            // The second header tells nginx to pass each record on at once, without buffering.
             let headers = [("content-type", file.content_type()), ("x-accel-buffering", "no")];
-            (headers, Extension(Pipe), stream::pipe(budget, file, nonblock)).into_response()
+            let kind = Extension(ResponseKind::Pipe { is_endless: !nonblock });
+            (headers, kind, stream::pipe(budget, file, nonblock)).into_response()
         }
     };
     Ok(([(MODE, mode(&entry))], response).into_response())
 }
 
-async fn open_with_grace(budget: &Budget, path: String) -> Result<(Entry, Opened), Refusal> {
-    let mut pauses = GRACE.into_iter();
-    loop {
-        let path = path.clone();
-        match (budget.work(move || open(&path)).await?, pauses.next()) {
-            (Err(error), Some(pause)) if error.errno() == Errno::EBUSY => sleep(pause).await,
-            (result, _) => return Ok(result?),
-        }
-    }
+async fn look_up(budget: &Budget, path: String) -> Result<Entry, Refusal> {
+    Ok(budget.workers.run(Lane::QuickRead, move || fs::entry(&path)).await??)
 }
 
-fn open(path: &str) -> Result<(Entry, Opened), fs::Error> {
-    let entry = fs::entry(path)?;
-    let opened = if entry.is_dir() { list(path)? } else { begin(fs::open(path)?) };
-    Ok((entry, opened))
+/// A file that can be written is a setting, apart from the two buffers. Any other file is taken to
+/// be slow unless it is known not to be.
+fn lane(entry: &Entry) -> Lane {
+    let is_quick = match entry.name() {
+        _ if entry.is_dir() => true,
+        "trace" | "snapshot" => false,
+        name => entry.is_writable() || name == "stats" || consumes_records(name),
+    };
+    if is_quick { Lane::QuickRead } else { Lane::SlowRead }
 }
 
 fn list(path: &str) -> Result<Opened, fs::Error> {
@@ -74,20 +75,23 @@ fn list(path: &str) -> Result<Opened, fs::Error> {
     Ok(Opened::Listing(lines.collect()))
 }
 
-/// Reads far enough to tell a small file from a large one.
-fn begin(mut file: File) -> Opened {
+/// Opens a file, and reads far enough to tell a small one from a large one.
+fn open(path: &str) -> Result<Opened, fs::Error> {
+    let mut file = fs::open(path)?;
     if file.is_pipe() {
-        return Opened::Pipe(file);
+        return Ok(Opened::Pipe(file));
     }
     let mut bytes = Vec::new();
     while bytes.len() <= LARGE {
         match file.next_chunk() {
+            // A first chunk can be a whole large file, so it is not copied.
+            Chunk::Data(data) if bytes.is_empty() => bytes = data,
             Chunk::Data(data) => bytes.extend(data),
             Chunk::Pending => break,
-            Chunk::End => return Opened::Small { content_type: file.content_type(), bytes },
+            Chunk::End => return Ok(Opened::Small { content_type: file.content_type(), bytes }),
         }
     }
-    Opened::Large { start: bytes, rest: file }
+    Ok(Opened::Large { start: bytes, rest: file })
 }
 
 fn mode(entry: &Entry) -> &'static str {

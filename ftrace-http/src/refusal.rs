@@ -1,4 +1,4 @@
-//! Refusals: a 4xx status, an errno's name, and a sentence.
+//! The response to a refused request: a status, an errno's name, and a message for the user.
 
 use axum::http::header::{ALLOW, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::{HeaderValue, StatusCode};
@@ -9,33 +9,37 @@ use ftrace_sdk::fs::{self, Errno};
 pub struct Refusal {
     status: StatusCode,
     errno: String,
-    sentence: String,
+    message: String,
 }
 
 impl Refusal {
-    pub fn new(status: StatusCode, errno: &str, sentence: impl Into<String>) -> Self {
-        Self { status, errno: errno.to_owned(), sentence: sentence.into() }
+    pub fn new(status: StatusCode, errno: &str, message: impl Into<String>) -> Self {
+        Self { status, errno: errno.to_owned(), message: message.into() }
     }
 
-    pub fn invalid(sentence: impl Into<String>) -> Self {
-        Self::new(StatusCode::BAD_REQUEST, "EINVAL", sentence)
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "EINVAL", message)
     }
 
-    pub fn timed_out(sentence: impl Into<String>) -> Self {
-        Self::new(StatusCode::REQUEST_TIMEOUT, "ETIMEDOUT", sentence)
+    pub fn forbidden(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "EACCES", message)
     }
 
-    pub fn too_many(sentence: impl Into<String>) -> Self {
-        Self::new(StatusCode::TOO_MANY_REQUESTS, "EAGAIN", sentence)
+    pub fn timed_out(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::REQUEST_TIMEOUT, "ETIMEDOUT", message)
     }
 
-    /// The whole response as it goes on the wire, for a connection that has no request to answer.
+    pub fn too_many(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "EAGAIN", message)
+    }
+
+    /// The response as raw HTTP, for a connection that is refused before a request has been read.
     pub fn to_wire(&self) -> String {
-        let Self { status, errno, sentence } = self;
+        let Self { status, errno, message } = self;
         format!(
             "HTTP/1.1 {status}\r\nFtrace-Errno: {errno}\r\nConnection: close\r\n\
-             Content-Type: text/plain; charset=utf-8\r\nContent-Length: {}\r\n\r\n{sentence}\n",
-            sentence.len() + 1
+             Content-Type: text/plain; charset=utf-8\r\nContent-Length: {}\r\n\r\n{message}\n",
+            message.len() + 1
         )
     }
 }
@@ -51,14 +55,14 @@ impl From<fs::Error> for Refusal {
             }
             _ => StatusCode::BAD_REQUEST,
         };
-        Self { status, errno: error.errno().to_string(), sentence: error.to_string() }
+        Self { status, errno: error.errno().to_string(), message: error.to_string() }
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response =
-            (self.status, [("ftrace-errno", self.errno)], self.sentence + "\n").into_response();
+            (self.status, [("ftrace-errno", self.errno)], self.message + "\n").into_response();
         let (name, value) = match self.status {
             StatusCode::UNAUTHORIZED => {
                 (WWW_AUTHENTICATE, r#"Basic realm="ftrace", charset="UTF-8""#)

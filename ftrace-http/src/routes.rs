@@ -1,4 +1,4 @@
-//! From a request to an operation on the tracing directory.
+//! Maps each request to an operation on the tracing directory.
 
 use axum::Router;
 use axum::extract::{Request, State};
@@ -10,8 +10,9 @@ use axum::routing::any;
 use crate::access::Access;
 use crate::limits::{Budget, Limits};
 use crate::refusal::Refusal;
+use crate::socket::ResponseKind;
 use crate::target::{self, ROOT, flag, no_flag};
-use crate::{read, viewer, write};
+use crate::{read, site, viewer, write};
 
 /// The routes under `/tracing`, to merge or nest into the program's own axum app.
 ///
@@ -28,40 +29,60 @@ use crate::{read, viewer, write};
 /// ```
 pub fn router<S: Clone + Send + Sync + 'static>(access: Access) -> Router<S> {
     ftrace_sdk::init();
-    routes(access, Limits::default())
+    routes(access, Budget::new(Limits::default()))
 }
 
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>(
     access: Access,
-    limits: Limits,
+    budget: Budget,
 ) -> Router<S> {
     Router::new()
         .route(ROOT, any(answer))
         .route(&format!("{ROOT}/"), any(answer))
         .route(&format!("{ROOT}/{{*path}}"), any(answer))
-        .with_state((access, Budget::new(limits)))
+        .with_state((access, budget))
 }
 
-/// The answer to a path outside the tracing directory, where the endpoint has a port to itself.
-pub(crate) async fn elsewhere() -> Response {
-    let sentence = format!("nothing is here; the files are under {ROOT}/");
-    with_safe_headers(Refusal::new(StatusCode::NOT_FOUND, "ENOENT", sentence).into_response())
+/// The response to a path outside the tracing directory. Only `serve` uses it.
+pub(crate) async fn not_found() -> Response {
+    let message = format!("nothing is here; the files are under {ROOT}/");
+    with_safe_headers(Refusal::new(StatusCode::NOT_FOUND, "ENOENT", message).into_response())
 }
 
 async fn answer(State((access, budget)): State<(Access, Budget)>, request: Request) -> Response {
-    with_safe_headers(dispatch(&access, &budget, request).await.into_response())
+    let is_write = !request.method().is_safe();
+    let mut response = dispatch(&access, &budget, request).await.into_response();
+    if is_write {
+        response.extensions_mut().insert(ResponseKind::WriteResult);
+    }
+    with_safe_headers(response)
 }
 
 async fn dispatch(access: &Access, budget: &Budget, request: Request) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
-    access.admit(&request)?;
     let uri = &request.uri;
-    let path = target::path(uri)?;
+    let is_get = request.method == Method::GET;
+    let path = target::path(uri);
+    let wants_page =
+        is_get && path.as_ref().is_ok_and(String::is_empty) && viewer::is_wanted(&request.headers);
+    let module = path.as_deref().ok().filter(|_| is_get).and_then(viewer::module);
+    // Another site may link to the viewer: loading it changes nothing, and it cannot be framed.
+    if !(wants_page && site::is_navigation(&request) || module.is_some()) {
+        site::refuse_cross_site(&request)?;
+    }
+    access.admit(&request)?;
+    if let Some(module) = module {
+        return Ok(module);
+    }
+    let path = path?;
     match request.method {
-        Method::GET if path.is_empty() && viewer::is_wanted(&request.headers) => {
-            Ok(viewer::page(access.needs_token()))
+        Method::GET if wants_page => Ok(viewer::page(access.needs_token())),
+        Method::GET => {
+            if read::consumes_records(&path) {
+                site::require_same_site(&request)?;
+            }
+            read::get(budget, path, flag(uri, "nonblock")?).await
         }
-        Method::GET => read::get(budget, path, flag(uri, "nonblock")?).await,
         Method::HEAD => {
             flag(uri, "nonblock")?;
             read::head(budget, path).await
@@ -87,7 +108,7 @@ async fn dispatch(access: &Access, budget: &Budget, request: Request) -> Result<
     }
 }
 
-/// Files hold users' text and live state: a browser may neither run nor keep them.
+/// Files hold users' text and live state, so a browser must not guess their type or cache them.
 fn with_safe_headers(mut response: Response) -> Response {
     let headers = response.headers_mut();
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

@@ -1,25 +1,24 @@
-//! The endpoint on threads of its own.
+//! Runs the endpoint on its own threads and runtime.
 
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
 use std::{env, fmt};
 
-use ftrace_sdk::__private::{THREAD_NAME, mute_thread, spawn_thread};
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
 
 use crate::access::Access;
 use crate::connection::accept_all;
-use crate::limits::{Limits, WORKERS};
-use crate::routes::{elsewhere, routes};
+use crate::limits::{Budget, Limits};
+use crate::routes::{not_found, routes};
+use crate::workers::spawn_untraced;
 
 /// Serves the tracing directory at `http://ADDRESS/tracing/`, and returns at once.
 ///
 /// The endpoint has its own threads, which are not traced, and needs no async runtime from the
-/// program. If the variable `FTRACE_TOKEN` is set, every request must bear that token.
+/// program. If the variable `FTRACE_TOKEN` is set, every request must carry that token.
 ///
 /// ```
 /// let endpoint = ftrace_http::serve("127.0.0.1:0")?;
@@ -29,7 +28,8 @@ use crate::routes::{elsewhere, routes};
 ///
 /// # Errors
 ///
-/// If the address cannot be bound, or if it is not loopback and there is no token: see [`Builder`].
+/// If the address cannot be bound, if a thread cannot be started, or if the address is not loopback
+/// and there is no token: see [`Builder`].
 pub fn serve(address: impl ToSocketAddrs) -> io::Result<Endpoint> {
     Builder::new().serve(address)
 }
@@ -55,14 +55,14 @@ impl Builder {
         Self::default()
     }
 
-    /// Demands this token, as [`Access::token`] does, in place of `FTRACE_TOKEN`.
+    /// Requires this token, as [`Access::token`] does, in place of `FTRACE_TOKEN`.
     pub fn token(mut self, token: impl Into<String>) -> Self {
         self.token = Some(token.into());
         self
     }
 
-    /// Allows any address and any `Host` without a token, because a proxy or the network keeps
-    /// strangers out. A token that is given all the same, here or in `FTRACE_TOKEN`, is demanded.
+    /// Allows any address and any `Host` without a token, for when a proxy or the network restricts
+    /// access. If a token is set anyway, here or in `FTRACE_TOKEN`, it is still required.
     pub fn already_guarded(mut self) -> Self {
         self.already_guarded = true;
         self
@@ -80,7 +80,7 @@ impl Builder {
         let listener = TcpListener::bind(&*addresses).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot serve ftrace on {addresses:?}: {error}"))
         })?;
-        Endpoint::start(listener, access, self.limits)
+        Endpoint::start(listener, access, Budget::new(self.limits))
     }
 
     fn access(&self, addresses: &[SocketAddr]) -> io::Result<Access> {
@@ -107,7 +107,7 @@ impl Builder {
     }
 }
 
-/// Leaves the token out.
+/// Does not print the token.
 impl fmt::Debug for Builder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Builder");
@@ -140,48 +140,47 @@ impl Endpoint {
     /// The tracer keeps its settings and goes on recording.
     pub fn shutdown(self) {
         self.stop.notify_one();
-        // A thread that panicked has ended too.
+        // An error means that the thread panicked, so it has ended either way.
         let _ = self.thread.join();
     }
 
-    fn start(listener: TcpListener, access: Access, limits: Limits) -> io::Result<Self> {
+    fn start(listener: TcpListener, access: Access, budget: Budget) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let stop = Arc::new(Notify::new());
         let (stopped, (report, reported)) = (stop.clone(), mpsc::channel());
         // The runtime is made and dropped on its own thread: the caller may be inside another.
-        let thread = spawn_thread(THREAD_NAME, move || {
-            mute_thread();
-            match launch(listener, access, limits) {
+        let thread = spawn_untraced(move || {
+            let workers = Arc::clone(&budget.workers);
+            match launch(listener, access, budget) {
                 Ok(runtime) => {
                     let _ = report.send(Ok(()));
                     runtime.block_on(stopped.notified());
                 }
                 Err(error) => drop(report.send(Err(error))),
             }
-        })?;
+            workers.join();
+        })
+        .map_err(no_thread)?;
         reported.recv().map_err(|_| io::Error::other("the ftrace endpoint did not start"))??;
         Ok(Self { address, stop, thread })
     }
 }
 
-fn launch(listener: TcpListener, access: Access, limits: Limits) -> io::Result<Runtime> {
-    let runtime = runtime::Builder::new_current_thread()
-        .enable_io()
-        .enable_time()
-        .thread_name(THREAD_NAME)
-        .on_thread_start(mute_thread)
-        .max_blocking_threads(WORKERS)
-        .thread_keep_alive(Duration::MAX)
-        .build()?;
-    // One worker starts now and stays, for the day the program can start no more threads.
-    runtime.spawn_blocking(|| ());
+fn launch(listener: TcpListener, access: Access, budget: Budget) -> io::Result<Runtime> {
+    let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+    budget.workers.start_one().map_err(no_thread)?;
     listener.set_nonblocking(true)?;
     let listener = {
         let _context = runtime.enter();
         tokio::net::TcpListener::from_std(listener)?
     };
-    runtime.spawn(accept_all(listener, routes(access, limits).fallback(elsewhere), limits));
+    let limits = budget.limits;
+    runtime.spawn(accept_all(listener, routes(access, budget).fallback(not_found), limits));
     Ok(runtime)
+}
+
+fn no_thread(error: io::Error) -> io::Error {
+    io::Error::new(error.kind(), format!("cannot start a thread for the ftrace endpoint: {error}"))
 }
 
 #[cfg(test)]

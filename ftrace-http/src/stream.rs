@@ -1,6 +1,7 @@
-//! An open file as a response's body, read no faster than the client takes it.
+//! Streams an open file as a response's body, no faster than the client reads it.
 //!
-//! A task of its own holds the file, since nobody polls the body of a client that has stalled.
+//! A separate task owns the file. The body is not polled while its client is stalled, so it could
+//! not time out and close the file itself.
 
 use std::io;
 use std::pin::Pin;
@@ -15,24 +16,27 @@ use tokio::time::timeout;
 
 use crate::limits::Budget;
 use crate::refusal::Refusal;
+use crate::workers::Lane;
 
-/// How often an empty pipe is looked at. Writers wake nobody: that would be a system call.
+/// How often an empty pipe is polled. Writers do not wake readers, as that needs a system call.
 const IDLE_PAUSE: Duration = Duration::from_millis(50);
-/// A chunk under this size has drained the pipe. Reading again at once would spend a whole CPU on
-/// a trickle of records, so they gather for [`TRICKLE_PAUSE`].
+/// A chunk under this size means that the pipe is now empty. The next read waits for
+/// [`TRICKLE_PAUSE`], or a slow stream of records would keep a whole CPU busy.
 const TRICKLE: usize = 16 << 10;
 const TRICKLE_PAUSE: Duration = Duration::from_millis(5);
-
-/// Marks the response of a pipe, whose client may stall for as long as it likes.
-#[derive(Clone, Copy)]
-pub struct Pipe;
 
 pub fn pipe(budget: &Budget, mut file: File, nonblock: bool) -> Body {
     if nonblock {
         file.end_when_empty();
     }
     let (pieces, body) = channel(None);
-    let pump = Pump { budget: budget.clone(), pieces, patience: Duration::MAX, live: !nonblock };
+    let pump = Pump {
+        budget: budget.clone(),
+        pieces,
+        lane: Lane::QuickRead,
+        stall_limit: Duration::MAX,
+        live: !nonblock,
+    };
     tokio::spawn(pump.run(file, ()));
     body
 }
@@ -40,12 +44,18 @@ pub fn pipe(budget: &Budget, mut file: File, nonblock: bool) -> Body {
 pub fn large(budget: &Budget, start: Vec<u8>, rest: File) -> Result<Body, Refusal> {
     let transfer = budget.begin_large_transfer()?;
     let (pieces, body) = channel(Some(Piece::Data(start)));
-    let pump = Pump { budget: budget.clone(), pieces, patience: budget.limits.stall, live: false };
+    let pump = Pump {
+        budget: budget.clone(),
+        pieces,
+        lane: Lane::SlowRead,
+        stall_limit: budget.limits.stall,
+        live: false,
+    };
     tokio::spawn(pump.run(rest, transfer));
     Ok(body)
 }
 
-/// An empty body for `HEAD`, which does not make the response claim that the file is empty.
+/// An empty body for `HEAD`. Unlike `Body::empty`, it does not add `Content-Length: 0`.
 pub fn of_unknown_length() -> Body {
     channel(Some(Piece::End)).1
 }
@@ -60,23 +70,26 @@ fn channel(first: Option<Piece>) -> (Sender<Piece>, Body) {
     (sender, Body::new(Pieces { first, rest }))
 }
 
+/// The task that reads the file and passes its chunks to the body.
 struct Pump {
     budget: Budget,
     pieces: Sender<Piece>,
-    /// How long the client may take nothing.
-    patience: Duration,
-    /// Whether records may arrive while it reads.
+    lane: Lane,
+    /// How long the client may stop reading.
+    stall_limit: Duration,
+    /// Whether the file is a pipe that waits for new records.
     live: bool,
 }
 
 impl Pump {
-    /// Gives up, and so frees `file` and `held`, when the client leaves or outlasts its patience.
+    /// Returns early, dropping `file` and `held`, if the client leaves or stalls for too long.
     async fn run(self, mut file: File, held: impl Send) -> Option<()> {
         loop {
-            // Room comes first, so that a pipe's records stay in the ring until they can be sent.
-            let room = timeout(self.patience, self.pieces.reserve()).await.ok()?.ok()?;
+            // Reserve before reading, so a pipe's records stay in the ring until they can be sent.
+            let room = timeout(self.stall_limit, self.pieces.reserve()).await.ok()?.ok()?;
+            let read = move || (file.next_chunk(), file);
             let chunk;
-            (chunk, file) = self.budget.work(move || (file.next_chunk(), file)).await.ok()?;
+            (chunk, file) = self.budget.workers.run(self.lane, read).await.ok()?;
             let pause = match chunk {
                 Chunk::Data(data) => {
                     let is_trickle = self.live && data.len() < TRICKLE;
@@ -85,7 +98,7 @@ impl Pump {
                 }
                 Chunk::Pending => Some(IDLE_PAUSE),
                 Chunk::End => {
-                    // A client that has seen the end must find the file free.
+                    // Close first: a client that sees the end may reopen the pipe at once.
                     drop((file, held));
                     room.send(Piece::End);
                     return Some(());
@@ -118,7 +131,7 @@ impl HttpBody for Pieces {
         piece.map(|piece| match piece {
             Some(Piece::Data(data)) => Some(Ok(Frame::data(data.into()))),
             Some(Piece::End) => None,
-            // An error breaks the connection, so that a part is not taken for the whole.
+            // An error aborts the connection, so the client can tell that the file is incomplete.
             None => Some(Err(io::Error::other("the read was given up before the file's end"))),
         })
     }

@@ -1,4 +1,4 @@
-//! What a request's URL says: a path in the tracing directory, and a flag.
+//! Parses a request's URL into a path in the tracing directory and an optional flag.
 
 use axum::http::Uri;
 use percent_encoding::percent_decode_str;

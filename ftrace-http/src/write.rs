@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use crate::limits::{Budget, LARGE};
 use crate::refusal::Refusal;
+use crate::workers::Lane;
 
 pub type Operation = fn(&str, &[u8]) -> Result<(), fs::Error>;
 
@@ -42,12 +43,12 @@ pub async fn apply(
     let received = timeout(limit, receive(budget, body)).await.map_err(|_| {
         Refusal::timed_out(format!("the body did not arrive within {limit:?}; nothing was written"))
     })??;
-    budget.work(move || received.pass_to(operation, &path)).await??;
+    budget.workers.run(Lane::Write, move || received.pass_to(operation, &path)).await??;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
 pub async fn rmdir(budget: &Budget, path: String) -> Result<Response, Refusal> {
-    budget.work(move || fs::rmdir(&path)).await??;
+    budget.retry_while_busy(Lane::Write, move || fs::rmdir(&path)).await?;
     Ok(StatusCode::NO_CONTENT.into_response())
 }
 
@@ -60,7 +61,7 @@ struct Received {
 impl Received {
     fn make_room(&mut self, budget: &Budget, more: usize) -> Result<(), Refusal> {
         let too_large =
-            |errno, sentence| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, errno, sentence);
+            |errno, message| Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, errno, message);
         let size = self.bytes.len().saturating_add(more);
         if size > fs::MAX_WRITE {
             let limit = fs::MAX_WRITE >> 20;
@@ -84,7 +85,7 @@ impl Received {
 
 async fn receive(budget: &Budget, mut body: Body) -> Result<Received, Refusal> {
     let mut received = Received::default();
-    // A declared length is judged before any of the body is asked for.
+    // Check Content-Length first, so that an oversized body is refused before it is sent.
     received.make_room(budget, usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX))?;
     while let Some(frame) = poll_fn(|cx| Pin::new(&mut body).poll_frame(cx)).await {
         let frame = frame.map_err(|error| {

@@ -3,12 +3,13 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::thread;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ftrace_sdk::fs;
 use socket2::{Domain, Socket, Type};
 
 use super::*;
+use crate::workers::Lane;
 
 const SHORT: Duration = Duration::from_millis(200);
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -17,7 +18,21 @@ const LAST_CHUNK: &str = "\r\n0\r\n\r\n";
 fn start(adjust: impl FnOnce(&mut Limits)) -> Endpoint {
     let mut limits = Limits { head: 2 * PATIENCE, body: 2 * PATIENCE, ..Limits::default() };
     adjust(&mut limits);
-    Endpoint::start(TcpListener::bind("127.0.0.1:0").unwrap(), Access::loopback(), limits).unwrap()
+    start_with(Budget::new(limits))
+}
+
+fn start_with(budget: Budget) -> Endpoint {
+    Endpoint::start(TcpListener::bind("127.0.0.1:0").unwrap(), Access::loopback(), budget).unwrap()
+}
+
+/// Keeps a lane busy, as a slow call would, until the result is dropped.
+fn occupy(budget: &Budget, lane: Lane) -> mpsc::Sender<()> {
+    let ((release, released), (start, started)) = (mpsc::channel(), mpsc::channel());
+    let call = move || (start.send(()), released.recv());
+    let (budget, runtime) = (budget.clone(), runtime::Builder::new_current_thread().build());
+    thread::spawn(move || runtime.unwrap().block_on(budget.workers.run(lane, call)));
+    started.recv().unwrap();
+    release
 }
 
 /// The receive buffer is fixed, so that a client which does not read soon holds up the server.
@@ -155,4 +170,54 @@ fn a_pipe_outlasts_every_time_out() {
     // A connection made later has timed out by the end of this.
     assert_eq!(rest(send(&endpoint, "")), "");
     assert!(rest(stalled).ends_with(LAST_CHUNK));
+}
+
+#[test]
+fn writes_wait_for_no_read_and_settings_for_no_slow_read() {
+    fs::mkdir("instances/lanes").unwrap();
+    let budget = Budget::new(Limits::default());
+    let endpoint = start_with(budget.clone());
+    let slow_read = occupy(&budget, Lane::SlowRead);
+    let readers: Vec<_> = (0..20).map(|_| get(&endpoint, "instances/lanes/trace")).collect();
+    for quick in ["", "tracing_on", "per_cpu/cpu0/stats", "trace_pipe?nonblock"] {
+        let response = rest(get(&endpoint, &format!("instances/lanes/{quick}")));
+        assert!(response.starts_with("HTTP/1.1 200"), "{response}");
+    }
+
+    let quick_read = occupy(&budget, Lane::QuickRead);
+    let write =
+        "POST /tracing/instances/lanes/trace_marker HTTP/1.1\r\nContent-Length: 5\r\n\r\nfirst";
+    assert_eq!(status(&mut send(&endpoint, write)), 204);
+    drop((slow_read, quick_read));
+    // The write overtook every one of the earlier reads.
+    assert!(readers.into_iter().all(|reader| rest(reader).contains(": first")));
+}
+
+#[test]
+fn pipelined_writes_are_applied_after_their_client_has_left() {
+    fs::mkdir("instances/left").unwrap();
+    let budget = Budget::new(Limits::default());
+    let endpoint = start_with(budget.clone());
+    let slow_write = occupy(&budget, Lane::Write);
+    let write = |n| {
+        format!(
+            "POST /tracing/instances/left/trace_marker HTTP/1.1\r\nContent-Length: 1\r\n\r\n{n}"
+        )
+    };
+    drop(send(&endpoint, &(0..10).map(write).collect::<String>()));
+    drop(slow_write);
+    let deadline = Instant::now() + PATIENCE;
+    while fs::read_to_string("instances/left/trace").unwrap().matches("write: ").count() < 10 {
+        assert!(Instant::now() < deadline, "some writes were dropped");
+        thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[test]
+fn a_call_that_panics_fails_alone() {
+    let workers = Budget::new(Limits::default()).workers;
+    runtime::Builder::new_current_thread().build().unwrap().block_on(async {
+        assert!(workers.run(Lane::Write, || panic!("on purpose")).await.is_err());
+        assert_eq!(workers.run(Lane::Write, || 7).await.unwrap(), 7);
+    });
 }

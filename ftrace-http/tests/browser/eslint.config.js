@@ -24,13 +24,6 @@ export default [
           message: "Traced text must stay text.",
         })),
       ],
-      "no-restricted-syntax": [
-        "error",
-        {
-          selector: "ImportDefaultSpecifier, ImportNamespaceSpecifier",
-          message: "The crate joins the modules into one, so import by name.",
-        },
-      ],
     },
   },
 ];

@@ -12,6 +12,15 @@ async function runCommand(page, variables = {}) {
   return (await promisify(exec)(command, { env: { PATH: process.env.PATH, ...variables } })).stdout;
 }
 
+/** Opens a page of an unrelated site, which holds `html`. */
+async function openOtherSite(t, browser, service, html) {
+  const { url } = await startProxy(t, service, { page: `<!doctype html>${html}` });
+  const page = await browser.newPage();
+  t.after(() => page.close());
+  await page.goto(`${url.replace("127.0.0.1", "other.test")}/page`);
+  return page;
+}
+
 export default function (browser) {
   test("under a prefix, with or without the last slash, no request leaves it", async (t) => {
     const proxy = await startProxy(t, await startService(t));
@@ -33,6 +42,34 @@ export default function (browser) {
     await service.write("tracing_on", "1");
     await runCommand(page, { FTRACE_TOKEN: token });
     assert.equal(await service.read("tracing_on"), "0");
+  });
+
+  test("behind a proxy at a remote address, with a token, writes work", async (t) => {
+    const service = await startService(t, { token: "secret" });
+    const { url } = await startProxy(t, service);
+    const page = await openViewer(t, browser, url.replace("127.0.0.1", "any:secret@proxy.test"));
+    await page.click("#switch");
+    await page.shows("#state", ["Stopped"]);
+  });
+
+  test("a link on another site opens the viewer", async (t) => {
+    const service = await startService(t);
+    const page = await openOtherSite(t, browser, service, `<a href="${service.url}">traces</a>`);
+    await page.click("a");
+    await page.waitForSelector("main[aria-busy=false]");
+  });
+
+  test("another site cannot drain a pipe at a remote address", async (t) => {
+    const service = await startService(t, { token: "secret" });
+    const url = (await startProxy(t, service)).url.replace("127.0.0.1", "proxy.test");
+    // After this the browser remembers the password.
+    await openViewer(t, browser, url.replace("//", "//any:secret@"));
+    await service.write("trace_marker", "still here");
+    const page = await openOtherSite(t, browser, service, "");
+    const response = page.waitForResponse((found) => found.url().includes("trace_pipe"));
+    await page.evaluate((pipe) => location.assign(pipe), `${url}/trace_pipe?nonblock`);
+    assert.equal((await response).status(), 403);
+    assert.match(await service.read("trace"), /still here/);
   });
 
   test("a command does in a shell just what its action did", async (t) => {

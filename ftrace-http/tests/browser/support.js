@@ -18,6 +18,9 @@ export function launchBrowser() {
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    // Names that are served on loopback, but that the browser treats as remote plain HTTP.
+    "--host-resolver-rules=MAP *.test 127.0.0.1",
+    "--no-proxy-server",
     ...(process.getuid() === 0 ? ["--no-sandbox"] : []),
   ];
   const executablePath = process.env.CHROMIUM ?? "/usr/bin/chromium";

@@ -54,8 +54,8 @@ fn mask(has: impl Fn(usize) -> bool, width: usize) -> String {
     groups.join(",").trim_start_matches('0').to_owned()
 }
 
-#[test]
-fn masks_follow_the_number_of_cpus() {
+/// A test of this module, which `main` lists beside the cases.
+pub fn masks_follow_the_number_of_cpus() {
     let written = |cpus, text: &str| Cpus(cpus).written("tracing_cpumask", text.to_owned());
     assert_eq!([written(1, "3"), written(1, "4")], ["1\n", "2\n"]);
     assert_eq!([written(2, "3"), written(2, "4")], ["3\n", "4\n"]);

@@ -1,6 +1,6 @@
 //! Runs the cases in this directory's `.txt` files over HTTP, each in a fresh process.
 //!
-//! `FTRACE_CASES=filter.txt,snapshot` runs only the cases whose `FILE: NAME` holds one of those.
+//! Each case is a test named `FILE: NAME`, so `cargo test --test cases hist.txt` runs one file's.
 //! The format is described in `script`.
 
 mod cpus;
@@ -10,57 +10,54 @@ mod step;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::sync::Mutex;
-use std::{env, thread};
+use std::process::ExitCode;
 
+use libtest_mimic::{Arguments, Failed, Trial};
+
+use cpus::Cpus;
 use script::Case;
 use support::child;
 use support::client::Tracing;
 
-#[test]
-fn cases() {
-    match child::job() {
-        Some(title) => run_here(&script::cases().into_iter().find(|c| c.title == title).unwrap()),
-        None => run_each_in_a_child(),
+/// What a child prints once every step has passed.
+const PASSED: &str = "all steps passed";
+
+fn main() -> ExitCode {
+    let cases = script::cases();
+    if let Some(title) = child::job() {
+        return run_here(cases.iter().find(|case| case.title == title).unwrap());
     }
+    let cpus = Cpus(ftrace_sdk::fs::list("per_cpu").unwrap().len());
+    let trial = |case: Case| {
+        let lacks_cpus = !cpus.suffice_for(&case);
+        Trial::test(case.title.clone(), move || run_in_a_child(&case)).with_ignored_flag(lacks_cpus)
+    };
+    let mut trials: Vec<_> = cases.into_iter().map(trial).collect();
+    trials.sort_by(|a, b| a.name().cmp(b.name()));
+    trials.push(Trial::test("cpus::masks_follow_the_number_of_cpus", || {
+        cpus::masks_follow_the_number_of_cpus();
+        Ok(())
+    }));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
-fn run_here(case: &Case) {
+fn run_in_a_child(case: &Case) -> Result<(), Failed> {
+    let output = child::command(&case.title, &case.title).output()?;
+    if output.status.success() && String::from_utf8_lossy(&output.stdout).contains(PASSED) {
+        return Ok(());
+    }
+    Err(format!("{}({})", String::from_utf8_lossy(&output.stderr), output.status).into())
+}
+
+fn run_here(case: &Case) -> ExitCode {
     let tracing = Tracing(ftrace_http::serve("127.0.0.1:0").unwrap().local_addr());
     let runner = step::Runner::new(tracing);
-    if !runner.cpus.suffice_for(case) {
-        return;
-    }
     for step in &case.steps {
         if let Err(fault) = runner.run(step) {
             eprintln!("line {}, {}: {fault}", step.line, step.path);
-            std::process::exit(1);
+            return ExitCode::FAILURE;
         }
     }
-}
-
-fn run_each_in_a_child() {
-    let wanted = env::var("FTRACE_CASES").unwrap_or_default();
-    let is_chosen = |title: &str| wanted.split(',').any(|part| title.contains(part));
-    let chosen: Vec<_> = script::cases().into_iter().filter(|c| is_chosen(&c.title)).collect();
-    assert!(!chosen.is_empty(), "FTRACE_CASES matches no case");
-
-    let (queue, failures) = (Mutex::new(chosen.iter()), Mutex::new(Vec::new()));
-    let next = || queue.lock().unwrap().next();
-    thread::scope(|scope| {
-        for _ in 0..4 {
-            scope.spawn(|| {
-                while let Some(Case { title, .. }) = next() {
-                    if let Err(printed) = child::run(&mut child::command("cases", title)) {
-                        let printed = printed.replace("\nrunning 1 test\n", "");
-                        failures.lock().unwrap().push(format!("== {title}\n{printed}"));
-                    }
-                }
-            });
-        }
-    });
-    let mut failures = failures.into_inner().unwrap();
-    failures.sort();
-    let (failed, run) = (failures.len(), chosen.len());
-    assert!(failed == 0, "\n{}\n{failed} of {run} cases failed", failures.join("\n"));
+    println!("{PASSED}");
+    ExitCode::SUCCESS
 }

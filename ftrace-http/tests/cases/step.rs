@@ -9,7 +9,7 @@ use crate::support::client::{Reply, Tracing};
 
 pub struct Runner {
     tracing: Tracing,
-    pub cpus: Cpus,
+    cpus: Cpus,
     functions: String,
 }
 

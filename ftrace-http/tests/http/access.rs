@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 
 use ftrace_http::Builder;
+use ftrace_sdk::fs;
 
 use crate::curl::{Instance, assert_refused, curl, root, url};
 use crate::support::child::isolated;
@@ -114,4 +115,37 @@ fn debug_output_leaves_the_token_out() {
     let printed =
         format!("{:?} {:?}", Builder::new().token("secret"), ftrace_http::Access::token("secret"));
     assert!(!printed.contains("secret"), "{printed}");
+}
+
+/// Over plain HTTP off loopback, a browser sends neither `Sec-Fetch-Site` nor `Origin` with a GET.
+#[test]
+fn a_browser_that_names_no_site_consumes_no_records() {
+    const BROWSER: &str = "Mozilla/5.0 (X11; Linux x86_64)";
+    let instance = Instance::new("unnamed");
+    fs::write(&instance.path("snapshot"), "1").unwrap();
+    instance.mark("kept");
+    let get = |agent, header: &str, file: &str| {
+        curl(&["-A", agent, "-H", header, &instance.url(&format!("{file}?nonblock"))])
+    };
+    let mut consuming = vec!["per_cpu/cpu0/snapshot_raw".to_owned(), "trace_pipe/".to_owned()];
+    for directory in ["", "per_cpu/cpu0/"] {
+        let entries = fs::list(&instance.path(directory)).unwrap();
+        let files = entries.iter().map(|entry| format!("{directory}{}", entry.name()));
+        consuming.extend(files.filter(|f| fs::open(&instance.path(f)).is_ok_and(|f| f.is_pipe())));
+    }
+    for file in &consuming {
+        for referer in ["Referer:", "Referer: http://a.test/"] {
+            assert_refused(&get(BROWSER, referer, file), 403, "EACCES");
+        }
+    }
+    assert!(get(BROWSER, "Referer:", "trace").body.contains(": kept"));
+
+    for (agent, header) in [
+        (BROWSER, &*format!("Referer: {}", url(""))),
+        (BROWSER, "Sec-Fetch-Site: none"),
+        ("Mozilla/5.0 (Windows NT 10.0) PowerShell/7.4.0", "Referer:"),
+    ] {
+        instance.mark("taken");
+        assert!(get(agent, header, "trace_pipe").body.contains(": taken"), "{agent} {header}");
+    }
 }

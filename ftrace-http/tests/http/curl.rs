@@ -85,7 +85,11 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(url: &str) -> Self {
-        let mut curl = spawn(&["--no-buffer", "--fail", url]);
+        Self::with(&[], url)
+    }
+
+    pub fn with(arguments: &[&str], url: &str) -> Self {
+        let mut curl = spawn(&[arguments, &["--no-buffer", "--fail", url]].concat());
         let output = BufReader::new(curl.stdout.take().unwrap());
         Self { curl, output }
     }

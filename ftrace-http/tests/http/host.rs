@@ -65,3 +65,52 @@ fn it_outlives_a_shortage_of_descriptors() {
         assert!(response.ends_with("\r\n\r\n1\n"), "{response}");
     });
 }
+
+/// Each thread costs the program a malloc arena, which counts against `ulimit -v`.
+#[cfg(target_os = "linux")]
+#[test]
+fn many_clients_need_few_threads_and_shutdown_ends_them() {
+    use crate::support::{child::isolated, client::Tracing, wait_until};
+
+    let threads = || {
+        let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+        let names = tasks.flat_map(|task| std::fs::read(task.unwrap().path().join("comm")));
+        names.filter(|name| name == b"ftrace-http\n").count()
+    };
+    isolated(&[], || {
+        let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
+        let tracing = Tracing(endpoint.local_addr());
+        let client = || {
+            for _ in 0..10 {
+                assert!(tracing.request("POST", "trace_marker", b"hello").is_success());
+                assert!(tracing.read("trace").is_success());
+            }
+        };
+        client();
+        assert_eq!(threads(), 2);
+        std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(client))));
+        assert!(threads() <= 4, "{} threads", threads());
+        endpoint.shutdown();
+        wait_until("the threads are gone", || threads() == 0);
+    });
+}
+
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+#[test]
+fn a_thread_that_cannot_start_is_a_refusal() {
+    use hyper::service::Service;
+
+    // No stack of this size can be mapped. The test harness then runs the test on its main thread.
+    crate::support::child::isolated(&[("RUST_MIN_STACK", &(1_u64 << 60).to_string())], || {
+        let error = ftrace_http::serve("127.0.0.1:0").unwrap_err();
+        assert!(error.to_string().contains("cannot start a thread"), "{error}");
+
+        let app: axum::Router = ftrace_http::router(ftrace_http::Access::already_guarded());
+        let request = axum::http::Request::get("/tracing/trace").body(String::new()).unwrap();
+        let response = hyper_util::service::TowerToHyperService::new(app).call(request);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+        let response = runtime.block_on(response).unwrap();
+        assert_eq!(response.status(), 429);
+        assert_eq!(response.headers()["ftrace-errno"], "EAGAIN");
+    });
+}

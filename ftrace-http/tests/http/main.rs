@@ -3,8 +3,11 @@
 mod access;
 mod curl;
 mod files;
+mod half_close;
 mod host;
 mod pipes;
+#[cfg(unix)]
+mod proxy;
 mod router;
 #[path = "../support/mod.rs"]
 mod support;

@@ -41,6 +41,7 @@ fn nested_it_serves_under_the_prefix() {
     for root in [root.clone(), format!("{root}/")] {
         assert!(curl(&["-H", "Host: a.test", &root]).body.contains("\ntrace_pipe\n"));
     }
+    assert!(curl(&[&format!("{root}/_viewer/main.js")]).body.contains("import "));
     let instance = Instance::new("nested");
     let mut follower = Follower::new(&format!("{root}/{}", instance.path("trace_pipe")));
     assert!(

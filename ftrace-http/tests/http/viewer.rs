@@ -37,22 +37,43 @@ fn the_policy_lets_only_the_pages_own_script_run() {
 fn the_page_needs_the_token_and_does_not_hold_it() {
     let endpoint = ftrace_http::Builder::new().token("opensesame").serve("127.0.0.1:0").unwrap();
     assert_refused(&curl(&["-H", BROWSER, &root(&endpoint)]), 401, "EACCES");
+    assert_refused(&curl(&[&(root(&endpoint) + "_viewer/main.js")]), 401, "EACCES");
     let page = curl(&["-H", BROWSER, "-u", ":opensesame", &root(&endpoint)]).body;
     assert!(page.contains("<body data-token>") && !page.contains("opensesame"));
 }
 
 #[test]
-fn every_source_file_is_in_the_page() {
+fn every_style_is_in_the_page_and_every_module_is_served_unchanged() {
     let page = curl(&["-H", BROWSER, &url("")]).body;
-    assert!(!page.contains("\nimport "));
     let viewer = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/viewer");
     let mut paths: Vec<PathBuf> = vec![viewer.join("script"), viewer.join("style")];
     while let Some(path) = paths.pop() {
         if path.is_dir() {
             paths.extend(path.read_dir().unwrap().map(|entry| entry.unwrap().path()));
+            continue;
+        }
+        let source = std::fs::read_to_string(&path).unwrap();
+        if let Ok(name) = path.strip_prefix(viewer.join("script")) {
+            let module = curl(&[&url(&format!("_viewer/{}", name.display()).replace('\\', "/"))]);
+            assert_eq!(module.header("Content-Type"), Some("text/javascript; charset=utf-8"));
+            assert_eq!(module.body, source);
         } else {
-            let source = std::fs::read_to_string(&path).unwrap();
-            assert!(page.contains(source.lines().next().unwrap()), "{}", path.display());
+            assert!(page.contains(&source), "{}", path.display());
         }
     }
+    assert_refused(&curl(&[&url("_viewer/missing.js")]), 404, "ENOENT");
+}
+
+#[test]
+fn another_site_can_link_to_the_page_and_to_nothing_else() {
+    let from_another_site = |mode: &str, destination: &str, path: &str| {
+        let mode = format!("Sec-Fetch-Mode: {mode}");
+        let destination = format!("Sec-Fetch-Dest: {destination}");
+        let site = "Sec-Fetch-Site: cross-site";
+        curl(&["-H", BROWSER, "-H", site, "-H", &mode, "-H", &destination, &url(path)])
+    };
+    assert!(from_another_site("navigate", "document", "").body.starts_with("<!doctype html>"));
+    assert_refused(&from_another_site("navigate", "iframe", ""), 403, "EACCES");
+    assert_refused(&from_another_site("cors", "empty", ""), 403, "EACCES");
+    assert_refused(&from_another_site("navigate", "document", "trace_pipe"), 403, "EACCES");
 }

@@ -1,0 +1,176 @@
+//! The threads that call into the tracer. Such a call may block, so it cannot run on the runtime.
+//!
+//! Calls are sorted into three lanes. A lane runs one call at a time, in order of arrival, and
+//! lanes do not wait for each other. A thread is started only when more lanes have work than there
+//! are threads, so there are at most three. Threads are not free even when idle: glibc reserves
+//! 64 MiB of address space for each one's malloc arena, and that counts against `ulimit -v`.
+
+use std::collections::VecDeque;
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
+
+use axum::http::StatusCode;
+use ftrace_sdk::__private::{THREAD_NAME, mute_thread, spawn_thread};
+use tokio::sync::oneshot;
+
+use crate::refusal::Refusal;
+
+/// A queue of calls. If there are too few threads, the lanes are served in this order.
+#[derive(Clone, Copy)]
+pub enum Lane {
+    /// Writes, `mkdir` and `rmdir`.
+    Write,
+    /// Reads whose cost does not grow with the buffer: settings, listings, one batch of a pipe.
+    QuickRead,
+    /// Reads that may copy or render a whole buffer.
+    SlowRead,
+}
+
+/// A pool of threads, which end when it is dropped.
+#[derive(Default)]
+pub struct Workers(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// Indexed by [`Lane`].
+    queues: [Queue; 3],
+    threads: Vec<JoinHandle<()>>,
+    is_closed: bool,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: VecDeque<Job>,
+    is_running: bool,
+}
+
+/// Makes a call, and returns the step that delivers its result.
+type Job = Box<dyn FnOnce() -> Delivery + Send>;
+type Delivery = Box<dyn FnOnce()>;
+
+impl Workers {
+    /// Starts one thread ahead of need, so that the endpoint still answers if the program later
+    /// reaches its limit on threads.
+    pub fn start_one(&self) -> io::Result<()> {
+        self.add_thread(&mut self.0.lock())
+    }
+
+    /// Runs `call` when its turn comes. Dropping the future before then cancels it.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        lane: Lane,
+        call: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, receiver) = oneshot::channel();
+        let job = move || -> Delivery {
+            let result = (!sender.is_closed()).then(|| catch_unwind(AssertUnwindSafe(call)).ok());
+            Box::new(move || drop(sender.send(result.flatten())))
+        };
+        self.submit(lane, Box::new(job)).map_err(|error| {
+            Refusal::too_many(format!(
+                "the program cannot start a thread for this request ({error}); raise its limit on \
+                 threads or memory"
+            ))
+        })?;
+        receiver.await.ok().flatten().ok_or_else(|| {
+            let message = "the tracer panicked during this request; see the program's output";
+            Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "EIO", message)
+        })
+    }
+
+    /// Ends the threads once the queues are empty, and waits for them.
+    pub fn join(&self) {
+        self.close();
+        let threads = std::mem::take(&mut self.0.lock().threads);
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+    }
+
+    /// Fails only if there is no thread at all. With too few, lanes share those that exist.
+    fn submit(&self, lane: Lane, job: Job) -> io::Result<()> {
+        let mut state = self.0.lock();
+        let needed = state.queues.iter().filter(|queue| queue.has_work()).count()
+            + usize::from(!state.queues[lane as usize].has_work());
+        if state.threads.len() < needed
+            && let Err(error) = self.add_thread(&mut state)
+            && state.threads.is_empty()
+        {
+            return Err(error);
+        }
+        state.queues[lane as usize].waiting.push_back(job);
+        self.0.changed.notify_all();
+        Ok(())
+    }
+
+    fn add_thread(&self, state: &mut State) -> io::Result<()> {
+        let shared = Arc::clone(&self.0);
+        state.threads.push(spawn_untraced(move || shared.serve())?);
+        Ok(())
+    }
+
+    fn close(&self) {
+        self.0.lock().is_closed = true;
+        self.0.changed.notify_all();
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+impl Queue {
+    fn has_work(&self) -> bool {
+        self.is_running || !self.waiting.is_empty()
+    }
+}
+
+impl Shared {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn serve(&self) {
+        while let Some((lane, job)) = self.next_job() {
+            let deliver = job();
+            // Freed before the delivery, or the client's next call would start a needless thread.
+            self.lock().queues[lane].is_running = false;
+            deliver();
+        }
+    }
+
+    /// Waits for a job in a lane that is not running one. `None` once the pool is closed.
+    fn next_job(&self) -> Option<(usize, Job)> {
+        let mut state = self.lock();
+        loop {
+            for (lane, queue) in state.queues.iter_mut().enumerate() {
+                if !queue.is_running
+                    && let Some(job) = queue.waiting.pop_front()
+                {
+                    queue.is_running = true;
+                    return Some((lane, job));
+                }
+            }
+            if state.is_closed {
+                return None;
+            }
+            state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+        }
+    }
+}
+
+/// Starts a thread whose function calls are not traced.
+pub fn spawn_untraced(run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    spawn_thread(THREAD_NAME, move || {
+        mute_thread();
+        run();
+    })
+}
