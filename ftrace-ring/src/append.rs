@@ -5,7 +5,8 @@ use crate::ring::Ring;
 use crate::sync::{Acquire, AtomicU64, Relaxed, SeqCst};
 use crate::{pin, rseq};
 
-/// How the words are copied and the cursor is moved. One life of a ring sees only one of them.
+/// How the words are copied and the cursor is moved. All writers of one ring use the same method,
+/// until the ring is closed and reused.
 #[derive(Clone, Copy)]
 pub(crate) enum Method {
     Rseq { area: rseq::Area, cpu: u32 },
@@ -20,46 +21,52 @@ pub(crate) enum Outcome {
     /// The kernel interrupted the restartable sequence.
     #[allow(dead_code, reason = "not every target has restartable sequences")]
     Aborted,
-    /// The page is pinned or, from [`Attempt::append`], there is no page to be had.
+    /// The page is pinned, or the record cannot go there as it is. From [`Attempt::append`] it
+    /// means that no page is free, so the record must be dropped.
     Blocked,
 }
 
-/// What a writer saw before it read the clock. It appends only if none of it has changed.
+/// The state that a writer loaded before it read the clock. The append succeeds only if the live
+/// word and the cursor are still the same.
 #[derive(Clone, Copy)]
 pub(crate) struct Attempt<'a> {
+    /// The buffer's live word, and the value that it had.
     pub(crate) live: &'a AtomicU64,
     pub(crate) seen: u64,
     pub(crate) ring: &'a Ring,
     pub(crate) cursor: Cursor,
     pub(crate) method: Method,
+    /// The count of dropped records in the ring's lane.
     pub(crate) dropped: &'a AtomicU64,
 }
 
 impl Ring {
-    /// Whether a record at `time` can go without marks. Load the cursor first.
+    /// Whether a record at `time` needs neither a time mark nor a drop mark before it. Load the
+    /// cursor first, so that the answer holds for an append at that cursor.
     #[inline(always)]
     pub(crate) fn needs_no_mark(&self, time: u64) -> bool {
-        time.wrapping_sub(self.marked.load(Relaxed)) < self.window.load(Relaxed)
+        time.wrapping_sub(self.time_mark.load(Relaxed)) < self.time_window.load(Relaxed)
     }
 
-    /// Makes every writer put a time mark before its record, by storing in `marked` a value that
+    /// Makes every writer put a time mark before its record, by storing in `time_mark` a value that
     /// is half the clock's range away from `time`. Returns that value, which is unique to the call.
     fn invalidate_time_mark(&self, time: u64) -> u64 {
         const TICKET: u64 = (1 << 48) - 1;
         let placeholder = (time ^ 1 << 63) & !TICKET | self.tickets.fetch_add(1, Relaxed) & TICKET;
-        self.marked.swap(placeholder, SeqCst);
+        self.time_mark.swap(placeholder, SeqCst);
         placeholder
     }
 
     /// Counts a dropped record, and makes the next append write the new count into the page.
     pub(crate) fn count_drop(&self, dropped: &AtomicU64) {
         dropped.fetch_add(1, SeqCst);
-        self.window.store(0, SeqCst);
+        self.time_window.store(0, SeqCst);
     }
 }
 
 impl Attempt<'_> {
-    /// `payload` is at most `MAX_RECORD` bytes.
+    /// Appends a record, with any marks and any new page that it needs. `payload` is at most
+    /// `MAX_RECORD` bytes.
     #[inline(always)]
     pub(crate) fn append(&self, time: u64, payload: &[u32]) -> Outcome {
         match self.append_plain(time, payload) {
@@ -68,7 +75,8 @@ impl Attempt<'_> {
         }
     }
 
-    /// The usual case: a short record that needs no mark, in the cursor's page.
+    /// Appends a short record that needs no mark and fits in the cursor's page. Returns
+    /// [`Outcome::Blocked`] for any other.
     #[inline(always)]
     pub(crate) fn append_plain(&self, time: u64, payload: &[u32]) -> Outcome {
         if payload.len() >= LONG as usize
@@ -95,14 +103,14 @@ impl Attempt<'_> {
 
     /// As [`Self::commit`], for a `prefix` that holds a time mark for `time`.
     ///
-    /// `marked` cannot change in the same step as the cursor. It is therefore invalid from before
+    /// `time_mark` cannot change in the same step as the cursor. It is therefore invalid from before
     /// the commit until after it, and stays invalid if another writer has begun a mark since.
     /// Otherwise a record could be checked against one mark and decoded against another.
     fn commit_time_mark(&self, at: Cursor, prefix: &[u32], payload: &[u32], time: u64) -> Outcome {
         let placeholder = self.ring.invalidate_time_mark(time);
         let outcome = self.commit(at, prefix, payload);
         if outcome == Outcome::Written {
-            let _ = self.ring.marked.compare_exchange(placeholder, time, SeqCst, Relaxed);
+            let _ = self.ring.time_mark.compare_exchange(placeholder, time, SeqCst, Relaxed);
         }
         outcome
     }
@@ -110,11 +118,11 @@ impl Attempt<'_> {
     #[inline(never)]
     fn append_with_marks(self, time: u64, payload: &[u32]) -> Outcome {
         let ring = self.ring;
-        let owes_drops = ring.window.load(SeqCst) == 0;
+        let marks_drops = ring.time_window.load(SeqCst) == 0;
         let dropped = self.dropped.load(SeqCst);
         let marks_time = !ring.needs_no_mark(time);
         let mut prefix = Prefix::default();
-        if owes_drops {
+        if marks_drops {
             prefix.mark(Mark::Dropped, dropped);
         }
         if marks_time {
@@ -122,9 +130,9 @@ impl Attempt<'_> {
         }
         prefix.record(time, payload);
 
-        let sealed = owes_drops && ring.sealed.load(Relaxed) == self.cursor.0;
+        let is_full = marks_drops && ring.full_at.load(Relaxed) == self.cursor.0;
         let mut outcome = Outcome::Blocked;
-        if !sealed && self.cursor.fits(prefix.words().len() + payload.len()) {
+        if !is_full && self.cursor.fits(prefix.words().len() + payload.len()) {
             outcome = match marks_time {
                 true => self.commit_time_mark(self.cursor, prefix.words(), payload, time),
                 false => self.commit(self.cursor, prefix.words(), payload),
@@ -133,11 +141,11 @@ impl Attempt<'_> {
         if outcome == Outcome::Blocked {
             outcome = self.turn_page(time, dropped, payload);
         }
-        if outcome == Outcome::Written && owes_drops {
-            ring.window.store(AHEAD, SeqCst);
+        if outcome == Outcome::Written && marks_drops {
+            ring.time_window.store(AHEAD, SeqCst);
             // A drop since `dropped` was loaded still needs a mark.
             if self.dropped.load(SeqCst) != dropped {
-                ring.window.store(0, SeqCst);
+                ring.time_window.store(0, SeqCst);
             }
         }
         outcome
@@ -167,11 +175,12 @@ impl Attempt<'_> {
         for sequence in head.sequence + 1..oldest_kept + head.pages as u64 {
             let page = head.page_of(sequence);
             let slot = &ring.slots[page];
+            // A higher claim means that other writers have gone a whole lap ahead.
             if slot.claim.fetch_max(sequence, SeqCst) > sequence {
                 return Outcome::Stale;
             }
-            // A restartable sequence takes no pin, but must respect one from a resize or from a
-            // portable writer of an earlier life.
+            // A restartable sequence takes no pin itself. It must still skip a page that is pinned
+            // by a resize, or by a portable writer from before the ring was reused.
             if matches!(self.method, Method::Rseq { .. }) && slot.pin.load(SeqCst) {
                 continue;
             }
@@ -184,10 +193,11 @@ impl Attempt<'_> {
         if !self.is_current() {
             return Outcome::Stale;
         }
-        ring.sealed.store(self.cursor.0, Relaxed);
+        ring.full_at.store(self.cursor.0, Relaxed);
         Outcome::Blocked
     }
 }
 
-/// The bit of the live word that turns overwriting off.
+/// In the live word, which holds a buffer's state: a full ring drops new records instead of
+/// overwriting old ones.
 pub(crate) const KEEP_OLDEST: u64 = 1 << 2;

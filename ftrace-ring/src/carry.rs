@@ -1,6 +1,7 @@
-//! Carries a closed ring's newest records into its successor, where writers are already at work.
+//! The last step of a resize: *carrying* the old ring's newest records into the new ring, which
+//! writers are already using.
 //!
-//! The records go into the sequences just before the successor's first, newest first. Writers
+//! The records go into the page sequences just below the new ring's first, newest first. Writers
 //! move up from there and the carry moves down, so they meet only when the ring is full.
 
 use std::ops::Range;
@@ -11,20 +12,22 @@ use crate::read::View;
 use crate::ring::{Head, Ring};
 use crate::sync::{AcqRel, Relaxed, Release, SeqCst, fence};
 
-/// How many pages of a successor with `pages` pages to set aside for what `old` holds.
+/// How many of the new ring's `pages` pages to reserve for the records of `old`.
 pub(crate) fn pages_to_carry(old: &View, pages: usize) -> usize {
-    // `old` still grows. Of the pages left over, half are for that, and half for the writers.
+    // `old` is still being written. Half of the spare pages allow for that, and half are for the
+    // writers of the new ring.
     let used = old.page_count();
     let wanted = used + pages.saturating_sub(used).div_ceil(2);
     wanted.min(old.head.pages).min(pages - 1)
 }
 
-/// Carries `old` into at most `pages` pages of `ring`, which was opened at `origin`.
+/// Copies the records of `old` into at most `pages` pages of `ring`, which was opened at `origin`.
 pub(crate) fn carry(old: &View, ring: &Ring, origin: Head, pages: usize) {
     let renumber = |number: u64| origin.number.saturating_sub(old.head.number - number);
     let mut filler =
-        Filler { ring, origin, free: origin.sequence + 1 - pages as u64..origin.sequence + 1 };
-    // Pages that fit together are joined, or each resize would leave one more nearly empty.
+        PageFiller { ring, origin, free: origin.sequence + 1 - pages as u64..origin.sequence + 1 };
+    // Pages that fit in one are joined. Otherwise each resize would leave another nearly empty
+    // page.
     let mut joined = [0; ROOM];
     let mut start = ROOM;
     let mut page = [0; PAGE_WORDS];
@@ -56,14 +59,15 @@ pub(crate) fn carry(old: &View, ring: &Ring, origin: Head, pages: usize) {
     ring.set_bookmark(renumber(old.floor), progress);
 }
 
-struct Filler<'a> {
+struct PageFiller<'a> {
     ring: &'a Ring,
     origin: Head,
     free: Range<u64>,
 }
 
-impl Filler<'_> {
-    /// Makes `words` the page of the highest free sequence, unless the writers have taken it.
+impl PageFiller<'_> {
+    /// Stores `words` as the page of the highest free sequence, unless writers have claimed that
+    /// page.
     fn fill(&mut self, words: &[u32]) {
         self.ring.touched.store(true, Relaxed);
         while let Some(sequence) = self.free.next_back() {
@@ -72,9 +76,11 @@ impl Filler<'_> {
             if !slot.try_pin() {
                 continue;
             }
-            // Writers claim and then look at the pin; this pins and then claims. One sees the other.
+            // Writers claim a page and then check its pin, while this pins and then claims. So at
+            // least one side sees the other, and they never both write the page.
             if slot.claim.fetch_max(sequence, SeqCst) <= sequence {
-                // A reader that sees one of these words must also see the claim.
+                // Keeps the claim before these stores: a reader that sees one of the words also
+                // sees the claim.
                 fence(Release);
                 for (to, word) in self.ring.words[page * PAGE_WORDS..].iter().zip(words) {
                     to.store(*word, Relaxed);

@@ -1,4 +1,4 @@
-//! The reader that takes records out, and so makes room.
+//! The consuming reader: it removes the records that it reads, which frees their pages.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -12,10 +12,9 @@ use crate::read::View;
 use crate::records::Run;
 use crate::{Buffer, Error, Records, Side, pool};
 
-/// The sole right to consume one side of some CPUs' rings.
+/// The exclusive right to consume the live rings, or the snapshot, of one CPU or of all.
 ///
-/// It holds no memory of the buffer's, and lasts through clearing, resizing and snapshots. In the
-/// child of a fork it still works, but keeps no other out: its thread may not exist there.
+/// It keeps no pointer into the rings, so it stays valid through clearing, resizing and snapshots.
 #[derive(Debug)]
 pub struct Consumer<'a> {
     buffer: &'a Buffer,
@@ -49,23 +48,24 @@ impl Consumer<'_> {
     /// may go over by less than one record.
     pub fn take(&mut self, until: u64, max_bytes: usize) -> Records {
         let _readers = pool::lock();
-        let mut sources: Vec<_> = self.views().map(|(cpu, view)| Source::new(cpu, view)).collect();
-        let key = |(index, source): (usize, &Source)| Some((source.next?.time, index));
-        let keys: Vec<_> = sources.iter().enumerate().filter_map(key).collect();
+        let mut readers: Vec<_> =
+            self.views().map(|(cpu, view)| RingReader::new(cpu, view)).collect();
+        let key = |(index, reader): (usize, &RingReader)| Some((reader.next?.time, index));
+        let keys: Vec<_> = readers.iter().enumerate().filter_map(key).collect();
         let len = keys.len();
         let mut queue = Queue::new(keys, len);
 
         let mut records = Records::default();
         while records.bytes() < max_bytes
-            && let Some(source) = queue.first().map(|index| &mut sources[index])
-            && let Some(entry) = source.next.filter(|entry| entry.time <= until)
+            && let Some(reader) = queue.first().map(|index| &mut readers[index])
+            && let Some(entry) = reader.next.filter(|entry| entry.time <= until)
         {
             records.count(entry);
-            source.accept(entry);
-            queue.update_first(source.next);
+            reader.accept(entry);
+            queue.update_first(reader.next);
         }
-        for source in sources {
-            source.finish(&mut records);
+        for reader in readers {
+            reader.finish(&mut records);
         }
         records
     }
@@ -89,7 +89,7 @@ impl Consumer<'_> {
         self.buffer.lanes(set, self.cpu).filter_map(take).collect()
     }
 
-    /// How much of the rings the unread records fill. Zero if there is nothing to take.
+    /// How many bytes of the rings the unread records fill. Zero if there is nothing to take.
     pub fn unread_bytes(&self) -> usize {
         let _readers = pool::lock();
         self.views().map(|(_, view)| view.unread().bytes).sum()
@@ -110,21 +110,22 @@ impl Drop for Consumer<'_> {
     }
 }
 
-/// One ring during a take. Its pages are copied only as the merge reaches them.
-struct Source {
+/// Reads one ring during a take. A page is copied only when the merge needs its first record.
+struct RingReader {
     view: View<'static>,
     uncopied: Range<u64>,
     run: Run,
     decoder: Decoder,
     next: Option<Entry>,
-    /// The progress and the length of `run` up to the last record accepted.
+    /// The reader's progress, and the length of `run` in words, just after the last accepted
+    /// record.
     taken: (Progress, usize),
 }
 
-impl Source {
+impl RingReader {
     fn new(cpu: usize, view: View<'static>) -> Self {
         let start = Decoder::new(view.progress);
-        let mut source = Self {
+        let mut reader = Self {
             view,
             uncopied: view.sequences(),
             run: Run { cpu, words: Vec::new(), start },
@@ -132,8 +133,8 @@ impl Source {
             next: None,
             taken: (view.progress, 0),
         };
-        source.next = source.decode();
-        source
+        reader.next = reader.decode();
+        reader
     }
 
     #[inline]
@@ -152,7 +153,8 @@ impl Source {
         }
     }
 
-    /// `None` at the head, or without memory: the rest stays in the ring.
+    /// Copies the next page. `None` if there is none, or no memory for it; the rest then stays in
+    /// the ring.
     fn copy_page(&mut self) -> Option<()> {
         let words = &mut self.run.words;
         words.try_reserve(PAGE_WORDS).ok()?;

@@ -1,4 +1,4 @@
-//! The reader that leaves the records where they are.
+//! The non-consuming reader: it copies the unread records and leaves them in the ring.
 
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Acquire;
@@ -12,11 +12,11 @@ use crate::read::View;
 use crate::records::Run;
 use crate::{Buffer, Error, Records, Side, os, pool};
 
-/// How often a copy starts over because writers or a snapshot got in its way. After that it
-/// settles for what it has, and counts what it missed.
+/// How often a copy starts over because writers overtook it or a snapshot swapped the rings. After
+/// that it keeps what it has, and counts the rest as overrun.
 const RETRIES: usize = 4;
 
-/// From this many bytes on, a copy first asks whether the system has them.
+/// A copy of at least this many bytes first checks that the system has that much memory available.
 const LARGE: u64 = 16 << 20;
 
 impl Buffer {
@@ -67,7 +67,8 @@ fn copy_lane(lane: &Lane) -> Result<Option<(View<'static>, Vec<u32>)>, Error> {
     let Some(first) = view() else {
         return Ok(None);
     };
-    // The memory is touched before the race with the writers begins, with room for their progress.
+    // Allocates and touches the memory first, so that page faults do not slow the copy while
+    // writers overwrite pages. The extra pages are for records written meanwhile.
     let pages = match first.page_count() {
         0 => return Ok(Some((first, Vec::new()))),
         pages => first.head.pages.min(pages + pages / 4 + 2),
@@ -94,7 +95,8 @@ fn copy_lane(lane: &Lane) -> Result<Option<(View<'static>, Vec<u32>)>, Error> {
 }
 
 fn grow(words: &mut Vec<u32>, pages: usize) -> Result<(), Error> {
-    // The allocator would promise the memory, and the program be killed for touching it.
+    // With overcommit the allocation would succeed, and the program be killed when it touches the
+    // memory.
     let bytes = (pages * PAGE_BYTES) as u64;
     if bytes >= LARGE && os::available_memory().is_some_and(|available| bytes > available) {
         return Err(Error::OutOfMemory);

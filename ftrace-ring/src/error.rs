@@ -6,7 +6,7 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {
-    /// The system does not have that much memory to give.
+    /// The system does not have enough memory available.
     OutOfMemory,
     /// A ring cannot be larger than 4 GiB.
     TooLarge,

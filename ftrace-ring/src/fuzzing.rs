@@ -1,11 +1,11 @@
-//! What the targets in `fuzz/` reach private code through.
+//! Gives the fuzz targets in `fuzz/` access to the private decoder and encoder.
 
 use crate::Records;
 use crate::decode::Decoder;
 use crate::page::{self, LONG, Mark};
 use crate::records::Run;
 
-/// The records in each CPU's pages, whatever those hold.
+/// Decodes arbitrary words as the pages of one ring for each CPU.
 pub fn decode(rings: Vec<Vec<u32>>) -> Records {
     let mut records = Records::default();
     for (cpu, words) in rings.into_iter().enumerate() {
@@ -18,7 +18,7 @@ pub fn decode(rings: Vec<Vec<u32>>) -> Records {
     records
 }
 
-/// Adds a record to the pages of a ring that has dropped so many by now.
+/// Appends a record to `pages`. `dropped` is the ring's count of drops before it.
 pub fn append(pages: &mut Vec<u32>, time: u64, dropped: u64, payload: &[u32]) {
     pages.extend(Mark::Dropped.encode(dropped));
     pages.extend(Mark::Time.encode(time));

@@ -1,6 +1,6 @@
-//! The portable writer, the reader and the carry, in the interleavings that loom can find.
+//! Model-checks the portable writer, the reader and a resize with loom.
 //!
-//! Under loom a page holds its opening marks and two of these records.
+//! Under loom a page is 64 bytes: its three opening marks, and two records of two words.
 
 use loom::thread::{self, JoinHandle};
 
@@ -19,7 +19,7 @@ struct World {
     live: AtomicU64,
     dropped: AtomicU64,
     rings: [Ring; 2],
-    /// The head to open the second ring after.
+    /// What `Ring::open` takes as `last` for the second ring.
     second: Head,
 }
 
@@ -60,12 +60,13 @@ impl World {
         }
     }
 
-    /// The thread returns the records that were not dropped.
+    /// Starts a thread that writes `ids`, and returns those that were not dropped.
     fn spawn_writer(&'static self, ids: &'static [u32]) -> JoinHandle<Vec<u32>> {
         thread::spawn(move || ids.iter().copied().filter(|&id| self.write(id)).collect())
     }
 
-    /// The records that a ring holds, and how many it has had. None may be torn or repeated.
+    /// The ids in a ring, and how many records were ever written to it. Asserts that none is torn
+    /// or repeated.
     fn read(&self, index: usize) -> (Vec<u32>, u64) {
         let ring = &self.rings[index];
         let view = View::new(ring, || ring.head());

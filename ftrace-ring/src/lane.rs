@@ -1,4 +1,5 @@
-//! A buffer's table: for each CPU and each set, the places where its rings go.
+//! A buffer's table of rings. Each CPU has a *lane* for each kind of writer in each of the two sets
+//! (live and snapshot), and a lane points to one ring.
 
 use std::ptr;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -7,11 +8,12 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
 use crate::read::View;
 use crate::ring::Ring;
 
-/// The place of one ring. It outlasts the rings that resizing puts in it.
+/// Points to a ring and counts its drops. A resize replaces the ring and keeps the lane.
 #[derive(Default)]
 pub(crate) struct Lane {
     ring: AtomicPtr<Ring>,
-    /// Only grows, for marks in the ring quote it.
+    /// Records dropped since the lane was made. It is never reset, because drop marks in the pages
+    /// hold its earlier values.
     pub(crate) dropped: AtomicU64,
     /// What `dropped` was when the lane was last cleared.
     dropped_floor: AtomicU64,
@@ -25,8 +27,8 @@ impl Lane {
         unsafe { self.ring.load(Acquire).as_ref() }
     }
 
-    /// Writers ask after reading the clock, so that no record in a ring is later than one in the
-    /// ring that replaces it.
+    /// Whether `ring` is still this lane's. Writers check after reading the clock, so that no
+    /// record in a ring is later than one in the ring that replaces it.
     #[inline(always)]
     pub(crate) fn holds(&self, ring: &Ring) -> bool {
         ptr::eq(self.ring.load(Acquire), ring)
@@ -49,8 +51,8 @@ impl Lane {
         self.dropped.load(Acquire) - floor
     }
 
-    /// Clears what the lane holds, if `still_wanted` says so after that has been measured.
-    /// Takes no lock, and clears nothing newer however late it finishes.
+    /// Notes the lane's current end, then clears up to it if `still_wanted` returns true. Takes no
+    /// lock. Records written after the end was noted are kept, even if this thread is preempted.
     pub(crate) fn clear_if(&self, still_wanted: impl Fn() -> bool) {
         let dropped = self.dropped.load(Acquire);
         let measured = self.ring().map(|ring| (ring, ring.head()));
@@ -68,7 +70,7 @@ impl Lane {
 #[repr(align(128))]
 pub(crate) struct Cpu {
     pub(crate) disabled: AtomicBool,
-    /// By set, for the portable writer. Beside restartable sequences these are almost never used.
+    /// By set, for the portable writer. Where restartable sequences work, these are rarely used.
     pub(crate) portable: [Lane; 2],
     /// By set, for restartable sequences.
     pub(crate) rseq: [Lane; 2],

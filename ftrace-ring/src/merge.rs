@@ -1,4 +1,4 @@
-//! Puts the records of many rings in order of time.
+//! Merges the records of several rings by time.
 
 use crate::decode::{Decoder, Entry};
 use crate::{Record, Records};
@@ -6,7 +6,8 @@ use crate::{Record, Records};
 /// A ring's next time, and the ring's index. The lower index wins a tie.
 pub(crate) type Key = (u64, usize);
 
-/// A binary heap of rings by their next time, in any storage.
+/// A binary min-heap of rings, ordered by the time of their next record. The caller supplies the
+/// storage, so that the crash reader needs no allocator.
 #[derive(Clone, Debug)]
 pub(crate) struct Queue<S> {
     keys: S,
@@ -29,7 +30,7 @@ impl<S: AsMut<[Key]>> Queue<S> {
         self.keys.as_mut()[..self.len].first().map(|key| key.1)
     }
 
-    /// Says what the first ring's next record now is.
+    /// Reorders the heap after the first ring has advanced to `next`. `None` removes that ring.
     #[inline]
     pub(crate) fn update_first(&mut self, next: Option<Entry>) {
         let keys = self.keys.as_mut();
@@ -47,7 +48,7 @@ impl<S: AsMut<[Key]>> Queue<S> {
     fn sink(&mut self, mut at: usize) {
         let keys = &mut self.keys.as_mut()[..self.len];
         let Some(&key) = keys.get(at) else { return };
-        // One wide comparison needs no branch, and which child is older cannot be predicted.
+        // A 128-bit comparison needs no branch, which matters because the outcome is unpredictable.
         let rank = |key: Key| u128::from(key.0) << 64 | key.1 as u128;
         while 2 * at + 1 < keys.len() {
             let (left, right) = (2 * at + 1, (2 * at + 2).min(keys.len() - 1));
@@ -62,7 +63,7 @@ impl<S: AsMut<[Key]>> Queue<S> {
     }
 }
 
-/// A decoder that is one record ahead.
+/// A decoder that has already decoded its next record.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Lookahead {
     decoder: Decoder,
@@ -98,7 +99,7 @@ impl Merge {
         Self::among(records, |_| true)
     }
 
-    /// As [`new`](Self::new), but it passes by the records of all other CPUs.
+    /// As [`new`](Self::new), but it skips the records of all other CPUs.
     pub fn of_cpu(records: &Records, cpu: usize) -> Self {
         Self::among(records, |of| of == cpu)
     }
@@ -131,7 +132,7 @@ impl Merge {
         Record::at(self.rings[self.last?].next?, run.cpu, &run.words)
     }
 
-    /// Passes over the record that [`peek_ring`](Self::peek_ring) shows.
+    /// Skips the record that [`peek_ring`](Self::peek_ring) returns.
     #[inline]
     #[doc(hidden)]
     pub fn skip_peeked(&mut self, records: &Records) {

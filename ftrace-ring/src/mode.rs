@@ -1,4 +1,4 @@
-//! What is decided once for the process: which writer to use, and how many CPUs there can be.
+//! Choices made once for the process: which writer to use, and how many CPUs there can be.
 
 use std::fmt;
 use std::sync::Once;
@@ -37,7 +37,7 @@ pub fn mode() -> Mode {
     Area::get().map_or(Mode::Atomic, |_| Mode::Rseq)
 }
 
-/// The highest id that a CPU of this machine can have, plus one.
+/// One more than the highest id that a CPU of this machine can have.
 #[inline]
 pub fn cpus() -> usize {
     // Not a `OnceLock`: a signal handler may interrupt the first call.

@@ -1,9 +1,9 @@
-//! Tests of what this machine cannot be made to do: other CPUs, a debugger, billions of records.
+//! Tests that simulate what the test machine lacks: many CPUs, a debugger, billions of records.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::append::Method;
-use crate::writer::{MAX_ABORTS, place};
+use crate::writer::{MAX_ABORTS, cpu_and_method};
 use crate::{Buffer, Error, Side, cpus};
 
 fn write_on(buffer: &Buffer, cpu: usize, time: u64) {
@@ -53,9 +53,9 @@ fn every_reader_merges_many_cpus_by_time() {
 fn a_write_that_keeps_being_aborted_goes_the_portable_way() {
     let buffer = Buffer::new();
     buffer.resize(None, 8192).unwrap();
-    assert!(matches!(place(MAX_ABORTS).1, Method::Portable));
+    assert!(matches!(cpu_and_method(MAX_ABORTS).1, Method::Portable));
     for (time, aborts) in [(1, 0), (2, MAX_ABORTS), (3, 0)] {
-        buffer.writer().write_on(|_| place(aborts), || time, |_| [7]).unwrap();
+        buffer.writer().write_on(|_| cpu_and_method(aborts), || time, |_| [7]).unwrap();
     }
     let records = buffer.copy(Side::Live, None).unwrap();
     assert!(records.iter().map(|record| record.time).eq(1..=3));
@@ -71,7 +71,7 @@ fn losses_stay_exact_past_many_wraps_of_the_count() {
     let write = || (0..1000).for_each(|_| write_on(&buffer, 0, 0));
     for _ in 0..5 {
         write();
-        // As if the page held that many records more.
+        // Pretends that the page holds `LEAP` more records.
         ring.cursor.fetch_add(LEAP << 32, Relaxed);
     }
     write();

@@ -8,11 +8,13 @@
 //! | [`LONG`] | the time's low bits | a length, and that many words of payload |
 //! | [`MARK`] | which [`Mark`] | a 64-bit value |
 //!
-//! Every page opens with one mark of each kind, so pages decode alone or joined end to end.
+//! Every page starts with one mark of each kind, so a page can be decoded alone or joined to
+//! others.
 
 pub(crate) const PAGE_BYTES: usize = if cfg!(loom) { 64 } else { 4096 };
 pub(crate) const PAGE_WORDS: usize = PAGE_BYTES / 4;
-/// The last word stays empty, so that a cursor never points into the next page.
+/// The usable words of a page. The last stays empty, so that a cursor never points into the next
+/// page.
 pub(crate) const ROOM: usize = PAGE_WORDS - 1;
 /// As many pages as the cursor's 32-bit offset reaches.
 pub(crate) const MAX_PAGES: usize = 1 << 20;
@@ -26,19 +28,19 @@ pub(crate) const TYPE_BITS: u32 = 5;
 pub(crate) const LONG: u32 = 30;
 pub(crate) const MARK: u32 = 31;
 
-/// How far before the last time mark a record may lie: counters are read out of order.
+/// How many ticks before the last time mark a record can be and still decode to its own time.
 pub(crate) const BEHIND: u64 = 1 << 24;
-/// How far after the last time mark a record may lie.
+/// How many ticks after the last time mark a record can be without needing a new one.
 pub(crate) const AHEAD: u64 = (1 << (32 - TYPE_BITS)) - BEHIND;
 
-/// A value that holds for the records after it.
+/// An item between records, with a 64-bit value that applies to the records after it.
 #[derive(Clone, Copy)]
 pub(crate) enum Mark {
     /// The number of the next record. Only ever first in a page.
     Number,
-    /// How many records the ring's lane has dropped so far.
+    /// How many records have been dropped so far, in this ring and in those that it replaced.
     Dropped,
-    /// A full time, from which records count their 27 bits.
+    /// A full 64-bit time. It supplies the high bits for the 27-bit times of the records after it.
     Time,
 }
 
@@ -91,12 +93,14 @@ impl Prefix {
     }
 }
 
-/// A count of records in the upper half, and a byte offset into the ring in the lower.
+/// A ring's write position. High 32 bits: a wrapping count of records. Low 32: the byte offset of
+/// the first free word in the ring.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Cursor(pub(crate) u64);
 
 impl Cursor {
-    /// A cursor on no page. Nothing fits after it.
+    /// A cursor that is on no page, as in a ring that is closed or not yet written. No record fits
+    /// after it, so the next append opens a page.
     pub(crate) fn parked(count: u32) -> Self {
         Self(join(u32::MAX, count))
     }

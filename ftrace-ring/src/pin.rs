@@ -1,14 +1,16 @@
-//! The portable writer. A page's pin keeps other writers out of it, and nobody waits for one.
+//! The portable writer. It copies a record while holding the page's *pin*, a try-lock, and commits
+//! by compare-and-swap. A writer that cannot get the pin moves on to a new page.
 
 use crate::append::{Attempt, Outcome};
 use crate::page::Cursor;
-use crate::ring::Slot;
+use crate::ring::PageState;
 use crate::sync::{Relaxed, Release, SeqCst, fence};
 
-/// A holder that is running is done in this many spins. Any other is left behind.
+/// How often to retry a pin. That is long enough for a holder that is running; one that is
+/// preempted is not waited for.
 const SPINS: usize = if cfg!(loom) { 0 } else { 32 };
 
-impl Slot {
+impl PageState {
     #[inline(always)]
     pub(crate) fn try_pin(&self) -> bool {
         !self.pin.swap(true, SeqCst)
@@ -40,7 +42,8 @@ pub(crate) fn commit(attempt: &Attempt, at: Cursor, prefix: &[u32], payload: &[u
     }
     let mut outcome = Outcome::Stale;
     if attempt.is_current() {
-        // A reader that sees one of these words must also see the page's new claim.
+        // Keeps the page's claim before these stores: a reader that sees one of the words also sees
+        // that its copy is invalid.
         fence(Release);
         for (to, word) in first.iter().zip(prefix) {
             to.store(*word, Relaxed);
@@ -48,7 +51,7 @@ pub(crate) fn commit(attempt: &Attempt, at: Cursor, prefix: &[u32], payload: &[u
         for (to, word) in second.iter().zip(payload) {
             to.store(*word, Relaxed);
         }
-        // This fails if another writer has left the page behind, or the ring was closed.
+        // This fails if another writer has moved on to a new page, or the ring was closed.
         let (from, to) = (attempt.cursor.0, at.after(len).0);
         if ring.cursor.compare_exchange(from, to, Release, Relaxed).is_ok() {
             outcome = Outcome::Written;

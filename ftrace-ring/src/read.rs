@@ -1,4 +1,4 @@
-//! Copies pages out of a ring while writers go on. Every kind of reader is built on this.
+//! Copies pages out of a ring while writers continue. All readers are built on this.
 
 use std::ops::Range;
 
@@ -7,7 +7,7 @@ use crate::page::PAGE_WORDS;
 use crate::ring::{Head, Ring};
 use crate::sync::{Acquire, Relaxed, fence};
 
-/// A ring's unread records at one instant.
+/// The positions that bound a ring's unread records at one instant.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
     pub(crate) ring: &'a Ring,
@@ -19,9 +19,10 @@ pub(crate) struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// Asks for the head last, so that it is at or after everything else.
+    /// Calls `head` last, so that the head is not behind the tail or the consumer's progress.
     pub(crate) fn new(ring: &'a Ring, head: impl FnOnce() -> Head) -> Self {
-        // Clearing raises the floor first: with this order, cleared pages never look overwritten.
+        // Clearing raises the floor and then the tail. Loading them in the opposite order means
+        // that cleared records are never counted as overwritten.
         let tail = ring.tail.load(Acquire);
         let (floor, progress) = ring.bookmark();
         let head = head();
@@ -34,7 +35,7 @@ impl<'a> View<'a> {
         }
     }
 
-    /// The unread records, those that are overwritten included.
+    /// How many records are unread, including those that are already overwritten.
     pub(crate) fn pending(&self) -> u64 {
         self.head.number.saturating_sub(self.progress.next)
     }
@@ -52,7 +53,8 @@ impl<'a> View<'a> {
         end.saturating_sub(start) as usize
     }
 
-    /// The finished words of a page. Zero if it was skipped; not to be trusted once overwritten.
+    /// How many words of a page hold finished records. Zero if writers skipped the page;
+    /// meaningless if it has been overwritten.
     pub(crate) fn used(&self, sequence: u64) -> usize {
         let slot = &self.ring.slots[self.head.page_of(sequence)];
         let current = self.head.used.filter(|_| sequence == self.head.sequence);
@@ -71,13 +73,14 @@ impl<'a> View<'a> {
         for (to, word) in out[..used].iter_mut().zip(words) {
             *to = word.load(Relaxed);
         }
-        // Had a writer changed one of those words, the load below would see its claim.
+        // Keeps the copy before the load below. If a writer changed any word, that load sees its
+        // claim.
         fence(Acquire);
         (claim.load(Relaxed) <= sequence).then_some(used)
     }
 
-    /// Copies as many of the newest pages as `out` has room for, oldest first so as to stay ahead
-    /// of the writers. Returns the words copied and how many pages the writers got to first.
+    /// Copies as many of the newest pages as fit in `out`. It starts with the oldest, which writers
+    /// overwrite next. Returns how many words it copied, and how many pages were overwritten first.
     pub(crate) fn read_pages(&self, out: &mut [u32]) -> (usize, usize) {
         let (mut len, mut missed) = (0, 0);
         let excess = self.page_count().saturating_sub(out.len() / PAGE_WORDS);

@@ -28,7 +28,7 @@ impl<'a> Record<'a> {
     }
 }
 
-/// Pages of one ring, joined end to end.
+/// Copied pages of one ring, joined end to end, and the decoder's state at their start.
 #[derive(Clone, Debug)]
 pub(crate) struct Run {
     pub(crate) cpu: usize,
@@ -70,7 +70,8 @@ impl Records {
         self.bytes
     }
 
-    /// These records, and the [overrun](Self::overrun) of every CPU that was read.
+    /// The number of these records, plus the [overrun](Self::overrun) of every CPU that was read.
+    /// Dropped records were never written, and are not included.
     pub fn written(&self) -> u64 {
         self.len as u64 + self.overruns.iter().map(|(_, overrun)| overrun).sum::<u64>()
     }

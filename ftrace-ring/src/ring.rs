@@ -1,7 +1,8 @@
-//! One ring's shared state, and its lives: opened, written, closed, and opened again.
+//! One ring's shared state. A *life* of a ring lasts from when it is opened to when it is closed;
+//! it can then be opened again, for any buffer.
 //!
-//! A writer may sleep through any number of lives, so a ring is never freed, and its sequences
-//! and record numbers only grow.
+//! A preempted writer may still refer to a ring many lives later. So a ring is never freed, and its
+//! record numbers and its *sequences*, which number the uses of its pages, only grow.
 
 use crate::decode::Progress;
 use crate::page::{AHEAD, Cursor, PAGE_WORDS, join};
@@ -9,34 +10,37 @@ use crate::sync::{
     AcqRel, Acquire, AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Relaxed, Release, SeqCst, fence,
 };
 
-/// What is known of a page from outside it. All zeros is a page that was never used.
+/// The bookkeeping for one page, kept outside it. All zeros is a page that was never used.
 #[derive(Default)]
-pub(crate) struct Slot {
-    /// The highest sequence that the page was claimed for. Raised before the page is overwritten.
+pub(crate) struct PageState {
+    /// The highest sequence that a writer has reserved the page for. It is raised before the page
+    /// is overwritten, so a reader can tell whether its copy is intact.
     pub(crate) claim: AtomicU64,
-    /// The sequence and length with which the cursor last left the page.
+    /// The page's sequence and its length in words when writers last moved on from it, as `sequence
+    /// * PAGE_WORDS + length`.
     end: AtomicU64,
-    /// Held by whoever copies into the page outside a restartable sequence.
+    /// A try-lock, held while a portable writer or a resize copies into the page.
     pub(crate) pin: AtomicBool,
 }
 
-impl Slot {
+impl PageState {
     pub(crate) fn raise_end(&self, sequence: u64, used: usize) {
         let end = sequence * PAGE_WORDS as u64 + used as u64;
         self.end.fetch_max(end, Release);
     }
 
-    /// The page's length, if the cursor last left it as `sequence`.
+    /// The page's length in words, if writers have finished its use as `sequence`.
     pub(crate) fn end(&self, sequence: u64) -> Option<usize> {
         let end = self.end.load(Acquire);
         (end / PAGE_WORDS as u64 == sequence).then_some(end as usize % PAGE_WORDS)
     }
 }
 
-/// Where a ring's writers stood at one instant.
+/// The write position of a ring at one instant.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Head {
-    /// The sequence of the cursor's page; while it is parked, the one before the first.
+    /// The sequence of the cursor's page. While the cursor is parked (on no page yet), one less
+    /// than the first sequence.
     pub(crate) sequence: u64,
     /// The finished words in that page; `None` while the cursor is parked.
     pub(crate) used: Option<usize>,
@@ -52,7 +56,7 @@ impl Head {
     }
 }
 
-/// The consuming reader's [`Progress`], and the floor that it was counted from.
+/// The consumer's [`Progress`], and the ring's floor when that was saved.
 #[derive(Default)]
 struct Bookmark {
     floor: AtomicU64,
@@ -62,23 +66,25 @@ struct Bookmark {
     time: AtomicU64,
 }
 
-/// The fields of a plain append come first, in one cache line.
+/// The fields that an append without marks uses come first, so that they share one cache line.
 #[derive(Default)]
 #[repr(C, align(128))]
 pub(crate) struct Ring {
     pub(crate) cursor: AtomicU64,
     /// The value of the last time mark in the ring. While that is uncertain, it is a placeholder
     /// far from any writer's time.
-    pub(crate) marked: AtomicU64,
-    /// How far past `marked` a record needs no mark: zero while a drop waits to be marked.
-    pub(crate) window: AtomicU64,
+    pub(crate) time_mark: AtomicU64,
+    /// How many ticks past `time_mark` a record needs no mark. Zero while the count of drops has
+    /// changed and no mark holds it yet, which sends the next append to the slow path.
+    pub(crate) time_window: AtomicU64,
     /// The address of `words`, for assembly: a slice has no fixed layout.
     pub(crate) start: usize,
     pub(crate) words: &'static [AtomicU32],
-    pub(crate) slots: &'static [Slot],
-    /// The cursor at which no page was to be had. Smaller records must not slip in there.
-    pub(crate) sealed: AtomicU64,
-    /// Counts the placeholders stored in `marked`, to make each one unique.
+    pub(crate) slots: &'static [PageState],
+    /// The cursor's value when a record was last dropped for lack of a free page. Smaller records
+    /// must not be appended there, or the trace would have gaps that depend on record size.
+    pub(crate) full_at: AtomicU64,
+    /// Counts the placeholders stored in `time_mark`, to make each one unique.
     pub(crate) tickets: AtomicU64,
     /// Whether a page was ever claimed; if not, the ring's memory is untouched.
     pub(crate) touched: AtomicBool,
@@ -93,10 +99,10 @@ pub(crate) struct Ring {
 }
 
 impl Ring {
-    /// A closed ring, and the head to open it after.
-    pub(crate) fn new(words: &'static [AtomicU32], slots: &'static [Slot]) -> (Self, Head) {
-        // The count wraps within minutes of hard use. Starting just short of that means that
-        // every test meets it.
+    /// Makes a closed ring. The head is what [`Self::open`] takes as `last`.
+    pub(crate) fn new(words: &'static [AtomicU32], slots: &'static [PageState]) -> (Self, Head) {
+        // The cursor's 32-bit count of records wraps within minutes of heavy use. It starts just
+        // below the wrap so that every test crosses it.
         let count = u32::MAX - 100;
         let ring = Self {
             cursor: AtomicU64::new(Cursor::parked(count).0),
@@ -110,21 +116,23 @@ impl Ring {
         (ring, last)
     }
 
-    /// Starts a life of `pages` pages after the one that ended at `last`. It leaves room before
-    /// its first record for `carried` pages, and for the numbers of `history` records.
+    /// Opens the ring with `pages` pages; `last` is the head at which it was closed. Before its
+    /// first record it leaves `carried` sequences and at least `history` record numbers unused, for
+    /// a resize to copy the old ring's records into.
     pub(crate) fn open(&self, last: Head, pages: usize, carried: usize, history: u64) -> Head {
         let head = Head {
-            // Beyond whatever a writer from the last life may still claim.
+            // Higher than any sequence that a writer from the previous life may still claim.
             sequence: last.sequence + (self.slots.len() + pages) as u64,
             used: None,
-            // The cursor's count goes on from where closing left it.
+            // The low 32 bits continue from the count that `close` left in the cursor, so that no
+            // old value of the cursor comes back.
             number: last.number + 2 + (((history >> 32) + 2) << 32),
             pages,
         };
         self.pages.store(pages, Release);
         self.first_sequence.store(head.sequence + 1, Release);
         self.first_number.store(head.number, Release);
-        self.window.store(AHEAD, Relaxed);
+        self.time_window.store(AHEAD, Relaxed);
         self.tail.fetch_max(head.sequence + 1 - carried as u64, AcqRel);
         let progress = Progress { next: head.number, ..Progress::default() };
         self.set_bookmark(head.number, progress);
@@ -132,15 +140,15 @@ impl Ring {
         head
     }
 
-    /// Makes every portable append that is under way fail, and tells where the ring ended.
-    /// Writers must already be unable to start one.
+    /// Makes every portable append that is under way fail, and returns the final head. The caller
+    /// must already have stopped writers from starting new appends here.
     pub(crate) fn close(&self) -> Head {
         let park = |cursor| Some(Cursor::parked(Cursor(cursor).count().wrapping_add(1)).0);
         let (Ok(last) | Err(last)) = self.cursor.fetch_update(SeqCst, SeqCst, park);
         self.head_at(Cursor(last))
     }
 
-    /// Differs from one life to the next.
+    /// A number that changes each time the ring is opened.
     pub(crate) fn life(&self) -> u64 {
         self.first_sequence.load(Acquire)
     }
@@ -150,7 +158,8 @@ impl Ring {
         Cursor(self.cursor.load(Acquire))
     }
 
-    /// The head that `cursor` stands for. It is right if the cursor is still on that page after.
+    /// The head for a value of the cursor. The result is valid only if the ring's cursor is still
+    /// on the same use of that page afterwards; the caller must check.
     pub(crate) fn head_at(&self, cursor: Cursor) -> Head {
         let pages = self.pages.load(Acquire);
         if cursor.is_parked() {
@@ -163,7 +172,8 @@ impl Ring {
         }
         let opening = &self.words[cursor.page() * PAGE_WORDS..];
         let first = join(opening[1].load(Relaxed), opening[2].load(Relaxed));
-        // Had the page been overwritten under those loads, the loads below would show it.
+        // Keeps the loads above before the load of the claim. If the page was overwritten
+        // meanwhile, the claim then shows it.
         fence(Acquire);
         Head {
             sequence: self.slots[cursor.page()].claim.load(Acquire),
@@ -173,7 +183,8 @@ impl Ring {
         }
     }
 
-    /// The head now. Only a turn of the page makes it try again, so busy writers cannot starve it.
+    /// The current head. It retries only if writers move to a new page meanwhile, so busy writers
+    /// cannot starve it.
     pub(crate) fn head(&self) -> Head {
         loop {
             let before = self.cursor();
@@ -195,7 +206,7 @@ impl Ring {
         self.tail.fetch_max(head.sequence, AcqRel);
     }
 
-    /// The floor, and the consuming reader's progress since.
+    /// The floor, and the consumer's progress since the ring was last cleared.
     pub(crate) fn bookmark(&self) -> (u64, Progress) {
         let mark = &self.bookmark;
         let (floor, known) = (self.floor.load(Acquire), mark.floor.load(Relaxed));
@@ -211,7 +222,7 @@ impl Ring {
         (floor.max(known), progress)
     }
 
-    /// Only under the readers' lock.
+    /// Saves the consumer's progress. The caller must hold the readers' lock.
     pub(crate) fn set_bookmark(&self, floor: u64, progress: Progress) {
         let mark = &self.bookmark;
         mark.floor.store(floor, Relaxed);

@@ -1,4 +1,5 @@
-//! The reader for a program that is crashing: no lock, no allocator and little stack.
+//! The reader for a program that is crashing. It takes no lock, does not call the allocator and
+//! uses little stack.
 
 use std::ptr;
 use std::sync::atomic::Ordering::Acquire;
@@ -12,7 +13,7 @@ use crate::page::PAGE_WORDS;
 use crate::{Buffer, Record, Side};
 
 #[derive(Clone, Copy, Default)]
-struct Source<'a> {
+struct RingCopy<'a> {
     cpu: usize,
     lane: Option<&'a Lane>,
     pages: usize,
@@ -21,11 +22,12 @@ struct Source<'a> {
 }
 
 impl Buffer {
-    /// Shows `each` the unread live records of one CPU or of all, oldest first, consuming nothing.
-    /// Safe in a signal handler, whatever other threads hold.
+    /// Calls `each` with the unread live records of one CPU or of all, oldest first, and consumes
+    /// nothing. It is safe in a signal handler, whatever locks other threads hold.
     ///
-    /// `each` also gets the next record of the same ring, and returns true to pass over that one.
-    /// The rings are first copied to mapped memory; if that is short, only their newest pages.
+    /// `each` also gets the next record of the same ring, and returns true to skip that one. The
+    /// rings are first copied to newly mapped memory. If too little can be mapped, only their
+    /// newest pages are copied.
     pub fn salvage(
         &self,
         cpu: Option<usize>,
@@ -42,31 +44,31 @@ impl Buffer {
         let set = Side::Live.set(self.live.load(Acquire));
         let count = 2 * self.table().len();
 
-        // Declared first, for the sources borrow it.
+        // Declared first so that it is dropped last: the copies borrow it.
         let mut memory;
         let mut keys = Scratch::new(count, (0, 0))?;
-        let mut sources = Scratch::new(count, Source::default())?;
-        let sources = sources.as_mut();
-        for (source, (cpu, lane)) in sources.iter_mut().zip(self.lanes(set, cpu)) {
+        let mut copies = Scratch::new(count, RingCopy::default())?;
+        let copies = copies.as_mut();
+        for (copy, (cpu, lane)) in copies.iter_mut().zip(self.lanes(set, cpu)) {
             if let Some(view) = lane.view().filter(|view| view.pending() > 0) {
-                source.cpu = cpu;
-                source.lane = Some(lane);
-                source.pages = view.head.pages.min(2 * view.page_count() + 2);
+                copy.cpu = cpu;
+                copy.lane = Some(lane);
+                copy.pages = view.head.pages.min(2 * view.page_count() + 2);
             }
         }
-        memory = map_pages(sources)?;
+        memory = map_pages(copies)?;
 
         let (mut free, mut len) = (memory.as_mut(), 0);
-        for (index, source) in sources.iter_mut().enumerate() {
-            let out = free.split_off_mut(..source.pages * PAGE_WORDS)?;
-            if let Some(time) = source.copy_to(out) {
+        for (index, copy) in copies.iter_mut().enumerate() {
+            let out = free.split_off_mut(..copy.pages * PAGE_WORDS)?;
+            if let Some(time) = copy.copy_to(out) {
                 keys.as_mut()[len] = (time, index);
                 len += 1;
             }
         }
         let mut queue = Queue::new(keys, len);
         loop {
-            let Source { cpu, words, ahead, .. } = &mut sources[queue.first()?];
+            let RingCopy { cpu, words, ahead, .. } = &mut copies[queue.first()?];
             let record = Record::at(ahead.advance(words)?, *cpu, words)?;
             if each(record, ahead.next.and_then(|next| Record::at(next, *cpu, words))) {
                 ahead.advance(words);
@@ -76,14 +78,15 @@ impl Buffer {
     }
 }
 
-impl<'a> Source<'a> {
-    /// Returns the time of the first record, if there is one.
+impl<'a> RingCopy<'a> {
+    /// Copies the ring's unread pages to `out`. Returns the time of the first record, if there is
+    /// one.
     fn copy_to(&mut self, out: &'a mut [u32]) -> Option<u64> {
         let lane = self.lane?;
         let life = || lane.ring().map(|ring| (ptr::from_ref(ring), ring.life()));
         let before = life();
         let (view, len) = read_lane(|| lane.view(), out)?;
-        // Without the lock, a resize may have discarded the pages under the copy.
+        // No lock is held, so a resize may have discarded the pages during the copy.
         if life() != before {
             return None;
         }
@@ -93,18 +96,18 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Room for every source's pages, which are halved until there is.
-fn map_pages(sources: &mut [Source]) -> Option<Scratch<u32>> {
+/// Maps memory for the pages of all copies. While that fails, it halves the pages of each.
+fn map_pages(copies: &mut [RingCopy]) -> Option<Scratch<u32>> {
     loop {
-        let pages: usize = sources.iter().map(|source| source.pages).sum();
+        let pages: usize = copies.iter().map(|copy| copy.pages).sum();
         if let Some(memory) = Scratch::new(pages.saturating_mul(PAGE_WORDS), 0) {
             return Some(memory);
         }
-        if sources.iter().all(|source| source.pages <= 1) {
+        if copies.iter().all(|copy| copy.pages <= 1) {
             return None;
         }
-        for source in &mut *sources {
-            source.pages = source.pages.div_ceil(2);
+        for copy in &mut *copies {
+            copy.pages = copy.pages.div_ceil(2);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A part of some records, as records of their own.
+//! Filters copied records into a new [`Records`].
 
 use std::ops::RangeInclusive;
 
@@ -8,8 +8,8 @@ use crate::records::Run;
 use crate::{Error, Record, Records};
 
 impl Records {
-    /// The records within `times` that `keep` accepts. Losses within `times` stay counted, each
-    /// before the next record that is kept from its ring.
+    /// The records within `times` that `keep` accepts. A loss within `times` stays counted, and is
+    /// reported with the next kept record of its ring.
     ///
     /// # Errors
     /// [`Error::OutOfMemory`].

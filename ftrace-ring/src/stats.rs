@@ -1,4 +1,4 @@
-//! Counts what a ring holds and has lost, without copying it all.
+//! The counters of a ring: what it holds and what it has lost. Only one page is copied.
 
 use std::sync::atomic::Ordering::Acquire;
 
@@ -18,11 +18,12 @@ pub struct Stats {
     pub entries: u64,
     /// Records that were overwritten, or did not survive a resize, before they were read.
     pub overrun: u64,
-    /// Records that were never written, for want of room or by [`Buffer::count_dropped`].
+    /// Records that were never written: there was no room, or the caller reported them with
+    /// [`Buffer::count_dropped`].
     pub dropped: u64,
     /// Records that a consumer took.
     pub read: u64,
-    /// How much of the ring the waiting records fill.
+    /// How many bytes of the ring the unread records fill.
     pub bytes: u64,
     /// The time of the oldest waiting record.
     pub oldest: Option<u64>,
@@ -55,7 +56,8 @@ pub(crate) struct Unread {
 }
 
 impl View<'_> {
-    /// Pages are overwritten oldest first, so all that follows the first unread record is there.
+    /// Finds the first unread record that is intact, and counts from it to the head. Pages are
+    /// overwritten oldest first, so all later records are intact too.
     pub(crate) fn unread(&self) -> Unread {
         let mut page = [0; PAGE_WORDS];
         let mut sequences = self.sequences();

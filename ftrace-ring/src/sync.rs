@@ -1,4 +1,4 @@
-//! The atomics of a ring: the model checker's under `--cfg loom`.
+//! The atomic types that a ring uses: those of the standard library, or loom's under `--cfg loom`.
 
 #[cfg(loom)]
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, fence};

@@ -1,4 +1,4 @@
-//! Finds this thread's ring, reads the clock and appends, until that works.
+//! The write loop: find this CPU's ring, read the clock and append, and retry if the ring changed.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
@@ -9,19 +9,19 @@ use crate::page::{MAX_RECORD, header};
 use crate::rseq::Area;
 use crate::{Buffer, Refused, cpus, current_cpu, os};
 
-/// After this many aborts a write goes the portable way: under a debugger's single steps, a
-/// restartable sequence never ends.
+/// After this many aborted restartable sequences, a write uses the portable writer. A debugger that
+/// single-steps would otherwise abort it forever.
 pub(crate) const MAX_ABORTS: u32 = 8;
 
 /// Writes records to a [`Buffer`], with no lock, allocation or system call.
 ///
-/// The clock gives ticks of any unit, and should not run backwards. It and `fill` are called
+/// The clock gives ticks of any unit, and should not run backwards. The clock and `fill` are called
 /// again if the write has to start over.
 #[derive(Clone, Copy, Debug)]
 pub struct Writer<'a> {
     buffer: &'a Buffer,
-    /// In the low byte, bits of the live word to clear; in the high byte, bits to set. One field,
-    /// so that a writer is passed in registers.
+    /// Changes to how this writer sees the buffer's live word: the low byte has bits to clear, the
+    /// high byte bits to set. They share a field so that a writer is passed in two registers.
     overrides: u16,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Writer<'a> {
         };
         match plain {
             Some(time) => Ok(time),
-            None => self.write_on(place, clock, fill),
+            None => self.write_on(cpu_and_method, clock, fill),
         }
     }
 
@@ -63,8 +63,9 @@ impl<'a> Writer<'a> {
         written.then_some(time)
     }
 
-    /// One attempt by restartable sequence, with no function call in it. After `None`, nothing is
-    /// written or counted, and the caller goes on to [`write_fixed`](Self::write_fixed).
+    /// Makes one attempt by restartable sequence, with no function call in it. It never writes a
+    /// time mark, so it fails for a time far from the last one. After `None`, nothing is written or
+    /// counted, and the caller should use [`write_fixed`](Self::write_fixed).
     #[doc(hidden)]
     #[inline(always)]
     pub fn try_write_fixed<const N: usize>(
@@ -91,19 +92,19 @@ impl<'a> Writer<'a> {
     /// Writes `words`, and returns the record's time. More than [`MAX_RECORD`] bytes are dropped.
     #[inline]
     pub fn write(self, clock: impl Fn() -> u64, words: &[u32]) -> Result<u64, Refused> {
-        self.write_on(place, clock, |_| words)
+        self.write_on(cpu_and_method, clock, |_| words)
     }
 
     #[inline(never)]
     pub(crate) fn write_on<P: AsRef<[u32]>>(
         self,
-        place: impl Fn(u32) -> (usize, Method),
+        cpu_and_method: impl Fn(u32) -> (usize, Method),
         clock: impl Fn() -> u64,
         fill: impl Fn(u64) -> P,
     ) -> Result<u64, Refused> {
         let mut aborts = 0;
         loop {
-            let (cpu, method) = place(aborts);
+            let (cpu, method) = cpu_and_method(aborts);
             let (lane, attempt) = self.begin(cpu, method).ok_or(Refused::Off)?;
             let time = clock();
             if !lane.holds(attempt.ring) {
@@ -126,7 +127,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// `None` if the buffer is not recording on `cpu`.
+    /// Loads the state for one attempt. `None` if the buffer is not recording on `cpu`.
     #[inline(always)]
     fn begin(self, cpu: usize, method: Method) -> Option<(&'a Lane, Attempt<'a>)> {
         let live = &self.buffer.live;
@@ -151,9 +152,9 @@ impl<'a> Writer<'a> {
     }
 }
 
-/// This thread's CPU, and how to write there after so many aborts.
+/// This thread's CPU, and the method to use for a write that has been aborted `aborts` times.
 #[inline(always)]
-pub(crate) fn place(aborts: u32) -> (usize, Method) {
+pub(crate) fn cpu_and_method(aborts: u32) -> (usize, Method) {
     if let Some(area) = Area::get().filter(|_| aborts < MAX_ABORTS) {
         let cpu = area.cpu();
         if (cpu as usize) < cpus() {
@@ -166,7 +167,7 @@ pub(crate) fn place(aborts: u32) -> (usize, Method) {
 impl Buffer {
     /// Counts a record that the caller had to drop, unless the buffer is not recording. Lock-free.
     pub fn count_dropped(&self) {
-        let (cpu, method) = place(0);
+        let (cpu, method) = cpu_and_method(0);
         if let Some((_, attempt)) = self.writer().begin(cpu, method) {
             attempt.ring.count_drop(attempt.dropped);
         }

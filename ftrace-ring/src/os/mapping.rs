@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicU32;
 
 use super::system;
 use crate::page::{PAGE_BYTES, PAGE_WORDS};
-use crate::ring::Slot;
+use crate::ring::PageState;
 
 /// A multiple of every system's page size, so that discarding words never reaches the slots.
 const GRANULE: usize = 64 << 10;
@@ -14,13 +14,13 @@ const GRANULE: usize = 64 << 10;
 /// The size of the mapping that [`map_ring`] makes.
 pub(crate) fn ring_bytes(pages: usize) -> Option<usize> {
     let word_bytes = pages.checked_mul(PAGE_BYTES)?.checked_next_multiple_of(GRANULE)?;
-    word_bytes.checked_add(pages * size_of::<Slot>())
+    word_bytes.checked_add(pages * size_of::<PageState>())
 }
 
 /// The words and slots of a ring of `pages` pages. They are never unmapped.
-pub(crate) fn map_ring(pages: usize) -> Option<(&'static [AtomicU32], &'static [Slot])> {
+pub(crate) fn map_ring(pages: usize) -> Option<(&'static [AtomicU32], &'static [PageState])> {
     let bytes = ring_bytes(pages)?;
-    let word_bytes = bytes - pages * size_of::<Slot>();
+    let word_bytes = bytes - pages * size_of::<PageState>();
     isize::try_from(bytes).ok()?;
     let start = system::map(bytes)?.as_ptr();
     // SAFETY: the two parts are aligned, apart and inside a mapping that lasts for ever, and

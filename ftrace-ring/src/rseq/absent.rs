@@ -1,4 +1,4 @@
-//! Stands in on targets without restartable sequences: there is never an [`Area`].
+//! The stub for targets without restartable sequences: no [`Area`] can exist.
 
 use crate::append::{Attempt, Outcome};
 use crate::page::Cursor;

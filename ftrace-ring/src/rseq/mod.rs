@@ -1,4 +1,4 @@
-//! The writer that uses restartable sequences, where there are any.
+//! The writer that uses Linux's restartable sequences, or a stub on targets without them.
 
 #[cfg(not(all(
     target_os = "linux",

@@ -22,7 +22,8 @@ use crate::ring::Ring;
 const MEMBARRIER_RSEQ: c_int = 1 << 7;
 const MEMBARRIER_REGISTER_RSEQ: c_int = 1 << 8;
 
-/// Zero while restartable sequences are not in use: the thread's control block lies there.
+/// The offset of each thread's `struct rseq` from its thread pointer, or zero while restartable
+/// sequences are not in use. Zero is never a real offset: the thread's control block lies there.
 static OFFSET: AtomicIsize = AtomicIsize::new(0);
 
 /// Opens a sequence that runs from here to label 3, and aborts to label 4. Leaves `{tmp}` nonzero.
@@ -39,7 +40,8 @@ macro_rules! begin {
     };
 }
 
-/// A no-op that ends in glibc's signature, which the kernel wants just before an abort label.
+/// A no-op instruction that ends in glibc's rseq signature. The kernel requires those bytes just
+/// before an abort label.
 macro_rules! signature {
     () => {
         ".byte 0x0f, 0x1f, 0x05
@@ -47,12 +49,12 @@ macro_rules! signature {
     };
 }
 
-/// Where every thread's `struct rseq` lies, from its thread pointer.
+/// The offset of each thread's `struct rseq` from its thread pointer.
 #[derive(Clone, Copy)]
 pub(crate) struct Area(isize);
 
 impl Area {
-    /// Puts restartable sequences to use, if glibc registers them and [`barrier`] works.
+    /// Enables restartable sequences, if glibc registers them and [`barrier`] works.
     pub(crate) fn register() {
         let (offset, size) = glibc_symbols();
         // SAFETY: each is null or the address of a constant of this type in glibc.
@@ -71,7 +73,7 @@ impl Area {
         (offset != 0).then_some(Self(offset))
     }
 
-    /// This thread's CPU; beyond every real one if the thread is not registered.
+    /// This thread's CPU. If the thread is not registered, a number above every real CPU's.
     #[inline(always)]
     pub(crate) fn cpu(self) -> u32 {
         let cpu;
@@ -87,7 +89,8 @@ impl Area {
         cpu
     }
 
-    /// Appends a header and `N` words from registers. All four of `words` are stored.
+    /// Appends a header and `N` payload words from registers. All four `words` are stored, but the
+    /// cursor moves past only `N + 1`. False if nothing was appended.
     #[inline(always)]
     pub(crate) fn commit_small<const N: usize>(
         self,
@@ -209,7 +212,8 @@ impl Area {
     }
 }
 
-/// Ends or aborts every sequence that is under way. False if the kernel refused.
+/// Returns once every sequence that was under way has committed or been aborted. False if the
+/// kernel refused.
 pub(crate) fn barrier() -> bool {
     Area::get().is_none() || membarrier(MEMBARRIER_RSEQ)
 }
@@ -219,7 +223,8 @@ fn membarrier(command: c_int) -> bool {
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
 
-/// Looked up by name, since even a weak reference would bind the program to glibc 2.35.
+/// The addresses of glibc's `__rseq_offset` and `__rseq_size`, or null. They are looked up by name,
+/// since even a weak reference would make the program require glibc 2.35.
 #[cfg(not(target_feature = "crt-static"))]
 fn glibc_symbols() -> (*const isize, *const u32) {
     // SAFETY: the name ends in a NUL.
@@ -227,7 +232,8 @@ fn glibc_symbols() -> (*const isize, *const u32) {
     (find(c"__rseq_offset").cast(), find(c"__rseq_size").cast())
 }
 
-/// A static program has no `dlsym`, and carries its glibc with it.
+/// The same for a static program, which has no `dlsym`. Its glibc is linked in, so weak references
+/// do.
 #[cfg(target_feature = "crt-static")]
 fn glibc_symbols() -> (*const isize, *const u32) {
     let (offset, size);
