@@ -4,7 +4,7 @@
 //! cargo run --example bridged
 //! ```
 //!
-//! It serves two requests to itself, and prints the trace of the second.
+//! It serves a request to itself, and prints its trace.
 
 use std::error::Error;
 use std::net::SocketAddr;
@@ -43,8 +43,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let address = listener.local_addr()?;
     tokio::spawn(async { axum::serve(listener, app).await });
 
-    // A span or an event is listed once the program has reached it.
-    request(address).await?;
+    // A pattern also covers the spans and events that have not run yet.
     fs::write("set_event", "tower_http:*")?;
     fs::write("current_tracer", "function_graph")?;
     request(address).await?;

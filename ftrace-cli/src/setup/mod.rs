@@ -4,11 +4,13 @@ mod changes;
 mod events;
 mod variable;
 
+use std::collections::HashSet;
+
 use anyhow::{Result, ensure};
 
 pub use self::changes::Changes;
 use self::events::Events;
-use crate::endpoint::Target;
+use crate::endpoint::{Endpoint, Target};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to trace")]
@@ -103,6 +105,7 @@ impl Setup {
         changes.add_triggers("set_ftrace_filter", &triggers)?;
         if tracer.is_some() {
             self.choose_events(&mut changes)?;
+            warn_of_unmatched(changes.endpoint())?;
         }
         if !self.options.is_empty() {
             changes.set("trace_options", &self.options.join("\n"))?;
@@ -127,7 +130,19 @@ impl Setup {
         for event in &self.events.0 {
             // The tracer knows best which events a pattern means.
             changes.set("set_event", &event.pattern)?;
-            for name in listed(&changes.endpoint().read("set_event")?) {
+            // The file also lists patterns, for the events of `tracing` that have not run yet.
+            let (enabled, known) = (
+                changes.endpoint().read("set_event")?,
+                changes.endpoint().read("available_events")?,
+            );
+            let known: HashSet<_> = listed(&known).collect();
+            let names: Vec<_> = listed(&enabled).filter(|name| known.contains(name)).collect();
+            ensure!(
+                !names.is_empty() || event.filter.is_none() && event.triggers.is_empty(),
+                "no event matches {:?} yet; an event of `tracing` takes a filter or a trigger only after it has run",
+                event.pattern
+            );
+            for name in names {
                 let directory = format!("events/{}", name.replacen(':', "/", 1));
                 changes
                     .set(&format!("{directory}/filter"), event.filter.as_deref().unwrap_or("0"))?;
@@ -137,6 +152,16 @@ impl Setup {
         let patterns: Vec<_> = self.events.0.iter().map(|event| event.pattern.as_str()).collect();
         changes.set("set_event", &patterns.join("\n"))
     }
+}
+
+/// A program that bridges `tracing` accepts a pattern that matches nothing yet. It may be a typo.
+fn warn_of_unmatched(endpoint: &Endpoint) -> Result<()> {
+    for file in ["set_ftrace_filter", "set_ftrace_notrace", "set_graph_function", "set_event"] {
+        let listing = endpoint.read(file)?;
+        let notes = listing.lines().filter(|line| line.starts_with("# not run yet"));
+        notes.for_each(|note| say!("{}", &note[2..]));
+    }
+    Ok(())
 }
 
 /// The lines of a listing that say something.

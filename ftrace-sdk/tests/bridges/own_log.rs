@@ -287,6 +287,19 @@ fn only_what_is_on_is_created_and_switching_it_off_restores_the_log() {
     });
 }
 
+#[test]
+fn a_span_that_was_on_from_its_first_use_can_be_switched_off() {
+    passes_in_child(&[], || {
+        let log = Output::default().layer().with_filter(INFO);
+        let _default = tracing::subscriber::set_default(registry().with(log).with(Layer::new()));
+        let is_created = || !tracing::debug_span!("brief").is_disabled();
+        set("current_tracer", "function");
+        assert!(is_created());
+        set("set_ftrace_notrace", "brief");
+        assert!(!is_created());
+    });
+}
+
 /// The manual's recipe for a program that uses both crates.
 #[test]
 fn both_bridges_work_together_and_record_each_line_once() {

@@ -170,6 +170,9 @@ impl Entry {
             }
             // Last, so that no thread finds it off where it is to be on from the start.
             let _ = self.listed.set(new_event);
+            if self.is_on() || interest::is_active() {
+                interest::invalidate();
+            }
         }
         match (self.missed.swap(0, SeqCst), &self.target, self.listed.get()) {
             (0, ..) => {}

@@ -20,7 +20,13 @@ pub fn is_active() -> bool {
     IS_ACTIVE.load(SeqCst)
 }
 
-/// Updates [`is_active`], and gives a hash of the callsites that are on, or zero if it is false.
+/// Makes the next write ask again. A callsite that is on from its first use is in no hash so far,
+/// so switching it off would look like no change.
+pub fn invalidate() {
+    TOLD.store(2, SeqCst);
+}
+
+/// Updates [`is_active`], and gives an odd hash of the callsites that are on, or zero if it is false.
 fn survey() -> u64 {
     let (control, mut hasher) = (control(), DefaultHasher::new());
     let mut is_active = control.may_want_new_callsites() || fs::startup_is_waiting();
