@@ -47,10 +47,13 @@ pub struct Site<'a> {
 impl Sdk {
     /// An expression: a reference to a new static that the linker gathers into `slice`.
     pub fn linked(&self, slice: TokenStream, ty: TokenStream, value: TokenStream) -> TokenStream {
+        // This is what linkme's attribute expands to, less a type check. That check comes with
+        // `#[allow]`s of Clippy's lints, which are errors in a crate that forbids them.
         quote!({
-            #[#self::linkme::distributed_slice(#self::#slice)]
-            #[linkme(crate = #self::linkme)]
-            static __FTRACE: #self::#ty = #value;
+            #self::#slice! {
+                #![linkme_macro = #self::#slice]
+                static __FTRACE: #self::#ty = #value;
+            }
             &__FTRACE
         })
     }
@@ -93,4 +96,11 @@ pub fn nested_item() -> TokenStream {
 /// which hygiene does not hide.
 pub fn local(name: impl std::fmt::Display) -> Ident {
     Ident::new(&format!("__ftrace_{name}"), Span::mixed_site())
+}
+
+/// As [`local`], for a use of the variable whose errors are to point at `place`.
+pub fn local_at(name: &str, place: Span) -> Ident {
+    let mut variable = local(name);
+    variable.set_span(variable.span().located_at(place));
+    variable
 }

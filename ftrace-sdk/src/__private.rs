@@ -1,18 +1,28 @@
 //! What the macros and the project's other crates call. None of it is a stable interface.
 
 pub use ftrace_macros::{printk, scope, traced};
-pub use linkme;
 
 pub use crate::capture::{FieldType, Probe, count, load, next_count, next_shown};
 pub use crate::event::message::{MESSAGES, Message};
 pub use crate::event::{EVENTS, Tracepoint};
-pub use crate::hook::{Call, Guard, Traced, enter, enter_with, record_event, record_message};
+pub use crate::hook::{
+    AsyncGuard, Guard, IfBoxed, SavedArgs, enter, enter_with, record_event, record_message,
+};
 pub use crate::macros::{Event, EventType, call_once};
 pub use crate::site::{Info, Name, SITES, Site};
 pub use crate::sys::memory::affordable_threads;
 pub use crate::sys::spawn_thread;
 pub use crate::thread::OWN_NAME as THREAD_NAME;
 pub use crate::value::{Encoder, Field, Kind, Value, Values};
+
+/// Runs first in a traced function named `main`. If that is the program's own and `FTRACE` is set,
+/// this starts the tracer, since a call to `init` inside `main` is too late to record `main`.
+pub fn before_main(module: &str) {
+    let _busy = crate::thread::busy();
+    if !module.contains("::") && std::env::var_os("FTRACE").is_some() {
+        crate::fs::init();
+    }
+}
 
 /// Has function hooks pass this thread by from now on.
 pub fn mute_thread() {

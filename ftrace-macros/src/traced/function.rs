@@ -1,15 +1,19 @@
-//! The hooks around one function's body.
+//! Chooses how a function is traced, and rewrites its body.
+//!
+//! The output must hold no `#[allow]`, which is an error in a crate that forbids the lint.
 
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::spanned::Spanned;
-use syn::{Attribute, Block, Error, FnArg, ItemFn, ReturnType, Signature, Type, parse_quote};
+use quote::quote;
+use syn::{Attribute, Block, Error, ItemFn, ReturnType, Signature, Type};
 
-use super::block::{prepend, replace, sole_future};
-use super::moved::{Moved, take_variables};
+use super::awaits::{self, await_in_call};
+use super::block::{guard_with, prepend, replace};
+use super::hooks::Hooks;
+use super::moved::{Moved, fix_result_type};
 use super::options::Options;
+use super::returned::{Returned, future_output, sole_async_block};
 use crate::OFF;
-use crate::sdk::{Sdk, Site, local};
+use crate::sdk::{Sdk, local, local_at};
 
 /// Fails for a function that cannot call a hook.
 pub fn check(attributes: &[Attribute], signature: &Signature) -> syn::Result<()> {
@@ -27,137 +31,157 @@ pub fn check(attributes: &[Attribute], signature: &Signature) -> syn::Result<()>
     }
 }
 
-fn check_ret(function: &ItemFn, ret: Span) -> syn::Result<()> {
+fn tracks_caller(function: &ItemFn) -> bool {
+    function.attrs.iter().any(|attribute| attribute.path().is_ident("track_caller"))
+}
+
+/// Fails if `option`, which needs the function's result, cannot get it.
+fn check_result(function: &ItemFn, option: &str, span: Span) -> syn::Result<()> {
     if matches!(&function.sig.output, ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_))) {
-        return Err(Error::new(ret, "this function never returns; remove `ret`"));
+        return Err(Error::new(span, format!("this function never returns; remove `{option}`")));
     }
-    if function.attrs.iter().any(|attribute| attribute.path().is_ident("track_caller")) {
-        let message = "`ret` runs the body in a closure, which `#[track_caller]` does not reach; \
-                       remove one of them";
-        return Err(Error::new(ret, message));
+    if tracks_caller(function) {
+        let message = format!(
+            "`{option}` runs the body in a closure, which `#[track_caller]` does not reach; \
+             remove one of them"
+        );
+        return Err(Error::new(span, message));
     }
     Ok(())
 }
 
 pub fn trace(function: &mut ItemFn, options: &Options, sdk: &Sdk) -> syn::Result<()> {
     check(&function.attrs, &function.sig)?;
-    options.ret.map_or(Ok(()), |ret| check_ret(function, ret))?;
-    let ItemFn { sig, block, .. } = function;
-    let hooks = Hooks { options, sdk, place: sig.ident.span() };
+    options.ret.map_or(Ok(()), |span| check_result(function, "ret", span))?;
+    let is_async = function.sig.asyncness.is_some();
+    let is_async_block = !is_async && sole_async_block(&mut function.block).is_some();
+    let returned = if is_async || is_async_block { None } else { returned(function, options)? };
+    let hooks = Hooks { options, sdk, place: function.sig.ident.span() };
     if OFF {
-        keep_used(sig, block, options);
-    } else if sig.asyncness.is_some() {
-        let Moved { captured, body } = Moved::new(sig, block, options);
-        // A function may well return a future, such as the handle of a task.
-        let call = hooks.call(quote!(#[allow(clippy::async_yields_async)] async move #body));
-        // A variable that was ever borrowed takes room in the future for as long as it is in
-        // scope, even once moved. So those that `args` borrows go out of scope before the await.
-        replace(block, quote!({ #(let #captured = #captured;)* #call }.await));
-    } else if let Some(future) = sole_future(block) {
-        let call = hooks.call(future.to_token_stream());
-        replace(&mut future.block, quote!(#call.await));
-    } else if let Some(ret) = options.ret {
-        let Moved { body, .. } = Moved::new(sig, block, options);
-        let (enter, guard) = (hooks.enter(), local("guard"));
-        let (result, encoder) = (local("result"), local("encoder"));
-        let capture = hooks.capture(&result, ret);
-        let statements = quote! {
-            #enter
-            let #result = #sdk::call_once(move || #body);
-            #guard.returned(|#encoder| { #capture });
-            #result
-        };
-        replace(block, statements);
+        keep_used(&mut function.block, options);
+        return Ok(());
+    }
+    if is_async {
+        trace_async_fn(function, &hooks);
+    } else if is_async_block {
+        trace_async_block(function, &hooks);
+    } else if let Some(returned) = returned {
+        trace_returned_future(function, returned, &hooks);
     } else {
-        prepend(block, hooks.enter());
+        trace_plain(function, &hooks);
+    }
+    if function.sig.ident == "main" && function.sig.inputs.is_empty() {
+        prepend(&mut function.block, quote!(#sdk::before_main(::core::module_path!());));
     }
     Ok(())
 }
 
-/// Keeps what only `args` reads from becoming unused. It does so in code that cannot be reached,
-/// since a borrow under a mere `if false` would still keep a variable in a future.
-fn keep_used(signature: &mut Signature, block: &mut Block, options: &Options) {
-    if options.args.is_empty() {
+/// The kind of future that `function` returns, if it is to be traced by that future's polls.
+fn returned(function: &ItemFn, options: &Options) -> syn::Result<Option<Returned>> {
+    if let Some(span) = options.future {
+        check_result(function, "future", span)?;
+        return Ok(Some(Returned::declared(&function.sig.output)));
+    }
+    let inferred = Returned::inferred(&function.sig.output, &function.block);
+    // `ret` records the result of a future, so it has to be sure that there is one.
+    let is_unsure = inferred == Some(Returned::PerhapsBoxed) && options.ret.is_some();
+    Ok(inferred.filter(|_| !is_unsure && !tracks_caller(function)))
+}
+
+fn trace_plain(ItemFn { sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
+    let (enter, sdk, guard) = (hooks.enter(), hooks.sdk, local("guard"));
+    let Some(ret) = hooks.options.ret else { return guard_with(block, &guard, &enter) };
+    let Moved { body, .. } = Moved::new(sig, block, hooks.options);
+    let (result, encoder) = (local("result"), local("encoder"));
+    let capture = hooks.capture(&result, ret);
+    let statements = quote! {
+        let #guard = #enter;
+        let #result = #sdk::call_once(move || #body);
+        #guard.returned(|#encoder| { #capture });
+        #result
+    };
+    replace(block, statements);
+}
+
+fn trace_async_fn(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
+    let begin = hooks.begin();
+    if hook_awaits(block, attrs, &begin, hooks) {
         return;
     }
-    for parameter in &mut signature.inputs {
-        if let FnArg::Typed(parameter) = parameter
-            && take_variables(&mut parameter.pat.clone()).iter().any(|it| options.mentions(&it.1))
-        {
-            parameter.attrs.push(parse_quote!(#[allow(unused_variables)]));
-        }
-    }
-    let values = options.args.iter().map(|arg| &arg.value);
-    let statement = quote! {
-        if false {
-            loop {}
-            #[allow(unreachable_code)]
-            let _ = (#(&(#values),)*);
-        }
+    let Moved { captured, body } = Moved::new(sig, block, hooks.options);
+    let (call, future) = (local("call"), local("future"));
+    let awaiting = await_in_call(hooks.retval(), Default::default());
+    // The body is built in the variable in which it is polled: each move of it would take its
+    // size of stack. A variable that was ever borrowed takes room in a future for as long as it
+    // is in scope, even once moved, so those that `args` borrows end before the await.
+    let statements = quote! {
+        let mut #call;
+        let mut #future = { #(let mut #captured = #captured;)* #call = #begin; async move #body };
+        #awaiting
     };
-    prepend(block, statement);
+    replace(block, statements);
 }
 
-struct Hooks<'a> {
-    options: &'a Options,
-    sdk: &'a Sdk,
-    place: Span,
+/// For a function whose body is one async block. The call begins at that block's first poll.
+fn trace_async_block(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
+    let (call, future, saved) = (local("call"), local("future"), local("saved"));
+    // The block must not capture more than it does untraced, so arguments are read outside it.
+    let save = hooks.save_args();
+    let begin = if save.is_some() { quote!(#saved.begin()) } else { hooks.begin() };
+    let Some(body) = sole_async_block(block) else { return };
+    if !hook_awaits(&mut body.block, attrs, &begin, hooks) {
+        if let Some(output) = future_output(&sig.output).filter(|_| hooks.options.ret.is_some()) {
+            prepend(&mut body.block, fix_result_type(&output));
+        }
+        let awaiting = await_in_call(hooks.retval(), Default::default());
+        let statements = quote!(let mut #call = #begin; let mut #future = #body; #awaiting);
+        replace(&mut body.block, statements);
+    }
+    if let Some(save) = save {
+        prepend(block, quote!(let #saved = #save;));
+    }
 }
 
-impl Hooks<'_> {
-    /// A statement that opens a call until the end of its block.
-    fn enter(&self) -> TokenStream {
-        let (sdk, site, guard) = (self.sdk, self.site(false), local("guard"));
-        match self.args() {
-            Some(args) => quote!(let #guard = #sdk::enter_with(#site, #args);),
-            None => quote!(let #guard = #sdk::enter(#site);),
+/// Traces `block` at its awaits, if all can be found and its result is not wanted.
+fn hook_awaits(block: &mut Block, attrs: &[Attribute], begin: &TokenStream, hooks: &Hooks) -> bool {
+    let Some(hooked) = awaits::hook(block, attrs).filter(|_| hooks.options.ret.is_none()) else {
+        return false;
+    };
+    *block = hooked;
+    guard_with(block, &local("call"), begin);
+    true
+}
+
+/// The function's own run is the call's first poll, and the future that it returns has the rest.
+fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hooks) {
+    let ItemFn { sig, block, .. } = function;
+    let Moved { body, .. } = Moved::new(sig, block, hooks.options);
+    let (sdk, begin, call, future) = (hooks.sdk, hooks.begin(), local("call"), local("future"));
+    let retval = match hooks.retval() {
+        Some(retval) => quote!(::core::option::Option::Some(#retval)),
+        None => quote!(::core::option::Option::None),
+    };
+    let result = match returned {
+        Returned::Opaque => quote!(#call.continue_in(#future, #retval)),
+        Returned::Boxed => {
+            let future = local_at("future", hooks.options.future.unwrap_or(hooks.place));
+            quote!(#call.continue_in_box(#future, #retval))
         }
-    }
+        Returned::PerhapsBoxed => quote!(#sdk::IfBoxed::of(&#future).continue_in(#call, #future)),
+    };
+    let statements = quote! {
+        let #call = #begin;
+        let #future = #sdk::call_once(move || #body);
+        #result
+    };
+    replace(block, statements);
+}
 
-    /// An expression: a future that records the polls of `future`.
-    fn call(&self, future: TokenStream) -> TokenStream {
-        let (sdk, site) = (self.sdk, self.site(true));
-        let call = match self.args() {
-            Some(args) => quote!(#sdk::Call::begin_with(#site, #args)),
-            None => quote!(#sdk::Call::begin(#site)),
-        };
-        let Some(ret) = self.options.ret else { return quote!(#call.run(#future)) };
-        let (result, encoder) = (local("result"), local("encoder"));
-        let capture = self.capture(quote!(*#result), ret);
-        quote!(#call.run_with(#future, |#result, #encoder| { #capture }))
-    }
-
-    fn site(&self, is_async: bool) -> TokenStream {
-        self.sdk.site(Site {
-            name: self.options.name.as_ref(),
-            place: self.place,
-            args: self.options.args.iter().map(|arg| arg.name.to_string()).collect(),
-            has_retval: self.options.ret.is_some(),
-            is_async,
-            is_scope: false,
-        })
-    }
-
-    /// A closure that encodes the captured arguments, if there are any.
-    fn args(&self) -> Option<TokenStream> {
-        let (args, encoder) = (&self.options.args, local("encoder"));
-        let captures = args.iter().map(|arg| self.capture(&arg.value, arg.value.span()));
-        (!args.is_empty()).then(|| quote!(|#encoder| { #(#captures)* }))
-    }
-
-    /// A statement that encodes `value`. If it has no `Debug`, the error points at `blame`.
-    fn capture(&self, value: impl ToTokens, blame: Span) -> TokenStream {
-        let (sdk, encoder, it) = (self.sdk, local("encoder"), local("value"));
-        let mut blamed = it.clone();
-        blamed.set_span(it.span().located_at(blame));
-        let debug = quote_spanned!(blamed.span()=> &#blamed);
-        quote! {
-            match &(#value) {
-                #it => match #sdk::Probe(#it).scalar().or(#sdk::Probe(#it).byte_slice()) {
-                    ::core::option::Option::Some(#it) => #encoder.value(#it),
-                    ::core::option::Option::None => #encoder.debug(#debug),
-                }
-            }
-        }
+/// Keeps what only `args` reads from becoming unused. The loop keeps the borrows from reaching an
+/// await, where they would make the future larger.
+fn keep_used(block: &mut Block, options: &Options) {
+    if !options.args.is_empty() {
+        let values = options.args.iter().map(|arg| &arg.value);
+        prepend(block, quote!(if false { let _ = (#(&(#values),)*); loop {} }));
     }
 }

@@ -4,21 +4,28 @@
 //! one comes last, so a member's own `#[traced]` runs first, under whatever name or `cfg_attr`,
 //! and takes it away.
 
+mod awaits;
 mod block;
+mod fragments;
 mod function;
+mod hooks;
 mod moved;
 mod options;
+mod returned;
 
 use proc_macro2::TokenStream;
 use quote::ToTokens;
+use syn::visit_mut::VisitMut;
 use syn::{Attribute, Error, ImplItem, Item, TraitItem, TraitItemFn, parse_quote};
 
 use crate::sdk::Sdk;
+use fragments::Ungroup;
 use options::Options;
 
 pub fn expand(options: TokenStream, tokens: TokenStream) -> syn::Result<TokenStream> {
     let mut options = Options::parse(options)?;
     let mut item: Item = syn::parse2(tokens.clone())?;
+    Ungroup.visit_item_mut(&mut item);
     let handed_down = attributes(&mut item).map(take_handed_down).transpose()?.flatten();
     if options.skip {
         return Ok(item.into_token_stream());

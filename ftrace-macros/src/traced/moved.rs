@@ -5,12 +5,12 @@
 //! future its `Send` unless they are `Sync`. So every parameter is moved in and bound again, in
 //! order, as the compiler does for an `async fn`.
 
-use proc_macro2::{Ident, TokenStream};
-use quote::{ToTokens, quote};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::quote;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Block, FnArg, Meta, Pat, PatIdent, PatType, ReturnType, Signature, Type, parse_quote};
 
-use super::block::prepend;
+use super::block::justify_braces;
 use super::options::Options;
 use crate::sdk::local;
 
@@ -36,19 +36,24 @@ impl Moved {
 
         let mut block = block.clone();
         // The braces must stay the user's, for their edition decides when temporaries are dropped.
-        // A statement keeps lints from taking them for needless ones around a sub-expression.
-        prepend(&mut block, quote!(let () = ();));
-        let (output, result) = (output(signature), local("result"));
-        // The first `return` fixes the type, so that those of the user coerce to it.
+        justify_braces(&mut block);
+        let output = match &signature.output {
+            ReturnType::Type(_, ty) => (**ty).clone(),
+            ReturnType::Default => parse_quote!(()),
+        };
+        if matches!(output, Type::Never(_)) {
+            return Self { captured, body: quote!({ #bindings #block }) };
+        }
+        // With `return`, Clippy does not object to an async block that yields a future. With the
+        // first arm, that `return` is not unreachable code after a block that diverges.
+        let (hint, result) = (fix_result_type(&output), local("result"));
         let body = quote!({
             #bindings
-            if let ::core::option::Option::Some(#result) = ::core::option::Option::None::<#output> {
-                #[allow(unreachable_code)]
-                return #result;
-            }
-            let #result: #output = #block;
-            #[allow(unreachable_code)]
-            #result
+            #hint
+            return match ::core::option::Option::None {
+                ::core::option::Option::Some(#result) => #result,
+                ::core::option::Option::None => #block,
+            };
         });
         Self { captured, body }
     }
@@ -78,19 +83,25 @@ fn bind_again(
         let whole = local(format_args!("arg{index}"));
         let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#whole));
         return quote! {
-            #attributes #[allow(unused_mut)] let mut #whole = #whole;
+            #attributes let mut #whole = #whole;
             #attributes let #pattern = #whole;
         };
     }
-    *parameter.pat = plain;
+    if let Pat::Ident(PatIdent { ident: name, .. }) = &mut plain
+        && is_variable
+        && name.to_string().strip_prefix('_').is_some_and(|rest| !rest.starts_with('_'))
+        && !options.mentions(name)
+    {
+        // Clippy objects to a use of `_name` unless the variable is a macro's own, and to binding
+        // one without a call.
+        name.set_span(Span::mixed_site());
+        let pattern = std::mem::replace(&mut *parameter.pat, plain.clone());
+        return quote!(#attributes let #pattern = ::core::convert::identity(#plain););
+    }
+    // A token of ours in the pattern keeps Clippy from reporting the variable as shadowed.
+    *parameter.pat = if is_variable { parse_quote!(mut #plain) } else { plain };
     let mut statements = TokenStream::new();
     for (mutability, name) in variables {
-        let mut attributes = attributes.clone();
-        if name.to_string().starts_with('_') {
-            attributes.extend(quote! {
-                #[allow(clippy::used_underscore_binding, clippy::no_effect_underscore_binding)]
-            });
-        }
         statements.extend(quote!(#attributes let #mutability #name = #name;));
         if options.mentions(&name) {
             statements.extend(quote!(#attributes let _ = &#name;));
@@ -103,7 +114,7 @@ fn bind_again(
 type Variable = (Option<syn::token::Mut>, Ident);
 
 /// The variables of `pattern`, with the `mut` that this takes from each.
-pub fn take_variables(pattern: &mut Pat) -> Vec<Variable> {
+fn take_variables(pattern: &mut Pat) -> Vec<Variable> {
     let mut variables = Variables(Vec::new());
     variables.visit_pat_mut(pattern);
     variables.0
@@ -119,15 +130,19 @@ impl VisitMut for Variables {
     }
 }
 
-/// The return type as a `let` can have it.
-fn output(signature: &Signature) -> TokenStream {
-    let ReturnType::Type(_, ty) = &signature.output else { return quote!(()) };
-    let mut ty = (**ty).clone();
-    match ty {
-        Type::Never(_) => ty = parse_quote!(_),
-        _ => InferOpaque.visit_type_mut(&mut ty),
+/// A `return` that never runs. As the first in a block or closure it fixes the type of the result,
+/// so that the user's values are coerced to `ty`.
+pub fn fix_result_type(ty: &Type) -> TokenStream {
+    if matches!(ty, Type::Never(_)) {
+        return TokenStream::new();
     }
-    ty.into_token_stream()
+    let (mut ty, result) = (ty.clone(), local("result"));
+    InferOpaque.visit_type_mut(&mut ty);
+    quote! {
+        if let ::core::option::Option::Some(#result) = ::core::option::Option::None::<#ty> {
+            return #result;
+        }
+    }
 }
 
 /// Puts `_` for each `impl Trait`.

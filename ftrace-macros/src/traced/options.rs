@@ -4,8 +4,10 @@ use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
+use syn::visit_mut::VisitMut;
 use syn::{Error, Expr, LitStr, Member, Token, parenthesized};
 
+use super::fragments::Ungroup;
 use crate::names;
 use crate::sdk::Sdk;
 
@@ -16,6 +18,7 @@ pub struct Options {
     pub name: Option<LitStr>,
     pub args: Vec<Arg>,
     pub ret: Option<Span>,
+    pub future: Option<Span>,
     pub skip: bool,
     pub sdk: Option<Sdk>,
     /// The options as they were written.
@@ -41,12 +44,13 @@ impl Options {
                 "name" => names::check_site(options.name.insert(meta.value()?.parse()?))?,
                 "args" => options.args = parse_args(meta.input)?,
                 "ret" => options.ret = Some(key.span()),
+                "future" => options.future = Some(key.span()),
                 "skip" => options.skip = true,
                 "crate" => options.sdk = Some(meta.value()?.parse()?),
                 _ => {
                     return Err(meta.error(
-                        "unknown option; there are `name = \"..\"`, `args(..)`, `ret`, `skip` \
-                         and `crate = path`",
+                        "unknown option; there are `name = \"..\"`, `args(..)`, `ret`, `future`, \
+                         `skip` and `crate = path`",
                     ));
                 }
             }
@@ -77,7 +81,11 @@ fn has_ident(tokens: TokenStream, wanted: &Ident) -> bool {
     tokens.into_iter().any(|token| match token {
         TokenTree::Ident(ident) => ident.unraw() == wanted.unraw(),
         TokenTree::Group(group) => has_ident(group.stream(), wanted),
-        _ => false,
+        // A format string, as in `format!("{id}")`.
+        TokenTree::Literal(text) => {
+            ["}", ":"].iter().any(|end| text.to_string().contains(&format!("{{{wanted}{end}")))
+        }
+        TokenTree::Punct(_) => false,
     })
 }
 
@@ -104,9 +112,9 @@ impl Parse for Arg {
         if input.peek(Ident::peek_any) && input.peek2(Token![=]) && !input.peek2(Token![==]) {
             let name = Ident::parse_any(input)?.unraw();
             input.parse::<Token![=]>()?;
-            return Ok(Self { name, value: input.parse()? });
+            return Ok(Self { name, value: parse_value(input)? });
         }
-        let value = input.parse()?;
+        let value = parse_value(input)?;
         match own_name(&value) {
             Some(name) => Ok(Self { name: name.unraw(), value }),
             None => Err(Error::new_spanned(value, "this value needs a name: `name = ..`")),
@@ -114,12 +122,17 @@ impl Parse for Arg {
     }
 }
 
+fn parse_value(input: ParseStream) -> syn::Result<Expr> {
+    let mut value = input.parse()?;
+    Ungroup.visit_expr_mut(&mut value);
+    Ok(value)
+}
+
 /// A variable or a field names itself.
 fn own_name(value: &Expr) -> Option<&Ident> {
     match value {
         Expr::Path(path) => path.path.get_ident(),
         Expr::Field(syn::ExprField { member: Member::Named(name), .. }) => Some(name),
-        Expr::Group(group) => own_name(&group.expr),
         _ => None,
     }
 }

@@ -1,14 +1,17 @@
 //! The program's values as [`Value`]s: which types are stored raw, and how they are read back.
 
+mod abridged;
 mod field;
 mod shown;
 
+use std::fmt::Debug;
 use std::ops::Deref;
 
 pub use field::{FieldType, load};
 pub use shown::{count, next_count, next_shown};
 
-use crate::value::Value;
+use crate::value::{Encoder, Value};
+use abridged::{Abridge, Abridged};
 
 /// A number or a string: a reader can format it from its raw value just as the program would.
 pub trait Scalar {
@@ -120,6 +123,13 @@ impl<'a, T: ByteSlice + ?Sized> Probe<'a, T> {
     }
 }
 
+impl<T: Abridge + ?Sized> Probe<'_, T> {
+    /// Adds the value as its `Debug` text, without visiting the part that would be cut.
+    pub fn debug(&self, _whole: &dyn Debug, encoder: &mut Encoder) {
+        encoder.debug(&Abridged(self.0));
+    }
+}
+
 impl<T: ?Sized> Deref for Probe<'_, T> {
     type Target = Opaque;
 
@@ -133,6 +143,12 @@ impl<T: ?Sized> Deref for Probe<'_, T> {
 pub struct Opaque;
 
 impl Opaque {
+    /// Adds the value as its `Debug` text.
+    #[inline(always)]
+    pub fn debug(&self, whole: &dyn Debug, encoder: &mut Encoder) {
+        encoder.debug(whole);
+    }
+
     /// It is no number or string.
     #[inline(always)]
     pub fn scalar(&self) -> Option<Value<'static>> {

@@ -1,4 +1,4 @@
-//! The future that stands between a traced `async fn` and its body.
+//! A future that wraps another, and records its polls as those of a call.
 
 #![allow(unsafe_code)]
 
@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 
 use super::call::Call;
 use super::frame::Token;
+use crate::open_calls::Seat;
 use crate::record::End;
 use crate::site::State;
 use crate::thread;
@@ -16,8 +17,7 @@ use crate::value::Encoder;
 #[must_use]
 pub struct Traced<F, R> {
     /// Pinned. It comes before `ending`, so that a cancelled body's destructors run inside its
-    /// call. A `ManuallyDrop` would do too, but at each level of async calls it costs the user two
-    /// steps of the recursion limit.
+    /// call.
     body: F,
     ending: Ending,
     retval: R,
@@ -30,22 +30,25 @@ struct Ending {
     was_panicking: bool,
 }
 
-/// How a site captures its result, if it does.
+/// Encodes a call's result, if its site captures that.
+pub type CaptureResult<T> = Option<fn(&T, &mut Encoder)>;
+
+/// A [`CaptureResult`], or `()` for one that is known to be `None` and takes no room.
 pub trait Retval<T> {
-    fn get(&self) -> Option<fn(&T, &mut Encoder)>;
+    fn get(&self) -> CaptureResult<T>;
 }
 
 impl<T> Retval<T> for () {
     #[inline(always)]
-    fn get(&self) -> Option<fn(&T, &mut Encoder)> {
+    fn get(&self) -> CaptureResult<T> {
         None
     }
 }
 
-impl<T> Retval<T> for fn(&T, &mut Encoder) {
+impl<T> Retval<T> for CaptureResult<T> {
     #[inline(always)]
-    fn get(&self) -> Option<fn(&T, &mut Encoder)> {
-        Some(*self)
+    fn get(&self) -> CaptureResult<T> {
+        *self
     }
 }
 
@@ -61,21 +64,44 @@ impl Call {
         }
     }
 
-    /// Runs `body` as this call. The result must be awaited at once, as the first poll is open.
+    /// Makes the polls of `body` this call's.
     #[inline(always)]
-    pub fn run<F: Future>(self, body: F) -> Traced<F, ()> {
-        Traced { body, ending: Ending { call: self, was_panicking: false }, retval: () }
+    pub(super) fn run<F: Future>(self, body: F) -> Traced<F, ()> {
+        self.run_with(body, ())
     }
 
-    /// As [`Self::run`], for a site that captures its result.
+    /// As [`Self::run`], for a site that may capture its result.
     #[inline(always)]
-    #[allow(clippy::type_complexity)]
-    pub fn run_with<F: Future>(
-        self,
-        body: F,
-        retval: fn(&F::Output, &mut Encoder),
-    ) -> Traced<F, fn(&F::Output, &mut Encoder)> {
+    pub(super) fn run_with<F, R>(self, body: F, retval: R) -> Traced<F, R> {
         Traced { body, ending: Ending { call: self, was_panicking: false }, retval }
+    }
+
+    /// Polls `future` inside the poll that is open. A result that `retval` captures ends the call.
+    #[inline(always)]
+    pub(super) fn poll<F: Future>(
+        &mut self,
+        future: Pin<&mut F>,
+        context: &mut Context<'_>,
+        retval: &impl Retval<F::Output>,
+    ) -> Poll<F::Output> {
+        let (mut relayed, state) = (None, self.token.state());
+        let context = if !state.has(State::WAKES) {
+            context
+        } else {
+            let waker = self.progress.extras.relayed(state.id(), context.waker());
+            let relayed = std::ptr::from_mut(relayed.insert(Context::from_waker(waker)));
+            // SAFETY: only the lifetime changes, and `poll` takes any, so it can keep nothing that
+            // has it. A second call of `poll` would need no cast, but would stop its inlining.
+            unsafe { &mut *relayed.cast::<Context<'_>>() }
+        };
+        let poll = future.poll(context);
+        let _busy = thread::busy_unless_optimized();
+        if let (Some(capture), Poll::Ready(result)) = (retval.get(), &poll)
+            && self.token != Token::NONE
+        {
+            self.close_with_result(&|encoder| capture(result, encoder));
+        }
+        poll
     }
 }
 
@@ -100,6 +126,10 @@ impl Drop for Polling<'_> {
         if self.call.token != Token::NONE {
             self.call.close_poll(self.end);
         }
+        if self.call.progress.has_ended {
+            // A finished future may be kept for long, and must not be listed as an open call.
+            self.call.progress.seat = Seat::default();
+        }
     }
 }
 
@@ -122,24 +152,9 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
         // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
         let body = unsafe { Pin::new_unchecked(&mut this.body) };
         let mut polling = Polling::new(&mut this.ending.call);
-        let (mut relayed, state) = (None, polling.call.token.state());
-        let context = if !state.has(State::WAKES) {
-            context
-        } else {
-            let waker = polling.call.progress.extras.relayed(state.id(), context.waker());
-            let relayed = std::ptr::from_mut(relayed.insert(Context::from_waker(waker)));
-            // SAFETY: only the lifetime changes, and `poll` takes any, so it can keep nothing that
-            // has it. A second call of `poll` would need no cast, but would stop its inlining.
-            unsafe { &mut *relayed.cast::<Context<'_>>() }
-        };
-        let poll = body.poll(context);
+        let poll = polling.call.poll(body, context, &this.retval);
         let _busy = thread::busy_unless_optimized();
         polling.end = if poll.is_ready() { End::Returned } else { End::Pending };
-        if let (Some(capture), Poll::Ready(result)) = (this.retval.get(), &poll)
-            && polling.call.token != Token::NONE
-        {
-            polling.call.close_with_result(&|encoder| capture(result, encoder));
-        }
         poll
     }
 }

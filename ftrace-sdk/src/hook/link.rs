@@ -113,12 +113,7 @@ impl<F: Future> Future for Linked<F> {
             this.traced.call().open_poll(state, true);
         }
         // SAFETY: `traced` is pinned with `self`, and is dropped in place.
-        let poll = unsafe { Pin::new_unchecked(&mut *this.traced) }.poll(context);
-        if poll.is_ready() {
-            // A finished future may be kept for long.
-            this.traced.call().progress.seat = Seat::default();
-        }
-        poll
+        unsafe { Pin::new_unchecked(&mut *this.traced) }.poll(context)
     }
 }
 

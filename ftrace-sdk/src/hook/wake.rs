@@ -80,9 +80,12 @@ impl Relay {
         Self { wait: Arc::new(wait), noting: Weak::new(), waker: None }
     }
 
-    /// A poll begins: ends the wait since its wake, and gives the waker to poll it with.
+    /// Gives the waker to poll with. A poll may ask several times, once for each of its awaits;
+    /// the first ends the wait since the wake.
     pub fn polled(&mut self, executors: &Waker) -> &Waker {
-        self.wait.end();
+        if self.waker.is_none() {
+            self.wait.end();
+        }
         let known = self.noting.upgrade().filter(|noting| noting.executors.will_wake(executors));
         let noting = known.unwrap_or_else(|| {
             Arc::new(Noting { executors: executors.clone(), wait: self.wait.clone() })

@@ -1,6 +1,7 @@
 //! `args(..)`.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::fmt::{self, Debug};
 use std::time::Duration;
 
@@ -97,4 +98,55 @@ fn long_text_is_cut_and_stays_on_one_line() {
     assert_eq!(graph.len(), 1);
     assert!(graph[0].starts_with(r#"sized(text="a\na"#) && graph[0].contains('…'), "{graph:?}");
     assert!(graph[0].contains("ff"), "{graph:?}");
+}
+
+struct Unwrapping;
+
+impl Debug for Unwrapping {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (0..10_000).for_each(|n| write!(f, "{n} ").unwrap());
+        Ok(())
+    }
+}
+
+#[traced(args(value, after = 1))]
+fn unwrapping(value: &Unwrapping) {}
+
+#[test]
+fn a_debug_that_unwraps_its_writes_is_cut_without_a_panic() {
+    let graph = graph(|| unwrapping(&Unwrapping));
+    assert!(graph[0].starts_with("unwrapping(value=0 1 2 "), "{graph:?}");
+    assert!(graph[0].ends_with("…, after=1);"), "{graph:?}");
+}
+
+/// Counts how often it is formatted.
+#[derive(Clone)]
+struct Counted<'a>(&'a Cell<usize>);
+
+impl Debug for Counted<'_> {
+    fn fmt(&self, _: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.set(self.0.get() + 1);
+        Ok(())
+    }
+}
+
+#[traced(args(list, slice = &list[..], map), ret)]
+fn large<T: Debug>(list: Vec<T>, map: &BTreeMap<usize, T>) -> Result<Option<Vec<T>>, ()> {
+    Ok(Some(list))
+}
+
+#[test]
+fn only_the_start_of_a_large_collection_is_visited() {
+    let visits = Cell::new(0);
+    let list = vec![Counted(&visits); 10_000];
+    let map = list.iter().cloned().enumerate().collect();
+    let graph = graph(|| drop(large(list, &map)));
+    assert_eq!(graph[0].matches('…').count(), 4, "{graph:?}");
+    assert!(visits.get() <= 4 * 129, "{visits:?}");
+}
+
+#[test]
+fn a_small_collection_is_shown_whole() {
+    let graph = graph(|| drop(large(vec!["a"], &BTreeMap::from([(1, "b")]))));
+    assert_eq!(graph, [r#"large(list=["a"], slice=["a"], map={1: "b"}); /* = Ok(Some(["a"])) */"#]);
 }

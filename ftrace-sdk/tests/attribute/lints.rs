@@ -30,6 +30,9 @@ mod warned {
     #[expect(unused_mut)]
     pub async fn unchanged(mut n: u8) -> u8 { super::pause().await; n }
 
+    #[expect(unused_must_use)]
+    pub async fn unchecked() { async { Ok::<(), ()>(()) }.await; }
+
     pub async fn excused(#[expect(unused_variables)] unused: u8) { super::pause().await }
 }
 
@@ -56,15 +59,24 @@ async fn diverging(only_captured: u8, _unused: u8, _: u8) -> u8 {
     }
 }
 
+#[traced(ret)]
+#[expect(unused_variables, unused_mut)]
+async fn wrapped(unused: u8, mut unchanged: u8) -> u8 {
+    pause().await;
+    unchanged
+}
+
 #[test]
 fn strict_code_is_traced() {
     let calls = calls(|| {
         warned::plain(0);
         block_on(warned::later(0));
         block_on(warned::excused(0));
+        block_on(warned::unchecked());
+        assert_eq!(block_on(wrapped(0, 1)), 1);
         let sum = block_on(warned::unchanged(1)) + block_on(diverging(0, 0, 0));
         assert_eq!(one_line(0, 0, (2, 0)), sum);
         leading_items(0);
     });
-    assert_eq!(calls.len(), 9, "{calls:?}");
+    assert_eq!(calls.len(), 11, "{calls:?}");
 }

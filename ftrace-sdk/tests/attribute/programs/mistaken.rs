@@ -24,6 +24,20 @@ fn captured(value: Opaque) -> Opaque {
     value
 }
 
+#[traced(crate = tracer)]
+async fn awaiting() -> u8 {
+    1.await; // wrong
+    async { "text" }.await // wrong
+}
+
+#[traced(
+    crate = tracer,
+    future, // wrong
+)]
+fn concrete() -> std::future::Ready<u8> {
+    std::future::ready(1)
+}
+
 #[derive(Event)]
 #[event(crate = tracer)]
 struct Wide {

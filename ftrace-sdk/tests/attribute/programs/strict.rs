@@ -1,0 +1,91 @@
+//! Each way of tracing. Without the lines that hold the attribute, this is the untraced twin.
+
+use core::future::{Future, ready};
+use core::pin::Pin;
+
+type Boxed = Pin<Box<dyn Future<Output = u8> + Send>>;
+
+macro_rules! unknown {
+    ($value:expr) => {
+        $value
+    };
+}
+
+#[tracer::traced(crate = tracer)]
+fn plain(id: u8) -> u8 {
+    id
+}
+
+#[tracer::traced(crate = tracer)]
+fn with_a_temporary(mutex: &std::sync::Mutex<u8>) -> bool {
+    mutex.lock().is_ok()
+}
+
+#[tracer::traced(crate = tracer, args(id, list), ret)]
+fn capturing(id: u8, list: &[u16], _unused: u8, (first, _): (u8, u8)) -> Option<u8> {
+    list.first().and(id.checked_add(first))
+}
+
+#[tracer::traced(crate = tracer, args(id))]
+async fn hooked(id: u8, _unused: u8) -> Option<u8> {
+    let mut future = ready(id);
+    let first = (&mut future).await;
+    ready(()).await;
+    if ready(true).await {
+        return ready(Some(first)).await?.checked_add(first);
+    }
+    ready(None).await
+}
+
+#[tracer::traced(crate = tracer, args(id), ret)]
+async fn wrapped(id: u8, _unused: u8, (first, _): (u8, u8), mut sum: u8) -> u8 {
+    sum ^= unknown!(ready(id ^ first).await);
+    sum
+}
+
+#[tracer::traced(crate = tracer)]
+async fn yields_a_future() -> Boxed {
+    Box::pin(ready(unknown!(ready(0).await)))
+}
+
+#[tracer::traced(crate = tracer)]
+async fn endless() -> ! {
+    loop {
+        unknown!(ready(()).await);
+    }
+}
+
+#[tracer::traced(crate = tracer, ret)]
+async fn impossible() -> core::convert::Infallible {
+    loop {
+        ready(()).await;
+    }
+}
+
+#[tracer::traced(crate = tracer, args(id))]
+fn block(id: u8) -> Boxed {
+    Box::pin(async move { ready(id).await })
+}
+
+#[tracer::traced(crate = tracer, ret)]
+fn wrapped_block(id: u8) -> Pin<Box<dyn Future<Output = u8>>> {
+    Box::pin(async move { ready(id).await })
+}
+
+#[tracer::traced(crate = tracer)]
+fn prepared(id: u8) -> Boxed {
+    let first = plain(id);
+    Box::pin(async move { ready(first).await })
+}
+
+#[tracer::traced(crate = tracer, future, ret)]
+fn passed_on(id: u8) -> impl Future<Output = u8> {
+    ready(id)
+}
+
+#[tracer::traced(crate = tracer)]
+fn main() {
+    drop((capturing(0, &[], 0, (0, 0)), hooked(0, 0), wrapped(0, 0, (0, 0), 0), yields_a_future()));
+    drop(with_a_temporary(&std::sync::Mutex::new(0)).to_string());
+    drop((endless(), impossible(), block(0), wrapped_block(0), prepared(0), passed_on(0)));
+}
