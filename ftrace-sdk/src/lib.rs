@@ -74,6 +74,7 @@ mod sys;
 mod thread;
 mod tracer;
 mod value;
+mod worker;
 mod wrappers;
 
 pub use hook::{linked, linked_fn};

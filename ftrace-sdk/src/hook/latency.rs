@@ -1,7 +1,7 @@
 //! The latency tracers' stretches begin and end.
 //!
 //! These tracers record function entries all the time. A hook that finds a new worst case only
-//! notes it and rouses the instance's keeper, which copies its records out of the ring. Swapping
+//! notes it and wakes the background worker, which copies its records out of the ring. Swapping
 //! buffers, as the kernel does, would cut short every longer stretch that was under way.
 
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub struct Seeker {
     /// Ticks when the tracer was chosen. Of what began earlier, the end may have gone unseen.
     pub since: u64,
     pub worst: Arc<Worst>,
-    pub keeper: std::thread::Thread,
+    pub keeper: crate::worker::Waker,
 }
 
 /// A stretch that has begun.
@@ -94,7 +94,7 @@ impl Begun {
             let case = Case { stretch, place, ticks, tids: [self.tid, tid], cpu, stamps, slowest };
             sys::keeping_errno(|| {
                 worst.offer(case, channel.threshold);
-                keeper.unpark();
+                keeper.wake();
             });
         }
     }

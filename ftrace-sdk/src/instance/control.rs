@@ -39,8 +39,7 @@ static CONTROL: LazyLock<Mutex<Control>> = LazyLock::new(|| Mutex::new(start()))
 pub fn control() -> Locked {
     let mut control = lock();
     if std::mem::take(&mut control.has_forked) {
-        // The threads that would have closed the parent's open files do not exist here.
-        control.leases = std::array::from_fn(|_| Arc::new(()));
+        control.repair_after_fork();
     }
     control
 }
@@ -143,6 +142,14 @@ impl Control {
     /// Keeps the instance from being removed, and its slot from being reused, until dropped.
     pub fn lease(&self, instance: &Instance) -> Arc<()> {
         self.leases[instance.slot].clone()
+    }
+
+    fn repair_after_fork(&mut self) {
+        // The threads that would have closed the parent's open files do not exist here.
+        self.leases = std::array::from_fn(|_| Arc::new(()));
+        if let Err(error) = crate::worker::restart().and(self.restart_hwlat()) {
+            self.instances[0].errors.add("current_tracer", "", &error);
+        }
     }
 
     fn is_leased(&self, slot: usize) -> bool {

@@ -5,15 +5,16 @@
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::sync::MutexGuard;
 
 use super::control::{self, Locked};
 use super::memory;
 use crate::render::dat;
 use crate::stack::symbols;
-use crate::{sys, thread};
+use crate::{sys, thread, worker};
 
 /// In the order in which they may be nested. Any other lock is taken only under the first.
-type Locks = (Locked, symbols::ForkGuard, dat::symbols::Callers);
+type Locks = (Locked, symbols::ForkGuard, dat::symbols::Callers, MutexGuard<'static, worker::Jobs>);
 
 thread_local! {
     /// Has no destructor, so that a thread can fork while it exits.
@@ -27,7 +28,7 @@ pub fn prepare() {
 
 extern "C" fn before() {
     let _busy = thread::busy();
-    let locks = (control::lock(), symbols::ForkGuard::take(), dat::symbols::lock());
+    let locks = (control::lock(), symbols::ForkGuard::take(), dat::symbols::lock(), worker::lock());
     HELD.set(Some(ManuallyDrop::new(locks)));
 }
 
@@ -46,5 +47,6 @@ extern "C" fn after_in_child() {
     if let Some(mut locks) = HELD.take().map(ManuallyDrop::into_inner) {
         locks.0.has_forked = true;
         locks.1.in_child();
+        locks.3.in_child();
     }
 }

@@ -115,3 +115,49 @@ fn a_child_is_not_held_up_by_files_that_were_open() {
         assert_eq!(fs::open("trace_pipe").unwrap_err().errno(), fs::Errno::EBUSY);
     });
 }
+
+fn threads_named(name: &str) -> usize {
+    let tasks = std::fs::read_dir("/proc/self/task").unwrap();
+    let names = tasks.filter_map(|task| std::fs::read(task.ok()?.path().join("comm")).ok());
+    names.filter(|comm| comm.trim_ascii_end() == name.as_bytes()).count()
+}
+
+#[test]
+fn a_child_starts_the_threads_that_its_tracers_need_and_no_others() {
+    fn threads() -> usize {
+        std::fs::read_dir("/proc/self/task").unwrap().count()
+    }
+    alone(&[], || {
+        set("buffer_size_kb", "8");
+        fs::mkdir("instances/a").unwrap();
+        set("instances/a/current_tracer", "hwlat");
+        set("current_tracer", "irqsoff");
+        let status = forked(|| {
+            let alone = threads();
+            get("tracing_on");
+            assert_eq!(threads(), alone + 2);
+            wait_until("both have their names", || {
+                ["ftrace-worker", "ftrace-hwlat"].map(threads_named) == [1, 1]
+            });
+            // Only the worker can keep a case whose records are then taken from the ring.
+            wait_until("the worker has kept a case", || {
+                set("tracing_max_latency", "0");
+                let section = ftrace_sdk::Critical::new(());
+                in_child();
+                drop(section);
+                std::thread::sleep(std::time::Duration::from_millis(50));
+                get("trace_pipe");
+                get("trace").contains("in_child")
+            });
+        });
+        assert_eq!(status, 0);
+
+        set("reset", "1");
+        let status = forked(|| {
+            let alone = threads();
+            set("current_tracer", "function");
+            assert_eq!(threads(), alone);
+        });
+        assert_eq!(status, 0);
+    });
+}

@@ -18,7 +18,7 @@ fn they_take_none_of_the_programs_signals() {
             let tasks = read_dir("/proc/self/task").unwrap();
             let mut all =
                 tasks.filter_map(|task| read_to_string(task.ok()?.path().join("status")).ok());
-            all.find(|status| status.starts_with("Name:\tftrace-latency"))
+            all.find(|status| status.starts_with("Name:\tftrace-worker"))
         };
         wait_until("the thread has its name", || find().is_some());
         let status = find().unwrap();

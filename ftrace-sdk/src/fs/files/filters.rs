@@ -1,5 +1,6 @@
 //! Files that choose functions, and put triggers on them.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::action::{self, Action, Command};
@@ -7,7 +8,7 @@ use crate::error::{Error, Quoted, Result};
 use crate::event;
 use crate::fs::input::{Input, is_separator};
 use crate::fs::pattern::{Choice, Chooser, unmatched_note};
-use crate::fs::row::{At, Row, lines};
+use crate::fs::row::{At, Row};
 use crate::instance::functions::NamePattern;
 use crate::instance::{FunctionSet, Instance, memory};
 use crate::limit::Effort;
@@ -22,7 +23,7 @@ pub fn rows() -> Vec<Row> {
                 empty,
                 set: fn(&Instance) -> &FunctionSet,
                 set_mut: fn(&mut Instance) -> &mut FunctionSet| {
-        Row::new(path, help).text(move |at| listing(set(at.instance()), empty)).sets(
+        Row::new(path, help).listing(move |at| listing(set(at.instance()), empty)).sets(
             move |at, input| {
                 edited(set(at.instance()), input).map(|set| *set_mut(at.instance_mut()) = set)
             },
@@ -31,13 +32,14 @@ pub fn rows() -> Vec<Row> {
     vec![
         Row::top("available_filter_functions", "Every function that can be traced.")
             .listing(|_| site::functions().map(|function| function.name)),
-        Row::top("enabled_functions", "The functions that are on, each with how many things want it.").text(enabled),
+        Row::top("enabled_functions", "The functions that are on, each with how many things want it.").listing(enabled),
         Row::new("set_ftrace_filter", "Trace only these: `NAME`, `GLOB`, `:mod:MODULE`, `!NAME`. Also triggers: `NAME:ACTION[:COUNT] [if CONDITION]`.")
-            .text(|at| {
-                let mut text = listing(&at.instance().filter, ALL_ENABLED);
+            .listing(|at| {
+                let mut text = String::new();
                 at.instance().triggers.list(&mut text);
                 at.instance().triggers.list_standing(&mut text, unmatched_note);
-                text
+                let triggers: Vec<_> = text.lines().map(|line| Cow::Owned(line.to_owned())).collect();
+                listing(&at.instance().filter, ALL_ENABLED).chain(triggers)
             })
             .sets(set_filter),
         list("set_ftrace_notrace", "Never trace these.", NONE_DISABLED, |instance| &instance.notrace, |instance| &mut instance.notrace),
@@ -47,25 +49,29 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// The members of `set`, after any patterns that wait for spans. It can be written back.
-pub fn listing(set: &FunctionSet, empty: &str) -> String {
-    if set.is_empty() {
-        return lines([empty]);
-    }
+pub fn listing(
+    set: &FunctionSet,
+    empty: &'static str,
+) -> impl Iterator<Item = Cow<'static, str>> + use<> {
     let patterns = set.patterns().map(|(pattern, adds, has_matched)| match adds {
         true if has_matched => pattern.to_string(),
         true => format!("{}{pattern}", unmatched_note(pattern)),
         false => format!("!{pattern}"),
     });
-    lines(patterns) + &lines(set.iter().map(|function| function.name))
+    let head: Vec<_> = match set.is_empty() {
+        true => vec![Cow::Borrowed(empty)],
+        false => patterns.map(Cow::Owned).collect(),
+    };
+    head.into_iter().chain(set.clone().into_members().map(|function| Cow::Borrowed(function.name)))
 }
 
-fn enabled(at: &At<'_>) -> String {
+fn enabled(at: &At<'_>) -> impl Iterator<Item = String> + use<> {
     let (plan, mut users) = (at.control.compile(), BTreeMap::new());
     for (listed, site) in site::all().zip(plan.sites.iter()).filter(|(_, site)| site.users() > 0) {
         let (_, count) = users.entry(listed.function).or_insert((listed.name, 0));
         *count = site.users().max(*count);
     }
-    lines(users.values().map(|(name, count)| format!("{name} ({count})")))
+    users.into_values().map(|(name, count)| format!("{name} ({count})"))
 }
 
 /// One word of a write: `[!]PATTERN[:mod:MODULE][:ACTION...] [if CONDITION]`.

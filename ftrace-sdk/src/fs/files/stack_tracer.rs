@@ -12,7 +12,7 @@ pub fn rows() -> Vec<Row> {
             .line(|at| u8::from(at.control.stack_tracer.is_on))
             .sets(|at, input| input.switch().map(|on| at.control.stack_tracer.is_on = on)),
         Row::top("stack_trace_filter", "The functions at which the stack is measured.")
-            .text(|at| filters::listing(&at.control.stack_tracer.filter, ALL_ENABLED))
+            .listing(|at| filters::listing(&at.control.stack_tracer.filter, ALL_ENABLED))
             .sets(|at, input| {
                 filters::edited(&at.control.stack_tracer.filter, input)
                     .map(|filter| at.control.stack_tracer.filter = filter)

@@ -102,8 +102,8 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let pause = (side == Side::Live && view.options.has(Flag::PauseOnTrace))
         .then(|| Pause::new(buffer, at.control.lease(instance)));
     let shows_worst = side == Side::Live && view.tracer.keeps_worst();
-    let worst_case = shows_worst.then(|| instance.worst_case(cpu)).transpose()?;
-    if worst_case.as_ref().is_some_and(|(case, _)| case.is_none())
+    let worst_case = shows_worst.then(|| instance.worst_case());
+    if worst_case.as_ref().is_some_and(|worst_case| worst_case.is_empty())
         && format.suffix.is_empty()
         && let Some(text) = super::latency::nothing_found(instance)
     {
@@ -113,7 +113,7 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
         let allowance = Allowance::for_copy(buffer, side, cpu, format.weight)?;
         let census = Census::take(slot, was_on);
         let (mut worst, mut records) = match worst_case {
-            Some(worst_case) => worst_case,
+            Some(worst_case) => worst_case.read(cpu)?,
             None => (None, buffer.ring.copy(side, cpu)?),
         };
         if was_emptied(id, &view, side) {

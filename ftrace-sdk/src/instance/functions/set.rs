@@ -43,8 +43,8 @@ impl FunctionSet {
         self.contains(function) || self.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &'static Listed> {
-        site::functions().filter(|function| self.contains(function.id))
+    pub fn into_members(self) -> impl Iterator<Item = &'static Listed> {
+        site::functions().filter(move |function| self.contains(function.id))
     }
 
     /// Adds or removes `functions`, which `pattern` matches now, and those that it matches later.

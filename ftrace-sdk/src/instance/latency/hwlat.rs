@@ -8,11 +8,12 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::buffer::Buffer;
+use crate::error::Result;
 use crate::event::builtin::Own;
 use crate::record::encode::{self, Tag};
 use crate::tracer::worst::Worst;
 use crate::value::{Encoder, Value};
-use crate::{clock, sys};
+use crate::{clock, sys, worker};
 
 /// Gaps count from this many nanoseconds on, unless `tracing_thresh` says otherwise.
 const DEFAULT_THRESHOLD: u64 = 10_000;
@@ -38,6 +39,19 @@ impl Default for Detector {
     }
 }
 
+/// The detector's thread, which is told to stop when this is dropped.
+pub struct Spinner {
+    thread: std::thread::Thread,
+    stop: Arc<AtomicBool>,
+}
+
+impl Drop for Spinner {
+    fn drop(&mut self) {
+        self.stop.store(true, Relaxed);
+        self.thread.unpark();
+    }
+}
+
 /// What one window's spinning found. Gaps are in ticks.
 #[derive(Default)]
 struct Sample {
@@ -54,8 +68,20 @@ impl Detector {
         self.0.cpus.iter().zip(cpumask).for_each(|(cpu, &on)| cpu.store(on, Relaxed));
     }
 
+    /// It has a thread of its own: the background worker must not be pinned, nor kept spinning.
+    pub(super) fn start(&self, buffer: &'static Buffer, worst: Arc<Worst>) -> Result<Spinner> {
+        let (mut round, stop) = (self.rounds(buffer, worst), Arc::new(AtomicBool::new(false)));
+        let is_stopped = stop.clone();
+        let thread = worker::spawn("ftrace-hwlat", move || {
+            while !is_stopped.load(Relaxed) {
+                round(&is_stopped);
+            }
+        })?;
+        Ok(Spinner { thread, stop })
+    }
+
     /// Each call of the result is one window, on the next CPU in turn.
-    pub(super) fn rounds(
+    fn rounds(
         &self,
         buffer: &'static Buffer,
         worst: Arc<Worst>,
