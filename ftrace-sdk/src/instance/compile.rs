@@ -24,9 +24,6 @@ impl Control {
                 instance.plan_latency(&mut plan);
                 instance.triggers.plan(instance.slot, &instance.notrace, &mut plan);
             }
-            if instance.tracer.spins {
-                self.detector.follow(instance.threshold_nanos, &instance.cpumask);
-            }
         }
         if let Some(top) = self.instances.first().filter(|_| self.ftrace_enabled) {
             self.profiler.plan(top, &mut plan);

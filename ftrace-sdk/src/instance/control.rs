@@ -238,5 +238,6 @@ impl Control {
             self.compile().publish();
         }
         mcount::patch();
+        self.publish_hwlat();
     }
 }

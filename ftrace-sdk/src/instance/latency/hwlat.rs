@@ -3,8 +3,8 @@
 //! It runs at the lowest priority, so as to take nothing from the program. A gap in which the
 //! scheduler ran something else is no stall of the machine, and is left out.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::buffer::Buffer;
@@ -42,12 +42,21 @@ impl Default for Detector {
 /// The detector's thread, which is told to stop when this is dropped.
 pub struct Spinner {
     thread: std::thread::Thread,
+    begun: Arc<Once>,
     stop: Arc<AtomicBool>,
+}
+
+impl Spinner {
+    /// Lets the thread measure. Later calls do nothing.
+    pub fn begin(&self) {
+        self.begun.call_once(|| {});
+    }
 }
 
 impl Drop for Spinner {
     fn drop(&mut self) {
         self.stop.store(true, Relaxed);
+        self.begin();
         self.thread.unpark();
     }
 }
@@ -63,21 +72,26 @@ struct Sample {
 
 impl Detector {
     /// Follows the settings of the instance that runs the tracer.
-    pub fn follow(&self, threshold_nanos: u64, cpumask: &[bool]) {
+    pub(super) fn follow(&self, threshold_nanos: u64, cpumask: &[bool]) {
         self.0.threshold.store(threshold_nanos, Relaxed);
         self.0.cpus.iter().zip(cpumask).for_each(|(cpu, &on)| cpu.store(on, Relaxed));
     }
 
     /// It has a thread of its own: the background worker must not be pinned, nor kept spinning.
+    ///
+    /// The thread waits for [`Spinner::begin`]. It is made before that, while a failure to make it
+    /// can still refuse the change of tracer.
     pub(super) fn start(&self, buffer: &'static Buffer, worst: Arc<Worst>) -> Result<Spinner> {
         let (mut round, stop) = (self.rounds(buffer, worst), Arc::new(AtomicBool::new(false)));
-        let is_stopped = stop.clone();
+        let begun = Arc::new(Once::new());
+        let (is_stopped, has_begun) = (stop.clone(), begun.clone());
         let thread = worker::spawn("ftrace-hwlat", move || {
+            has_begun.wait();
             while !is_stopped.load(Relaxed) {
                 round(&is_stopped);
             }
         })?;
-        Ok(Spinner { thread, stop })
+        Ok(Spinner { thread, begun, stop })
     }
 
     /// Each call of the result is one window, on the next CPU in turn.

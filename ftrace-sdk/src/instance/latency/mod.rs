@@ -45,7 +45,6 @@ impl Control {
             latency.since = clock::ticks();
         }
         if tracer.spins {
-            self.detector.follow(instance.threshold_nanos, &instance.cpumask);
             latency.spinner = Some(self.detector.start(instance.buffer(), latency.worst.clone())?);
         } else if tracer.keeps_worst() {
             let id = instance.id;
@@ -54,12 +53,21 @@ impl Control {
         Ok(latency)
     }
 
+    /// Gives the thread of `hwlat` its instance's settings, and then lets it begin.
+    pub(super) fn publish_hwlat(&self) {
+        for instance in self.instances.iter().filter(|instance| instance.tracer.spins) {
+            self.detector.follow(instance.threshold_nanos, &instance.cpumask);
+            instance.latency.spinner.iter().for_each(hwlat::Spinner::begin);
+        }
+    }
+
     /// In the child of a fork, starts the thread of `hwlat` again if that is a current tracer.
     pub(super) fn restart_hwlat(&mut self) -> Result<()> {
         for instance in self.instances.iter_mut().filter(|instance| instance.tracer.spins) {
             let spinner = self.detector.start(instance.buffer(), instance.latency.worst.clone())?;
             instance.latency.spinner = Some(spinner);
         }
+        self.publish_hwlat();
         Ok(())
     }
 }
