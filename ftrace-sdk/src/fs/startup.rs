@@ -1,16 +1,20 @@
 //! Start-up: the variable `FTRACE`, which takes the kernel's boot parameters.
 
 pub mod refused;
+mod split;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Once, OnceLock};
 
+use self::split::split;
+use super::input::mangled;
 use super::{Chunk, operations};
 use crate::error::{Error, Quoted, Result};
+use crate::expr::number;
 use crate::instance::control;
 use crate::render::FORMATS;
-use crate::sys;
+use crate::{sys, tracer};
 
 /// Parameters that are not named after their files. Any other name is taken as a file's path.
 const PARAMETERS: [(&str, &str); 10] = [
@@ -54,15 +58,15 @@ pub fn apply_all(variable: &str) {
     let mut settings = split(variable);
     // The tracer starts last, so that it never runs without its filters.
     settings.sort_by_key(|setting| {
-        setting
-            .as_ref()
-            .is_ok_and(|(name, _)| ["ftrace", "current_tracer"].contains(&name.as_str()))
+        setting.as_ref().is_ok_and(|(name, _)| {
+            ["ftrace", "current_tracer"].iter().any(|each| each.eq_ignore_ascii_case(name))
+        })
     });
     for setting in settings {
         match setting {
-            Ok((name, value)) => apply(&name, value.as_deref()).unwrap_or_else(|error| {
-                let what = format!("ignoring {} in FTRACE", Quoted(&name));
-                if refused::keep(name, value, &error) {
+            Ok((name, value)) => apply(name, value).unwrap_or_else(|error| {
+                let what = format!("ignoring {} in FTRACE", Quoted(name));
+                if refused::keep(name.to_owned(), value.map(str::to_owned), &error) {
                     let what = what.replacen("ignoring", "postponing", 1);
                     complain(
                         &what,
@@ -77,42 +81,6 @@ pub fn apply_all(variable: &str) {
     }
 }
 
-/// `NAME` and `NAME=VALUE`, with blanks between them. Quotes keep blanks in a value.
-fn split(variable: &str) -> Vec<Result<(String, Option<String>)>> {
-    let (mut settings, mut rest) = (Vec::new(), variable.trim_start());
-    while !rest.is_empty() {
-        let (name, after) =
-            rest.split_at(rest.find(|c: char| c == '=' || c.is_whitespace()).unwrap_or(rest.len()));
-        let (value, after) = match after.strip_prefix('=') {
-            None => (None, after),
-            Some(text) if text.starts_with(['"', '\'']) => {
-                // The value's own quotes, as in a condition, are followed by more of it.
-                let (quote, text) = text.split_at(1);
-                let closes = |&(at, _): &(usize, &str)| {
-                    text[..at].matches(quote).count() % 2 == 0
-                        && text[at + 1..].chars().next().is_none_or(char::is_whitespace)
-                };
-                let Some((end, _)) = text.match_indices(quote).find(closes) else {
-                    settings.push(Err(Error::invalid(format!(
-                        "the quote after {} is never closed",
-                        Quoted(name)
-                    ))));
-                    break;
-                };
-                (Some(&text[..end]), &text[end + 1..])
-            }
-            Some(text) => {
-                let (value, after) =
-                    text.split_at(text.find(char::is_whitespace).unwrap_or(text.len()));
-                (Some(value), after)
-            }
-        };
-        settings.push(Ok((name.to_owned(), value.map(str::to_owned))));
-        rest = after.trim_start();
-    }
-    settings
-}
-
 fn apply(name: &str, value: Option<&str>) -> Result<()> {
     let keyword = name.to_ascii_lowercase();
     let file = PARAMETERS
@@ -125,8 +93,11 @@ fn apply(name: &str, value: Option<&str>) -> Result<()> {
         ("alloc_snapshot", None) => operations::write("snapshot", b"1", true),
         // As in the kernel, this size is in bytes unless it has a unit.
         ("trace_buf_size", Some(value)) => {
-            let kib = value.parse::<u64>().map(|bytes| bytes.div_ceil(1024).to_string());
-            operations::write(file, kib.as_deref().unwrap_or(value).as_bytes(), true)
+            let kib = number::bytes(value, 1)?.div_ceil(1024);
+            operations::write(file, kib.to_string().as_bytes(), true)
+        }
+        (_, None) if tracer::ALL.iter().any(|tracer| tracer.name == keyword) => {
+            Err(Error::invalid(format!("it is a tracer; write ftrace={keyword}")))
         }
         _ if keyword != "trace_output"
             && operations::entry(file).is_err()
@@ -134,8 +105,8 @@ fn apply(name: &str, value: Option<&str>) -> Result<()> {
         {
             let known = PARAMETERS.iter().map(|(parameter, _)| *parameter);
             let others = ["trace_output", "trace_options", "trace_clock", "ftrace_dump_on_oops"];
-            Err(Error::invalid("it is neither a parameter nor a control file")
-                .suggest(name, known.chain(others)))
+            let error = Error::invalid("it is neither a parameter nor a control file");
+            Err(mangled::explain(error.suggest(name, known.chain(others)), name.as_bytes()))
         }
         (_, Some(value)) if !value.is_empty() => {
             operations::write(file, format!("{value}\n").as_bytes(), true)

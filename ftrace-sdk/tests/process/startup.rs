@@ -31,6 +31,31 @@ fn the_kernels_boot_parameters_set_their_files() {
 }
 
 #[test]
+fn units_and_conditions_need_no_quotes() {
+    let variable = "\"tracing_thresh=20 ms trace_buf_size=1.5 MB \
+        ftrace_filter=step:traceoff if duration > 2 sec ftrace = function\"\r\n";
+    passes_in_child(&[("FTRACE", variable)], || {
+        assert_eq!([get("tracing_thresh"), get("current_tracer")], ["20000\n", "function\n"]);
+        assert!(get("buffer_size_kb").starts_with("153"));
+        assert!(get("set_ftrace_filter").ends_with("traceoff:unlimited if duration > 2 sec\n"));
+    });
+}
+
+#[test]
+fn common_slips_are_named() {
+    let variable = "function_graph trace_buf_size=1,5M ftrace_filter=“step:traceoff if panicked”";
+    let output = in_child(&[("FTRACE", variable)], || {
+        assert_eq!(get("set_ftrace_filter"), "#### all functions enabled ####\n");
+    });
+    assert!(output.status.success());
+    insta::assert_snapshot!(stderr(&output), @r#"
+    ftrace: ignoring "function_graph" in FTRACE: it is a tracer; write ftrace=function_graph
+    ftrace: ignoring "trace_buf_size" in FTRACE: "1,5M" is not a size; a number has no comma, and its decimal mark is a point
+    ftrace: ignoring the end of FTRACE: the value of "ftrace_filter" is wrongly quoted; “ is a curly quote: write a straight "
+    "#);
+}
+
+#[test]
 fn each_bad_setting_gets_one_line_and_the_rest_apply() {
     let variable = "ftrace_filtre=step ftrace_notrace=stpe ftrace trace_output=/no/such/dir/t ftrace=function x='open";
     let output =
