@@ -4,7 +4,6 @@ use super::{Action, Command, Trigger};
 use crate::error::{Errno, Error, Quoted};
 use crate::expr::Key;
 
-#[derive(Clone)]
 pub struct Removal {
     pub action: Action,
     is_counted: bool,
@@ -22,14 +21,21 @@ impl Removal {
     /// Without a condition, those are all that have the action. With one it is a single trigger: if
     /// a counted and an unlimited one have that condition, the one of the kind that was written.
     pub fn apply<T>(&self, list: &mut Vec<T>, trigger: impl Fn(&T) -> &Trigger) -> usize {
-        let has_action = |item: &T| trigger(item).action.is(&self.action);
-        let Some((key, _)) = self.condition else {
-            return list.extract_if(.., |item| has_action(item)).count();
-        };
-        let meant = (0..list.len())
-            .filter(|&at| has_action(&list[at]) && trigger(&list[at]).condition_key() == Some(key))
-            .max_by_key(|&at| trigger(&list[at]).is_counted() == self.is_counted);
-        meant.map(|at| list.remove(at)).into_iter().count()
+        let matches = |item: &T| self.matches(&trigger(item).action, trigger(item).condition_key());
+        let is_exact = |item: &T| matches(item) && self.is_of_kind(trigger(item).is_counted());
+        let has_exact = list.iter().any(is_exact);
+        list.extract_if(.., |item| if has_exact { is_exact(item) } else { matches(item) }).count()
+    }
+
+    /// Whether it can mean a trigger with this action and condition.
+    pub fn matches(&self, action: &Action, condition: Option<Key>) -> bool {
+        action.is(&self.action)
+            && self.condition.as_ref().is_none_or(|(key, _)| condition == Some(*key))
+    }
+
+    /// Whether a matching trigger that is counted, or is not, is preferred to one of the other kind.
+    pub fn is_of_kind(&self, is_counted: bool) -> bool {
+        self.condition.is_none() || is_counted == self.is_counted
     }
 
     /// The error for having removed nothing. `subject` begins the sentence.

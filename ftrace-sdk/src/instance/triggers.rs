@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::functions::{FunctionSet, NamePattern};
-use crate::action::{Action, Command, Trigger};
+use crate::action::{Action, Command, Removal, Trigger};
 use crate::error::{Errno, Error, Result};
 use crate::expr::{Expr, MAX_LENGTH};
 use crate::hook::plan::Plan;
@@ -84,7 +84,7 @@ fn trigger(
 fn is_same(old: &Trigger, new: &Trigger) -> bool {
     old.action.is(&new.action)
         && old.is_counted() == new.is_counted()
-        && old.condition_text() == new.condition_text()
+        && old.condition_key() == new.condition_key()
 }
 
 impl FunctionTriggers {
@@ -128,7 +128,7 @@ impl FunctionTriggers {
         let name = site::get(function).map_or("", |listed| listed.name);
         if let Some(old) = list.iter_mut().find(|old| is_same(&old.trigger, &new.trigger)) {
             if !may_replace && !old.trigger.is_spent() {
-                let mend = format!("remove it first with !{name}:{}", old.trigger.action);
+                let mend = format!("remove it first with !{name}:{}", old.trigger.removal());
                 return Err(
                     Error::invalid(format!("{name}:{} is set already", old.trigger)).hint(&mend)
                 );
@@ -148,23 +148,20 @@ impl FunctionTriggers {
         Ok(())
     }
 
-    /// Removes `action` from `functions`, which `pattern` matches, whatever its count and condition.
+    /// Removes triggers from `functions`, which `pattern` matches.
     pub fn remove(
         &mut self,
         (pattern, functions): (&NamePattern, &[SiteId]),
-        action: &Action,
+        removal: &Removal,
     ) -> Result<()> {
-        let (before, was_standing) = (self.count, self.forget(pattern, functions, action));
+        let (before, was_standing) = (self.count, self.forget(pattern, functions, removal));
         for function in functions {
             if let Some(list) = self.by_function.get_mut(function) {
-                self.count -= list.extract_if(.., |armed| armed.trigger.action.is(action)).count();
+                self.count -= removal.apply(list, |armed| &armed.trigger);
             }
         }
         if self.count == before && !was_standing {
-            return Err(Error::new(
-                Errno::ENODEV,
-                format!("no matching function has a {action} trigger to remove"),
-            ));
+            return Err(removal.nothing_found("no matching function has a"));
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use crate::action::{self, Action, Command};
+use crate::action::{self, Action, Command, Removal};
 use crate::error::{Error, Quoted, Result};
 use crate::event;
 use crate::fs::input::{Input, is_separator};
@@ -104,6 +104,15 @@ fn for_each_item<'a>(
                 ref command => (None, command),
             };
             let condition = action::split_condition(after).filter(|_| !command.is_empty());
+            // A function can be named `if`, as `r#if`.
+            if condition.is_none()
+                && action::split_condition(after).is_some()
+                && !chooser.choose("if", None).is_ok_and(|choice| !choice.functions.is_empty())
+            {
+                let error = Error::invalid("a condition belongs to a trigger");
+                let hint = "in set_ftrace_filter, write FUNCTION:ACTION if CONDITION";
+                return Err(error.hint(hint).at_part(line, after.trim_start()));
+            }
             let item = |Choice { pattern, functions }| Item {
                 line,
                 word,
@@ -155,7 +164,8 @@ fn set_filter(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
         effort.spend(events)?;
         let command = Command::parse(item.line, &item.command, instance)?;
         if item.removes {
-            return triggers.remove((&item.pattern, &item.functions), &command.action);
+            let removal = Removal::new(&command, item.condition);
+            return triggers.remove((&item.pattern, &item.functions), &removal);
         }
         takes_snapshots |= command.action.is(&Action::Snapshot);
         triggers.add_for_pattern(

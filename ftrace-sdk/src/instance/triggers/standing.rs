@@ -4,9 +4,9 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use super::FunctionTriggers;
-use crate::action::{Action, Command, Trigger};
+use crate::action::{Action, Command, Removal, Trigger};
 use crate::error::{Error, Result};
-use crate::expr::Expr;
+use crate::expr::{Expr, Key};
 use crate::hook::probe;
 use crate::instance::bridge;
 use crate::instance::functions::{NamePattern, has_room};
@@ -18,7 +18,7 @@ use crate::value::{Field, Kind};
 pub struct Standing {
     pattern: Arc<NamePattern>,
     command: Arc<Command>,
-    condition: Option<Arc<str>>,
+    condition: Option<(Arc<str>, Key)>,
     /// The trigger whose count all of its functions share, if they share one.
     shared: Option<Trigger>,
     /// One of the functions that the pattern has matched.
@@ -72,17 +72,18 @@ impl FunctionTriggers {
             None if functions.is_empty() => condition.map_or(Ok(()), check_syntax)?,
             None => {}
         }
+        let key = condition.map(Key::of);
         self.standing.retain(|old| {
             !(old.command.action.is(&command.action)
                 && *old.pattern == *pattern
                 && old.command.count.is_some() == command.count.is_some()
-                && old.condition.as_deref() == condition)
+                && old.key() == key)
         });
         if has_room(self.standing.len(), for_later)? {
             self.standing.push(Standing {
                 pattern: Arc::new(pattern.clone()),
                 command: Arc::new(command),
-                condition: condition.map(Arc::from),
+                condition: condition.map(Arc::from).zip(key),
                 shared,
                 matched: functions.first().copied(),
             });
@@ -90,18 +91,23 @@ impl FunctionTriggers {
         Ok(())
     }
 
-    /// Forgets the standing triggers that `!pattern:action` undoes. True if a listing had one.
+    /// Forgets the standing triggers that `removal` undoes for `pattern`. True if a listing had one.
     pub(super) fn forget(
         &mut self,
         pattern: &NamePattern,
         functions: &[SiteId],
-        action: &Action,
+        removal: &Removal,
     ) -> bool {
-        let is_undone = |old: &mut Standing| {
+        let matches = |old: &Standing| {
             let names_one = old.pattern.literal().is_some()
                 && old.matched.is_some_and(|function| functions.contains(&function));
-            old.command.action.is(action) && (names_one || pattern.covers(&old.pattern))
+            removal.matches(&old.command.action, old.key())
+                && (names_one || pattern.covers(&old.pattern))
         };
+        let is_exact =
+            |old: &Standing| matches(old) && removal.is_of_kind(old.command.count.is_some());
+        let has_exact = self.standing.iter().any(is_exact);
+        let is_undone = |old: &mut Standing| if has_exact { is_exact(old) } else { matches(old) };
         self.standing.extract_if(.., is_undone).filter(Standing::is_open).count() > 0
     }
 
@@ -124,7 +130,7 @@ impl FunctionTriggers {
         for each in standing.iter_mut().filter(|each| each.pattern.matches(listed)) {
             each.matched.get_or_insert(listed.function);
             let compile = |text| Expr::compile(text, &probe::fields(&listed.site.info));
-            match each.condition.as_deref().map(compile).transpose() {
+            match each.condition.as_ref().map(|(text, _)| compile(text)).transpose() {
                 Ok(condition) => {
                     errors.extend(self.arm(listed, each, condition.map(Arc::new)).err())
                 }
@@ -167,13 +173,17 @@ impl FunctionTriggers {
                 .as_ref()
                 .map_or_else(|| Trigger::new(command, None), |shared| shared.on(None));
             let condition =
-                condition.as_ref().map_or_else(String::new, |text| format!(" if {text}"));
+                condition.as_ref().map_or_else(String::new, |(text, _)| format!(" if {text}"));
             let _ = writeln!(out, "{pattern}:{trigger}{condition}");
         }
     }
 }
 
 impl Standing {
+    fn key(&self) -> Option<Key> {
+        self.condition.as_ref().map(|(_, key)| *key)
+    }
+
     /// Whether it says more than the triggers on the listed functions do.
     fn is_open(&self) -> bool {
         bridge::is_installed() && (self.matched.is_none() || self.pattern.literal().is_none())
