@@ -85,8 +85,9 @@ impl Expr {
         // Text is kept twice, and a pattern also has a piece for each character.
         let per_byte = if text.contains('~') { 32 } else { 2 };
         let bytes = size_of::<Self>() + size_of_val(&*steps) + text.len() * per_byte;
-        let _memory = MEMORY.take(bytes as u64, |total| total <= MAX_MEMORY).ok_or_else(|| {
-            let message = format!("filters and conditions take their {} MiB", MAX_MEMORY >> 20);
+        let limit = MAX_MEMORY.min(crate::sys::memory::share());
+        let _memory = MEMORY.take(bytes as u64, |total| total <= limit).ok_or_else(|| {
+            let message = format!("filters and conditions take their {} MiB", limit >> 20);
             Error::new(Errno::ENOMEM, message).hint("remove some, or shorten them")
         })?;
         Ok(Self { steps: steps.into(), text: text.into(), key: Key::of(text), _memory })

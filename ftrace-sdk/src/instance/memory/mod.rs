@@ -8,4 +8,9 @@ mod reading;
 pub use buffers::{SpareCpus, alloc_snapshot};
 pub use reading::{Allowance, forget_readers};
 
-pub use crate::sys::memory::share as limit;
+use crate::sys::memory;
+
+/// The share, or less if the program is close to a resource limit.
+pub fn limit() -> u64 {
+    memory::share().min(memory::room())
+}
