@@ -194,8 +194,8 @@ impl Plan {
         let Some(plan) = current() else { return false };
         let Some(row) = plan.sites.set_spare(id, row) else { return false };
         if let Some(probes) = row.probes.as_deref() {
-            // The first conversion may wait for the clock to be measured, which no hook must do.
-            crate::clock::nanos_in(0);
+            // Its hooks convert ticks to nanoseconds, and must not wait for the clock's rate.
+            crate::clock::calibrate();
             DIRECT_EXITS.fetch_min(probes.idle_below().unwrap_or(u64::MAX), Relaxed);
         }
         listed.site.switch(plan.state(listed, state_flags()));
@@ -231,9 +231,9 @@ impl Plan {
         let routes: Vec<_> =
             self.events.iter().map(|watchers| route(watchers.as_deref())).collect();
         let mut probes = self.sites.iter().filter_map(|site| site.probes.as_deref());
-        if probes.any(|probes| !probes.at_exit.is_empty()) {
-            // The first conversion may wait for the clock to be measured, which no hook must do.
-            crate::clock::nanos_in(0);
+        if probes.any(|probes| !probes.at_exit.is_empty()) || self.seekers != [0; 3] {
+            // Their hooks convert ticks to nanoseconds, and must not wait for the clock's rate.
+            crate::clock::calibrate();
         }
         let sections = self.seeking(Stretch::Section) != 0;
         PLAN.replace(self);

@@ -60,7 +60,6 @@ fn switch(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
             counts
                 .ok_or_else(|| Error::new(Errno::ENOMEM, "there is no memory for the profile"))?,
         ));
-        clock::calibrate();
     }
     profiler.is_on = on;
     Ok(())
