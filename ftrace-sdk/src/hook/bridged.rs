@@ -17,13 +17,10 @@ pub fn with_values(
     fill: impl FnOnce(&mut Encoder),
     then: impl FnOnce(Values<'_>),
 ) {
-    let thread = thread::current();
-    if thread.is_some_and(|thread| thread.muted.load(Relaxed) != 0) {
-        return;
+    let Some(thread) = thread::current() else { return buffer::top().ring.count_dropped() };
+    if thread.limit.load(Relaxed) == 0 {
+        return values::skip(thread, &|lose| lose(0));
     }
-    let Some(thread) = thread.filter(|thread| thread.limit.load(Relaxed) != 0) else {
-        return buffer::top().ring.count_dropped();
-    };
     let mut encoder = Encoder::new(count, text_limit);
     sys::keeping_errno(|| values::collect(thread, &mut encoder, fill));
     then(Values::new(encoder.encoded()));

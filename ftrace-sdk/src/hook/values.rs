@@ -53,7 +53,7 @@ fn count_skipped(thread: &Thread) {
     thread.skipped.drain(sys::signal_mask(), count_dropped);
 }
 
-fn count_dropped(slot: usize) {
+pub(super) fn count_dropped(slot: usize) {
     BUFFERS.get(slot).inspect(|buffer| buffer.ring.count_dropped());
 }
 

@@ -1,14 +1,14 @@
 //! The flag that keeps the whole-program hook out of the SDK's own work.
 //!
 //! The compiler's flag instruments the SDK too, and the generic library code that it shares with
-//! the program. While a thread is busy, `mcount` returns at once. Without the feature `mcount`
-//! all of this compiles to nothing.
+//! the program. While a thread is busy, `mcount` records nothing. Without the feature `mcount` all
+//! of this compiles to nothing.
 
 /// The thread is busy until this is dropped.
 #[must_use]
 pub struct Busy(#[allow(dead_code)] flag::Raised);
 
-/// Every way into the SDK begins with this.
+/// Marks the thread busy. Every entry point of the SDK calls this first.
 #[inline(always)]
 pub fn busy() -> Busy {
     Busy(flag::Raised::new())

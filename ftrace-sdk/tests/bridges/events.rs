@@ -58,7 +58,7 @@ fn a_value_is_formatted_only_while_on_and_can_do_no_harm() {
             "risky: level=INFO first=1 value=shown last=2"
         ]
     );
-    assert_eq!(stat("", "dropped events"), 1);
+    assert_eq!(stat("", "dropped events"), 0);
 }
 
 #[test]

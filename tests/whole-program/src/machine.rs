@@ -104,6 +104,25 @@ pub fn signals() {
     println!("every result was right");
 }
 
+/// Runs the handler three times inside the SDK, and once outside it. The SDK also calls `leaf`.
+pub fn signals_inside_the_sdk() {
+    struct Raises;
+    impl std::fmt::Display for Raises {
+        fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            // SAFETY: the signal has a handler.
+            unsafe { libc::raise(libc::SIGALRM) };
+            write!(f, "{}", leaf(0))
+        }
+    }
+    // SAFETY: the handler touches only an atomic.
+    unsafe { libc::signal(libc::SIGALRM, handler as *const () as usize) };
+    for _ in 0..3 {
+        ftrace_sdk::trace_printk!("{Raises}");
+    }
+    // SAFETY: the signal has a handler.
+    unsafe { libc::raise(libc::SIGALRM) };
+}
+
 #[cfg(target_env = "gnu")]
 mod contexts {
     use super::{black_box, leaf, zeroed};

@@ -57,6 +57,7 @@ fn scenario(name: &str) -> fn() {
             "registers" => machine::registers,
             "profiled_c" => machine::profiled_c,
             "signals" => machine::signals,
+            "signals_inside" => machine::signals_inside_the_sdk,
             "coroutine" => machine::coroutine,
             "fork" => machine::fork,
             "deny_mprotect" => sandbox::deny_writable_code,

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::open::{Opening, takers};
-use crate::buffer::{self, BUFFERS, Cause, Source};
+use crate::buffer::{self, Cause, Source};
 use crate::clock;
 use crate::hook::plan::{self, Plan, SitePlan};
 use crate::hook::probe::{Triggers, with_values};
@@ -17,13 +17,29 @@ use crate::value::Encoder;
 #[cold]
 #[inline(never)]
 pub(super) fn skipped(thread: &Thread, state: State, begins: bool) {
-    values::skip(thread, &|lose| {
-        let Some(plan) = plan::current() else { return };
-        let Some(site) = plan.site(state.id()) else { return };
-        let probes = site.probes.as_deref().filter(|_| begins);
-        let missed = probes.into_iter().flat_map(|probes| [&probes.at_entry, &probes.at_exit]);
-        lost_records(&plan, site, thread, begins, missed, lose);
-    });
+    values::skip(thread, &|lose| all_records(state, begins, lose));
+}
+
+#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+impl State {
+    /// Counts as dropped the records of one call of this site, which cannot be traced.
+    #[cold]
+    pub fn count_lost_call(self) {
+        match crate::thread::existing() {
+            Some(thread) if thread.muted.load(Relaxed) != 0 => {}
+            Some(_) => all_records(self, true, &mut values::count_dropped),
+            None => buffer::top().ring.count_dropped(),
+        }
+    }
+}
+
+/// As [`lost_records`], for a call that runs none of its triggers.
+fn all_records(state: State, begins: bool, lose: &mut dyn FnMut(usize)) {
+    let Some(plan) = plan::current() else { return };
+    let Some(site) = plan.site(state.id()) else { return };
+    let probes = site.probes.as_deref().filter(|_| begins);
+    let missed = probes.into_iter().flat_map(|probes| [&probes.at_entry, &probes.at_exit]);
+    lost_records(&plan, site, plan.thread(), begins, missed, lose);
 }
 
 /// A call nested deeper than [`MAX_DEPTH`](crate::thread::MAX_DEPTH). Triggers and dynamic events
@@ -42,9 +58,8 @@ pub(super) fn too_deep(
         thread.overrun.fetch_add(1, Relaxed);
     }
     let probes = site.probes.as_deref().filter(|_| begins);
-    lost_records(plan, site, thread, begins, probes.map(|probes| &probes.at_exit), &mut |slot| {
-        BUFFERS.get(slot).inspect(|buffer| buffer.ring.count_dropped());
-    });
+    let missed = probes.map(|probes| &probes.at_exit);
+    lost_records(plan, site, thread, begins, missed, &mut values::count_dropped);
     if let Some(profile) = &plan.profile
         && begins
         && site.profiled_as.is_some()

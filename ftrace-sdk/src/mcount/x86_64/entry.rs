@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::returns::{self, Link};
 use super::table::Table;
-use super::trampoline;
+use super::{signals, trampoline};
 use crate::hook::{self, Caller, Token};
+use crate::site::State;
 use crate::{buffer, thread};
 
 pub static TABLE: OnceLock<Table> = OnceLock::new();
@@ -38,7 +39,7 @@ global_asm!(
     "    jne 3f",
     "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
     "    cmp byte ptr fs:[rax], 0",
-    "    jne 2f",
+    "    jne 3f",
     "    mov byte ptr fs:[rax], 1",
     "    mov rdi, [rsp]",
     "    mov rsi, rbp",
@@ -49,7 +50,7 @@ global_asm!(
     "    .cfi_adjust_cfa_offset -8",
     "    mov byte ptr fs:[rax], 0",
     "2:  ret",
-    // The same for a caller that may be C. Its stack need not be aligned either.
+    // The same for a thread that is busy, or a caller that may be C and may not align its stack.
     "3:  push rbp",
     "    .cfi_def_cfa_offset 16",
     "    .cfi_offset rbp, -16",
@@ -59,9 +60,20 @@ global_asm!(
     "    push \\register",
     "    .endr",
     "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
-    "    cmp byte ptr fs:[rax], 0",
+    "    movzx edx, byte ptr fs:[rax]",
+    "    cmp dl, 1",
+    "    jne 5f",
+    // Busy: return, unless the caller is a signal handler. Its `rbp` is followed only if it points
+    // a little way up the stack.
+    "    mov rsi, [rbp]",
+    "    mov rcx, rsi",
+    "    sub rcx, rbp",
+    "    cmp rcx, 4096",
+    "    jae 4f",
+    "    mov rcx, [rsi + 8]",
+    "    cmp rcx, qword ptr [rip + {restorer}]",
     "    jne 4f",
-    "    mov byte ptr fs:[rax], 1",
+    "5:  mov byte ptr fs:[rax], 1",
     "    sub rsp, 8 * 16",
     "    and rsp, -16",
     "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7",
@@ -69,12 +81,12 @@ global_asm!(
     "    .endr",
     "    mov rdi, [rbp + 8]",
     "    mov rsi, [rbp]",
-    "    call {entered}",
+    "    call {entered_or_lost}",
     "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7",
     "    movaps xmm\\n, [rsp + \\n * 16]",
     "    .endr",
-    "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
-    "    mov byte ptr fs:[rax], 0",
+    "    mov rcx, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
+    "    mov byte ptr fs:[rcx], al",
     "    lea rsp, [rbp - 9 * 8]",
     "4:  .irp register, r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax",
     "    pop \\register",
@@ -89,6 +101,8 @@ global_asm!(
     active = sym ACTIVE,
     keeps_arguments = sym KEEPS_ARGUMENTS,
     entered = sym entered,
+    entered_or_lost = sym entered_or_lost,
+    restorer = sym signals::RESTORER,
 );
 
 unsafe extern "C" {
@@ -99,20 +113,46 @@ pub fn address() -> usize {
     (__ftrace_mcount as *const ()).addr()
 }
 
+/// As [`entered`] if the thread's busy flag was zero. Otherwise it counts the call as lost, if a
+/// signal handler made it. Returns the flag's next value.
+///
+/// # Safety
+/// As for [`entered`].
+unsafe extern "C" fn entered_or_lost(from: usize, link: *mut Link, was_busy: u8) -> u8 {
+    if was_busy == 0 {
+        // SAFETY: the caller's promise is the same.
+        unsafe { entered(from, link) };
+        return 0;
+    }
+    let Some(table) = TABLE.get() else { return was_busy };
+    let Some(state) = site_state(table, from) else { return was_busy };
+    // SAFETY: a function that has a site has a frame pointer.
+    if !unsafe { signals::is_in_handler(table, link) } {
+        return 1;
+    }
+    state.count_lost_call();
+    signals::IN_HANDLER
+}
+
+/// The state of the site whose call of `mcount` returns to `from`, if it is on.
+#[inline(always)]
+fn site_state(table: &Table, from: usize) -> Option<State> {
+    // Calls that the scan did not take for sites may come from anywhere, with anything in `rbp`.
+    table.returned_to(from).filter(|function| function.opcode.end() == from)?.site?.state()
+}
+
 /// Opens a call of the function that `mcount` returns to at `from`, and diverts its return.
 ///
 /// # Safety
 /// `link` is that function's `rbp`, and the thread is busy.
 unsafe extern "C" fn entered(from: usize, link: *mut Link) {
     let Some(table) = TABLE.get() else { return };
-    // Calls that the scan did not take for sites may come from anywhere, with anything in `rbp`.
-    let function = table.returned_to(from).filter(|function| function.opcode.end() == from);
-    let Some(state) = function.and_then(|function| function.site?.state()) else { return };
+    let Some(state) = site_state(table, from) else { return };
     let Some(thread) = thread::current() else { return buffer::top().ring.count_dropped() };
     if thread.muted.load(Relaxed) != 0 {
         return;
     }
-    let Some(spare) = returns::spare(thread) else { return buffer::top().ring.count_dropped() };
+    let Some(spare) = returns::spare(thread) else { return state.count_lost_call() };
 
     // SAFETY: the scan saw the function's prologue push this, and only its epilogue reads it.
     let link = unsafe { &mut *link };

@@ -5,6 +5,7 @@ mod listing;
 mod patch;
 mod returns;
 pub mod scan;
+mod signals;
 mod table;
 mod trampoline;
 
@@ -99,6 +100,9 @@ fn is_on(function: &Function) -> bool {
 /// Has just those functions call the hook whose sites are on.
 pub fn patch() {
     entry::ACTIVE.store(functions().iter().any(is_on), Relaxed);
+    if entry::ACTIVE.load(Relaxed) {
+        signals::find_restorer();
+    }
     let wanted = functions().iter().map(|function| (function.opcode, is_on(function)));
     faults().patch = patch::switch(wanted).err();
 }

@@ -23,7 +23,7 @@ const MAX_PER_THREAD: usize = 16 * MAX_DEPTH;
 #[repr(C)]
 pub struct Link {
     /// The caller's `rbp`.
-    rbp: *mut (),
+    pub rbp: *mut (),
     pub address: usize,
 }
 

@@ -195,6 +195,18 @@ fn calls_too_deep_to_trace_are_counted() {
 
 #[test]
 #[ignore = "needs instrumented builds"]
+fn the_calls_of_a_handler_that_interrupts_the_sdk_are_counted() {
+    let filter = "set_ftrace_filter=machine::handler calls::leaf";
+    for build in INSTRUMENTED {
+        let [.., trace, dropped] =
+            build.run([filter, FUNCTION, "@signals_inside", "trace", "@dropped"]);
+        assert_eq!(records(&trace).filter(|line| line.contains(" <-")).count(), 2, "{trace}");
+        assert_eq!(dropped, "6\n");
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
 fn the_profiler_counts_them() {
     let profile =
         RELEASE.last([CALLS, "function_profile_enabled=1", "@tree", "trace_stat/functions"]);

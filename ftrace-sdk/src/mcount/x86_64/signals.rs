@@ -1,0 +1,57 @@
+//! Counting the calls of a signal handler that interrupts the SDK.
+//!
+//! They cannot be recorded, because the thread is busy. The SDK's own calls of instrumented code
+//! look the same at first, and are no loss. A handler is told from those by its return address,
+//! which is the C library's *restorer*, the code that calls `sigreturn`.
+
+#![allow(unsafe_code)]
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::returns::Link;
+use super::table::Table;
+
+/// The restorer's address, or zero while it is unknown.
+pub static RESTORER: AtomicUsize = AtomicUsize::new(0);
+
+/// A value of the thread's busy flag: busy, and a handler has been entered that may still run.
+pub const IN_HANDLER: u8 = 2;
+
+/// A call this many frames below a handler's entry is counted without finding the handler.
+const MAX_FRAMES: usize = 128;
+
+/// Learns the restorer from any signal whose action the C library has set. Rust's runtime has set
+/// that of `SIGPIPE`, if no other.
+pub fn find_restorer() {
+    let restorer = |signal: usize| {
+        // The kernel's layout: handler, flags, restorer, mask.
+        let mut action = [0_usize; 4];
+        // SAFETY: nothing is set, and `action` is valid to write.
+        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, 0_usize, &raw mut action, 8_usize) };
+        Some(action[2]).filter(|&address| address != 0)
+    };
+    if RESTORER.load(Relaxed) == 0 {
+        RESTORER.store((1..=64).find_map(restorer).unwrap_or(0), Relaxed);
+    }
+}
+
+/// Whether the function that owns `link` is a signal handler, or was called from one through
+/// nothing but instrumented functions of the program.
+///
+/// # Safety
+/// `link` is the frame pointer of a function that is running on this thread.
+pub unsafe fn is_in_handler(table: &Table, mut link: *const Link) -> bool {
+    for _ in 0..MAX_FRAMES {
+        // SAFETY: it is the caller's argument, or the frame pointer of a function that the scan saw
+        // set one up. Only such functions have an id.
+        let Link { rbp, address } = unsafe { link.read() };
+        if address == RESTORER.load(Relaxed) {
+            return true;
+        }
+        if table.returned_to(address).is_none_or(|caller| caller.id.is_none()) {
+            return false;
+        }
+        link = rbp.cast();
+    }
+    true
+}
