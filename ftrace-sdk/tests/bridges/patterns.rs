@@ -168,10 +168,13 @@ fn the_variable_names_spans_and_events_that_have_not_run() {
 
 #[test]
 fn the_variable_applies_even_if_the_tracer_started_before_the_layer_was_made() {
-    passes_in_child(&[("FTRACE", VARIABLE)], || {
+    let output = in_child(&[("FTRACE", VARIABLE)], || {
         ftrace_sdk::init();
         run_the_shop();
     });
+    let said = String::from_utf8_lossy(&output.stderr);
+    let is_corrected = said.contains("applying \"ftrace_filter\" in FTRACE after all");
+    assert!(output.status.success() && is_corrected, "{said}");
 }
 
 #[test]

@@ -56,10 +56,17 @@ fn retry_where(is_due: impl Fn(&Setting) -> bool) -> Vec<(String, Error)> {
     due.into_iter().filter_map(retried).collect()
 }
 
-/// Runs when a bridge is made. Each refusal has been reported already.
+/// Runs when a bridge is made. Each refusal has been reported, so one that no longer holds is too.
 #[cfg(any(feature = "log", feature = "tracing"))]
 pub fn retry() {
-    retry_where(|_| true);
+    let before = kept().clone();
+    let refused = retry_where(|_| true);
+    for setting in before {
+        if !kept().contains(&setting) && refused.iter().all(|(name, _)| *name != setting.0) {
+            let what = format!("applying {} in FTRACE after all", crate::error::Quoted(&setting.0));
+            super::complain(&what, &"the program has now made a bridge");
+        }
+    }
 }
 
 /// Runs when `event` has been listed, before its first occurrence is recorded.
