@@ -1,12 +1,10 @@
 //! The `ftrace` command: a client of a traced program's HTTP endpoint.
 
-/// Prints a line on standard error. A closed terminal must not keep settings from being put back,
-/// so unlike `eprintln!` it never panics.
+/// Prints a line on standard error. Unlike `eprintln!`, it does not panic or block past Ctrl-C.
 macro_rules! say {
-    ($($text:tt)*) => {{
-        use std::io::Write as _;
-        let _ = writeln!(std::io::stderr(), "ftrace: {}", format_args!($($text)*));
-    }};
+    ($($text:tt)*) => {
+        $crate::sink::write_stderr(format!("ftrace: {}\n", format_args!($($text)*)))
+    };
 }
 
 mod control;
@@ -19,6 +17,7 @@ mod record;
 mod setup;
 mod show;
 mod signals;
+mod sink;
 mod stat;
 mod tally;
 
@@ -97,13 +96,13 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
     match command {
         Command::List(list) => list.run(&target.connect()?)?,
         Command::Stat => stat::run(&target.connect()?)?,
-        Command::Start(setup) => setup.apply(&target)?.keep(),
+        Command::Start(setup) => signals::abort_after_cleanup(|| setup.start(&target))?,
         Command::Stop => target.connect()?.write("tracing_on", "0")?,
         Command::Reset(reset) => reset.run(&target)?,
         Command::Show(show) => show.run(&target.connect()?)?,
         Command::Stream(stream) => stream.run(&target)?,
         Command::Snapshot(snapshot) => snapshot.run(&target.connect()?)?,
-        Command::Extract(extract) => extract.run(&target.connect()?)?,
+        Command::Extract(extract) => signals::abort_after_cleanup(|| extract.run(&target.connect()?))?,
         Command::Record(record) => return record.run(&target),
         #[cfg(target_os = "linux")]
         Command::Mount(mount) => mount.run(target.connect()?)?,

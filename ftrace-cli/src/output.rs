@@ -3,11 +3,13 @@
 use std::ffi::OsStr;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
+
+use crate::sink::Sink;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Format {
@@ -38,7 +40,7 @@ impl Format {
     }
 }
 
-/// A trace in the making. An older file of its name stays until [`Output::finish`].
+/// Where a trace is being saved. An older regular file of that name stays until it is finished.
 pub struct Output {
     path: PathBuf,
     /// Beside the file where that is possible: it is renamed from here, and /tmp may be memory.
@@ -73,35 +75,43 @@ impl Output {
         self.scratch.path()
     }
 
-    /// Where to write the trace.
+    /// The temporary file that holds the trace until it is finished.
     pub fn draft(&self) -> PathBuf {
         self.scratch().join(format!("trace{}", self.format().suffix()))
     }
 
-    /// Whether neither the draft nor a working file holds anything.
-    pub fn is_empty(&self) -> io::Result<bool> {
+    /// Opens the draft, or else the destination itself, so that a failure there is seen at once.
+    pub fn open(&self) -> io::Result<Sink> {
+        match self.replaces {
+            true => Sink::open(&self.draft(), self.to_string()),
+            false if is_stdout(&self.path) => Ok(Sink::stdout()),
+            false => Sink::open(&self.path, self.to_string()),
+        }
+    }
+
+    /// Whether nothing has been written to `sink` or to a working file.
+    pub fn is_empty(&self, sink: &Sink) -> io::Result<bool> {
         let sizes = self.scratch().read_dir()?.map(|entry| Ok(entry?.metadata()?.len()));
-        Ok(sizes.sum::<io::Result<u64>>()? == 0)
+        Ok(sink.written() + sizes.sum::<io::Result<u64>>()? == 0)
     }
 
-    /// Moves the draft to its place and tells its size.
-    pub fn finish(&self) -> Result<Size> {
-        self.move_draft().map(Size).with_context(|| format!("cannot write {self}"))
+    /// Completes a trace that was written to the result of [`Output::open`], and returns its size.
+    pub fn finish(&self, sink: Sink) -> Result<Size> {
+        let len = sink.finish()?;
+        if self.replaces { self.finish_draft() } else { Ok(Size(len)) }
     }
 
-    fn move_draft(&self) -> io::Result<u64> {
+    /// Moves the draft to the destination, and returns its size.
+    pub fn finish_draft(&self) -> Result<Size> {
         let draft = self.draft();
         if self.replaces {
             let len = fs::metadata(&draft)?.len();
-            return fs::rename(draft, &self.path).map(|()| len);
+            fs::rename(draft, &self.path).with_context(|| format!("cannot write {self}"))?;
+            return Ok(Size(len));
         }
-        let mut out: Box<dyn Write> = if is_stdout(&self.path) {
-            Box::new(io::stdout())
-        } else {
-            Box::new(File::create(&self.path)?)
-        };
-        let len = io::copy(&mut File::open(draft)?, &mut out)?;
-        out.flush().map(|()| len)
+        let sink = self.open()?;
+        io::copy(&mut io::BufReader::with_capacity(64 << 10, File::open(draft)?), &mut &sink)?;
+        self.finish(sink)
     }
 }
 

@@ -1,6 +1,5 @@
 //! `ftrace show` and `ftrace extract`: reading the buffer without consuming it.
 
-use std::fs::File;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
@@ -8,6 +7,7 @@ use anyhow::Result;
 
 use crate::endpoint::Endpoint;
 use crate::output::Output;
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Show {
@@ -40,10 +40,27 @@ impl Extract {
     pub fn run(&self, endpoint: &Endpoint) -> Result<()> {
         let output = Output::new(&self.output)?;
         let file = format!("{}{}", side(self.snapshot), output.format().suffix());
-        endpoint.copy(&file, &mut File::create(output.draft())?)?;
-        let size = output.finish()?;
+        let sink = output.open()?;
+        endpoint.copy(&file, &mut UntilSignal(&sink))?;
+        let size = output.finish(sink)?;
         say!("wrote {size} to {output}");
         Ok(())
+    }
+}
+
+/// A writer that fails once a signal has arrived.
+struct UntilSignal<W>(W);
+
+impl<W: Write> Write for UntilSignal<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        match signals::received() {
+            Some(_) => Err(io::Error::other("interrupted")),
+            None => self.0.write(bytes),
+        }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }
 

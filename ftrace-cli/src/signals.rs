@@ -1,7 +1,15 @@
-//! Ctrl-C and its kin, turned into a flag so that a command can tidy up before it ends.
+//! Ctrl-C and the other signals that ask a process to end.
+//!
+//! A command that has something to save or restore catches them, and must then not block for good:
+//! it writes its output through [`interruptible`], and its requests are watched by
+//! `endpoint::watchdog`.
 
-use std::sync::Arc;
+use std::io::{self, ErrorKind};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use signal_hook::consts::signal;
@@ -11,30 +19,96 @@ const ENDING: &[i32] = &[signal::SIGINT, signal::SIGTERM, signal::SIGHUP, signal
 #[cfg(not(unix))]
 const ENDING: &[i32] = &[signal::SIGINT, signal::SIGTERM];
 
-pub struct Signals(Arc<AtomicUsize>);
+/// How often a waiting thread checks for a signal.
+pub const POLL: Duration = Duration::from_millis(20);
+/// After a signal, how long one write may block.
+const OUTPUT_GRACE: Duration = Duration::from_secs(2);
+/// Signals this soon after the first count as the same request. `timeout` sends its signal twice.
+const SAME_REQUEST: Duration = Duration::from_millis(500);
 
-impl Signals {
-    /// From now on, the signals that ask a process to end no longer end this one.
-    pub fn catch() -> Result<Self> {
-        let caught = Arc::new(AtomicUsize::new(0));
-        for &signal in ENDING.iter().filter(|&&signal| !is_shielded(signal)) {
-            signal_hook::flag::register_usize(signal, Arc::clone(&caught), signal as usize)
-                .context("cannot catch Ctrl-C")?;
-        }
-        Ok(Self(caught))
+/// The handlers store the signal's number here. Unset until [`catch`].
+static PENDING: OnceLock<Arc<AtomicUsize>> = OnceLock::new();
+static RECEIVED: Mutex<Option<Received>> = Mutex::new(None);
+
+/// The signals so far.
+#[derive(Clone, Copy)]
+pub struct Received {
+    /// The number of the latest.
+    pub signal: i32,
+    pub count: usize,
+    /// Whether the user has asked again, and so wants no more waiting.
+    pub is_repeated: bool,
+    first: Instant,
+}
+
+/// From now on these signals do not end the process, and [`received`] reports them.
+pub fn catch() -> Result<()> {
+    let pending = PENDING.get_or_init(Arc::default);
+    for &signal in ENDING.iter().filter(|&&signal| !is_ignored_hangup(signal)) {
+        signal_hook::flag::register_usize(signal, Arc::clone(pending), signal as usize)
+            .context("cannot catch Ctrl-C")?;
     }
+    Ok(())
+}
 
-    /// The latest signal since the last call.
-    pub fn take(&self) -> Option<i32> {
-        Some(self.0.swap(0, Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
+pub fn are_caught() -> bool {
+    PENDING.get().is_some()
+}
+
+pub fn received() -> Option<Received> {
+    let mut received = RECEIVED.lock().unwrap_or_else(PoisonError::into_inner);
+    let signal = PENDING.get()?.swap(0, Ordering::Relaxed) as i32;
+    if signal != 0 {
+        let (first, count) = received.map_or((Instant::now(), 1), |r| (r.first, r.count + 1));
+        let is_repeated = count > 1 && first.elapsed() > SAME_REQUEST;
+        *received = Some(Received { signal, count, is_repeated, first });
+    }
+    *received
+}
+
+/// Runs a command that a signal should abort. It gets to clean up, and the process then dies of the
+/// signal, so that a calling script stops too.
+pub fn abort_after_cleanup(command: impl FnOnce() -> Result<()>) -> Result<()> {
+    catch()?;
+    let outcome = command();
+    if let Some(Received { signal, .. }) = received() {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    outcome
+}
+
+/// Runs an operation that may block for good, such as a write to a pipe that nobody reads. If it
+/// stays blocked after a signal, this returns an error and leaves it behind on its thread.
+pub fn interruptible<T: Send + 'static>(
+    operation: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    if !are_caught() {
+        return operation();
+    }
+    let (sender, result) = mpsc::channel();
+    thread::Builder::new().spawn(move || sender.send(operation()))?;
+    let start = Instant::now();
+    loop {
+        match result.recv_timeout(POLL) {
+            Ok(result) => return result,
+            Err(RecvTimeoutError::Timeout) if !received().is_some_and(|r| r.ends_wait(start)) => {}
+            Err(_) => return Err(io::Error::new(ErrorKind::TimedOut, "nothing is reading it")),
+        }
     }
 }
 
-/// Whether this is the hangup, and `nohup` has had it ignored. Catching it would undo that, here
-/// and in a command that is started from here.
+impl Received {
+    fn ends_wait(self, start: Instant) -> bool {
+        let grace = if self.is_repeated { OUTPUT_GRACE / 10 } else { OUTPUT_GRACE };
+        self.first.max(start).elapsed() > grace
+    }
+}
+
+/// Whether `signal` is SIGHUP and is being ignored, as under `nohup`. Catching it would undo that,
+/// both here and in a command that `record` starts.
 #[cfg(unix)]
 #[allow(unsafe_code)]
-fn is_shielded(signal: i32) -> bool {
+fn is_ignored_hangup(signal: i32) -> bool {
     use nix::libc::{SIG_IGN, sigaction};
 
     // SAFETY: zeros are a valid `sigaction`, and without a new action the call only reads.
@@ -46,6 +120,6 @@ fn is_shielded(signal: i32) -> bool {
 }
 
 #[cfg(not(unix))]
-fn is_shielded(_signal: i32) -> bool {
+fn is_ignored_hangup(_signal: i32) -> bool {
     false
 }

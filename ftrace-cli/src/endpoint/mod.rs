@@ -1,7 +1,9 @@
 //! A program's tracing directory, reached over HTTP.
 
 mod error;
+mod pipeline;
 mod target;
+mod watchdog;
 
 use std::io::{self, Read, Write};
 use std::time::Duration;
@@ -12,7 +14,9 @@ use ureq::http::{HeaderValue, Method, Request, Response, StatusCode};
 use ureq::{Agent, Body};
 
 pub use self::error::{Error, Result};
+pub use self::pipeline::Pipeline;
 pub use self::target::Target;
+use self::watchdog::Watchdog;
 
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.').remove(b'~');
@@ -23,6 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[derive(Clone)]
 pub struct Endpoint {
     agent: Agent,
+    watchdog: Watchdog,
     url: String,
     /// The instance's directory with its slash, or nothing for the top.
     directory: String,
@@ -42,7 +47,7 @@ pub struct Entry {
 }
 
 impl Endpoint {
-    fn new(url: String, authorization: Option<HeaderValue>) -> Self {
+    fn new(url: String, authorization: Option<HeaderValue>) -> io::Result<Self> {
         // The token and the traces go to the address given and nowhere else.
         let config = Agent::config_builder()
             .proxy(None)
@@ -55,7 +60,9 @@ impl Endpoint {
             .max_idle_age(Duration::from_secs(2))
             .user_agent(concat!("ftrace/", env!("CARGO_PKG_VERSION")))
             .build();
-        Self { agent: config.into(), url, directory: String::new(), authorization }
+        let agent = config.into();
+        let watchdog = Watchdog::start(&agent)?;
+        Ok(Self { agent, watchdog, url, directory: String::new(), authorization })
     }
 
     pub fn within(&self, directory: &str) -> Self {
@@ -68,6 +75,11 @@ impl Endpoint {
 
     pub fn url(&self) -> String {
         format!("{}{}", self.url, self.directory)
+    }
+
+    fn url_of(&self, path: &str) -> String {
+        let path = format!("{}{path}", self.directory);
+        format!("{}{}", self.url, utf8_percent_encode(&path, ESCAPED))
     }
 
     /// Makes sure that an endpoint answers, before anything is written to whatever is there.
@@ -96,7 +108,7 @@ impl Endpoint {
 
     /// A file's content. A pipe ends once what it holds now is read.
     pub fn open(&self, path: &str) -> Result<impl Read + use<>> {
-        Ok(self.send(Method::GET, path, &[])?.into_body().into_reader())
+        Ok(self.watchdog.watch_reads(self.send(Method::GET, path, &[])?.into_body().into_reader()))
     }
 
     pub fn read(&self, path: &str) -> Result<String> {
@@ -165,18 +177,18 @@ impl Endpoint {
     }
 
     fn send_once(&self, method: Method, path: &str, body: &[u8]) -> Result<Response<Body>> {
-        let path = format!("{}{path}", self.directory);
         let query = if method == Method::GET { "?nonblock" } else { "" };
-        let uri = format!("{}{}{query}", self.url, utf8_percent_encode(&path, ESCAPED));
+        let uri = self.url_of(path) + query;
+        let path = format!("{}{path}", self.directory);
         let has_body = matches!(method, Method::POST | Method::PATCH | Method::PUT);
         let mut request = Request::builder().method(method).uri(uri);
         if let Some(value) = &self.authorization {
             request = request.header(AUTHORIZATION, value);
         }
         let sent = if has_body {
-            request.body(body).map(|request| self.agent.run(request))
+            request.body(body).map(|request| self.watchdog.watch(|| self.agent.run(request)))
         } else {
-            request.body(()).map(|request| self.agent.run(request))
+            request.body(()).map(|request| self.watchdog.watch(|| self.agent.run(request)))
         };
         let response = sent
             .map_err(|error| Error::Failed(format!("{path}: {error}")))?
@@ -217,6 +229,9 @@ impl Endpoint {
     }
 
     fn silence(&self, error: ureq::Error) -> Error {
+        if self.watchdog.has_fired() {
+            return self.given_up();
+        }
         Error::Failed(format!(
             "nothing answers at {} ({}); is the program running, and does it call \
              ftrace_http::serve? --url or FTRACE_URL names another address",
@@ -226,6 +241,13 @@ impl Endpoint {
     }
 
     fn broke_off(&self, error: &io::Error) -> Error {
+        if self.watchdog.has_fired() {
+            return self.given_up();
+        }
         Error::Failed(format!("the answer from {} broke off ({error})", self.url))
+    }
+
+    fn given_up(&self) -> Error {
+        Error::Failed(format!("gave up waiting for {}; is the program stopped?", self.url))
     }
 }

@@ -21,7 +21,7 @@ pub struct Target {
 impl Target {
     /// The top of the tracing directory, once it has answered.
     pub fn connect_top(&self) -> Result<Endpoint> {
-        let endpoint = Endpoint::new(tracing_url(&self.url)?, authorization()?);
+        let endpoint = Endpoint::new(tracing_url(&self.url)?, authorization()?)?;
         endpoint.greet()?;
         Ok(endpoint)
     }

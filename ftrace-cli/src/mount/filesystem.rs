@@ -9,11 +9,12 @@ use std::time::{Duration, SystemTime};
 
 use fuser::{
     AccessFlags, BsdFileFlags, Errno, FileAttr, FileHandle, FileType, Filesystem, FopenFlags,
-    Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenFlags, Owner, RenameFlags,
+    Generation, INodeNo, InitFlags, KernelConfig, LockOwner, OpenAccMode, OpenFlags, Owner, RenameFlags,
     ReplyAttr, ReplyCreate, ReplyData, ReplyDirectory, ReplyEmpty, ReplyEntry, ReplyOpen,
     ReplyWrite, Request, RequestId, TimeOrNow, WriteFlags,
 };
 
+use super::export::{self, Exports, is_export};
 use super::inodes::Inodes;
 use super::open::{OpenFiles, Read};
 use super::{lock, report};
@@ -28,6 +29,7 @@ pub struct Tracefs {
     endpoint: Endpoint,
     inodes: Mutex<Inodes>,
     files: OpenFiles,
+    exports: Exports,
     listings: Mutex<HashMap<FileHandle, Listing>>,
     next_listing: AtomicU64,
 }
@@ -46,6 +48,7 @@ impl Tracefs {
     pub fn new(endpoint: Endpoint) -> Self {
         Self {
             files: OpenFiles::new(endpoint.clone()),
+            exports: Exports::new(endpoint.clone()),
             endpoint,
             inodes: Mutex::new(Inodes::new()),
             listings: Mutex::default(),
@@ -103,6 +106,11 @@ impl Filesystem for Tracefs {
     }
 
     fn getattr(&self, _: &Request, ino: INodeNo, handle: Option<FileHandle>, reply: ReplyAttr) {
+        if let Some(size) = self.exports.size(ino) {
+            let found = lock(&self.inodes).attributes(ino);
+            let found = found.map(|found| FileAttr { size, blocks: size.div_ceil(512), ..found });
+            return answer!(reply, found, found => reply.attr(UNCACHED, &found));
+        }
         // Only a seek from the end asks through a handle. It fails in tracefs too, which keeps
         // `tac` from trusting the size. Those who open a file to append need it to succeed.
         if handle.is_some_and(|handle| self.files.is_read_only(handle)) {
@@ -205,6 +213,13 @@ impl Filesystem for Tracefs {
 
     fn open(&self, _: &Request, ino: INodeNo, flags: OpenFlags, _: bool, reply: ReplyOpen) {
         let node = lock(&self.inodes).get(ino);
+        if let Ok((path, mode)) = &node
+            && is_export(path, *mode)
+            && flags.acc_mode() == OpenAccMode::O_RDONLY
+        {
+            lock(&self.inodes).retire(ino, path);
+            return self.exports.open(ino, path.clone(), reply);
+        }
         let opened = node.and_then(|(path, mode)| self.files.open(path, mode, flags));
         answer!(reply, opened, (handle, flags) => reply.opened(handle, flags));
     }
@@ -212,7 +227,7 @@ impl Filesystem for Tracefs {
     fn read(
         &self,
         request: &Request,
-        _: INodeNo,
+        ino: INodeNo,
         handle: FileHandle,
         offset: u64,
         size: u32,
@@ -220,6 +235,9 @@ impl Filesystem for Tracefs {
         owner: Option<LockOwner>,
         reply: ReplyData,
     ) {
+        if handle == export::HANDLE {
+            return answer!(reply, self.exports.read(ino, offset, size), bytes => reply.data(&bytes));
+        }
         // A read without an owner fills the page cache for `sendfile` or `splice`, which would stop
         // at the file's size. This errno makes their callers fall back to `read`.
         if owner.is_none() {
@@ -244,20 +262,26 @@ impl Filesystem for Tracefs {
     }
 
     fn flush(&self, _: &Request, _: INodeNo, handle: FileHandle, _: LockOwner, reply: ReplyEmpty) {
+        if handle == export::HANDLE {
+            return reply.ok();
+        }
         answer!(reply, self.files.flush(handle), () => reply.ok());
     }
 
     fn release(
         &self,
         _: &Request,
-        _: INodeNo,
+        ino: INodeNo,
         handle: FileHandle,
         _: OpenFlags,
         _: Option<LockOwner>,
         _flush: bool,
         reply: ReplyEmpty,
     ) {
-        self.files.release(handle);
+        match handle {
+            export::HANDLE => self.exports.release(ino),
+            _ => self.files.release(handle),
+        }
         reply.ok();
     }
 

@@ -7,9 +7,10 @@ use std::time::SystemTime;
 use fuser::{Errno, FileAttr, FileType, INodeNo};
 use nix::unistd::{getgid, getuid};
 
+use super::export::{self, is_export};
 use crate::endpoint::Mode;
 
-/// A path keeps its number while the mount lasts.
+/// A path keeps its number while the mount lasts, unless it is [retired](Inodes::retire).
 pub struct Inodes {
     /// By number, from 1. The mode is that of the last lookup.
     nodes: Vec<(String, Mode)>,
@@ -32,13 +33,21 @@ impl Inodes {
         })
     }
 
+    /// Has the next lookup of this inode's path give a new inode.
+    pub fn retire(&mut self, ino: INodeNo, path: &str) {
+        if self.numbers.get(path) == Some(&ino) {
+            self.numbers.remove(path);
+        }
+    }
+
     /// Notes what a lookup has found.
     pub fn found(&mut self, path: &str, mode: Mode) -> Result<FileAttr, Errno> {
         let ino = self.number(path);
         self.nodes[ino.0 as usize - 1].1 = mode;
         // `stat` asks again, so only `sendfile` and `splice` see this size. With 0, the kernel would
         // tell them that the file is empty; this way they get to `read`, which turns them away.
-        Ok(FileAttr { size: 1, ..self.attributes(ino)? })
+        let size = if is_export(path, mode) { export::UNKNOWN_SIZE } else { 1 };
+        Ok(FileAttr { size, ..self.attributes(ino)? })
     }
 
     pub fn get(&self, ino: INodeNo) -> Result<(String, Mode), Errno> {

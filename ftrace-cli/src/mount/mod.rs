@@ -1,5 +1,6 @@
 //! `ftrace mount`: the endpoint as a directory, through FUSE.
 
+mod export;
 mod filesystem;
 mod inodes;
 mod open;
@@ -17,7 +18,7 @@ use fuser::{Config, Errno, MountOption, Session};
 
 use self::filesystem::Tracefs;
 use crate::endpoint::{Endpoint, Error};
-use crate::signals::Signals;
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Mount {
@@ -38,7 +39,7 @@ impl Mount {
         ensure!(entries.next().is_none(), "{dir} is not empty, and a mount would hide its files");
         drop(entries);
 
-        let signals = Signals::catch()?;
+        signals::catch()?;
         let url = endpoint.url();
         let mut config = Config::default();
         config.mount_options = vec![MountOption::FSName("ftrace".into()), MountOption::NoExec];
@@ -54,7 +55,7 @@ impl Mount {
         say!("{url} is mounted on {dir}; Ctrl-C unmounts it");
 
         while !serving.is_finished() {
-            if signals.take().is_some() {
+            if signals::received().is_some() {
                 // This detaches the directory even while it is in use; exiting ends those uses.
                 return unmounter.unmount().with_context(|| format!("cannot unmount {dir}"));
             }

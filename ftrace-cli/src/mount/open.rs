@@ -9,7 +9,7 @@ use std::thread;
 use fuser::{Errno, FileHandle, FopenFlags, OpenAccMode, OpenFlags, ReplyData, RequestId};
 use nix::libc::{O_NONBLOCK, O_TRUNC};
 
-use super::lock;
+use super::{export, lock};
 use super::pipe::{self, Pipe, Pipes};
 use super::text::Text;
 use super::writer::Writer;
@@ -37,7 +37,7 @@ impl OpenFiles {
         Self {
             endpoint,
             files: Mutex::default(),
-            next: AtomicU64::new(1),
+            next: AtomicU64::new(export::HANDLE.0 + 1),
             pipes: Mutex::default(),
             waiting: Arc::default(),
         }

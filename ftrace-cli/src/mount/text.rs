@@ -19,6 +19,23 @@ impl Text {
         self.0.is_some()
     }
 
+    /// Fetches the text if need be, and returns its length.
+    pub fn len(&mut self, endpoint: &Endpoint, path: &str) -> Result<u64, Errno> {
+        Ok(self.fetch(endpoint, path)?.seek(SeekFrom::End(0))?)
+    }
+
+    fn fetch(&mut self, endpoint: &Endpoint, path: &str) -> Result<&mut SpooledTempFile, Errno> {
+        let text = match self.0.take() {
+            Some(text) => text,
+            None => {
+                let mut text = SpooledTempFile::new(IN_MEMORY);
+                endpoint.copy(path, &mut text).map_err(report_copy)?;
+                text
+            }
+        };
+        Ok(self.0.insert(text))
+    }
+
     pub fn read(
         &mut self,
         endpoint: &Endpoint,
@@ -26,14 +43,7 @@ impl Text {
         offset: u64,
         size: u32,
     ) -> Result<Vec<u8>, Errno> {
-        let text = match &mut self.0 {
-            Some(text) => text,
-            None => {
-                let mut text = SpooledTempFile::new(IN_MEMORY);
-                endpoint.copy(path, &mut text).map_err(report_copy)?;
-                self.0.insert(text)
-            }
-        };
+        let text = self.fetch(endpoint, path)?;
         let mut bytes = Vec::new();
         text.seek(SeekFrom::Start(offset))?;
         text.take(size.into()).read_to_end(&mut bytes)?;

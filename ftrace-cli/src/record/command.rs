@@ -12,14 +12,13 @@ use anyhow::{Context, Result};
 
 use crate::output::Output;
 use crate::setup::Setup;
-use crate::signals::Signals;
+use crate::signals;
 
 pub fn trace(
     program: &OsStr,
     arguments: &[OsString],
     setup: &Setup,
     output: &Output,
-    signals: &Signals,
 ) -> Result<ExitCode> {
     let name = program.display();
     let inherited = env::var_os("FTRACE").unwrap_or_default();
@@ -33,18 +32,20 @@ pub fn trace(
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };
+    let mut forwarded = 0;
     let status = loop {
         if let Some(status) = child.try_wait()? {
             break status;
         }
-        if let Some(signal) = signals.take() {
-            forward(signal, &child);
+        if let Some(received) = signals::received().filter(|signals| signals.count > forwarded) {
+            forwarded = received.count;
+            forward(received.signal, &child);
         }
         thread::sleep(Duration::from_millis(10));
     };
 
     if output.draft().exists() {
-        let size = output.finish()?;
+        let size = output.finish_draft()?;
         say!("wrote {size} to {output}");
         return Ok(exit_code(status));
     }
@@ -71,10 +72,13 @@ fn forward(signal: i32, child: &Child) {
     let Ok(signal) = Signal::try_from(signal) else { return };
     let in_foreground =
         std::fs::File::open("/dev/tty").is_ok_and(|t| tcgetpgrp(t) == Ok(getpgrp()));
+    // The child is not reaped yet, so the id is still its own.
+    let child = Pid::from_raw(child.id() as i32);
     if !(in_foreground && matches!(signal, Signal::SIGINT | Signal::SIGQUIT)) {
-        // The child is not reaped yet, so the id is still its own.
-        let _ = kill(Pid::from_raw(child.id() as i32), signal);
+        let _ = kill(child, signal);
     }
+    // A stopped program does not act on the signal until it continues.
+    let _ = kill(child, Signal::SIGCONT);
 }
 
 /// The console has sent Ctrl-C to the program as well.

@@ -11,7 +11,8 @@ use anyhow::{Result, anyhow};
 
 use super::progress::Progress;
 use crate::endpoint::Endpoint;
-use crate::signals::Signals;
+use crate::signals;
+use crate::sink::Sink;
 
 const CONNECTIONS: usize = 4;
 /// A pipe that gave this much is read again at once.
@@ -21,8 +22,10 @@ const LONG_PAUSE: Duration = Duration::from_millis(50);
 /// With many idle CPUs the pause grows, which bounds the requests that the program has to answer.
 const PAUSE_PER_PIPE: Duration = Duration::from_millis(1);
 
-pub struct Until {
-    pub signals: Signals,
+/// When to stop, besides on a signal or an error.
+pub struct Until<'a> {
+    /// Where the recording goes. It stops if this is a pipe and its reader leaves.
+    pub sink: &'a Sink,
     pub duration: Option<Duration>,
     /// Whether to turn recording off before the last read, so that nothing is left behind.
     pub stops_recording: bool,
@@ -52,12 +55,13 @@ pub fn run<P: FnMut() -> Result<u64> + Send>(
         let mut reported = start;
         let mut outcome = Ok(());
         while outcome.is_ok()
-            && until.signals.take().is_none()
+            && signals::received().is_none()
             && until.duration.is_none_or(|duration| start.elapsed() < duration)
             && !readers.iter().any(|reader| reader.is_finished())
         {
             thread::sleep(SHORT_PAUSE);
-            if reported.elapsed() >= Duration::from_secs(1) {
+            outcome = until.sink.check_reader().map_err(Into::into);
+            if outcome.is_ok() && reported.elapsed() >= Duration::from_secs(1) {
                 outcome = progress.update().map(|()| each_second());
                 reported = Instant::now();
             }

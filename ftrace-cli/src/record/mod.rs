@@ -7,8 +7,6 @@ mod pages;
 mod progress;
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -21,7 +19,8 @@ use self::progress::Progress;
 use crate::endpoint::{Endpoint, Target};
 use crate::output::{Format, Output};
 use crate::setup::{Changes, Setup};
-use crate::signals::Signals;
+use crate::signals;
+use crate::sink::Sink;
 
 #[derive(clap::Args)]
 pub struct Record {
@@ -55,11 +54,11 @@ fn seconds(text: &str) -> Result<Duration> {
 
 impl Record {
     pub fn run(&self, target: &Target) -> Result<ExitCode> {
-        let signals = Signals::catch()?;
+        signals::catch()?;
         let output = Output::new(&self.output)?;
         if let Some((program, arguments)) = self.command.split_first() {
             ensure!(target.instance.is_none(), "a command is traced in the top buffer; drop -B");
-            return command::trace(program, arguments, &self.setup, &output, &signals);
+            return command::trace(program, arguments, &self.setup, &output);
         }
         if let Format::Json | Format::Folded = output.format() {
             bail!(
@@ -70,12 +69,12 @@ impl Record {
             );
         }
 
+        let sink = output.open()?;
         let changes = self.setup.apply(target)?;
         let endpoint = changes.endpoint().clone();
         warn_if_idle(&endpoint)?;
         let mut progress = Progress::start(&endpoint, true)?;
-        let until = Until { signals, duration: self.duration, stops_recording: true };
-        let mut draft = File::create(output.draft())?;
+        let until = Until { sink: &sink, duration: self.duration, stops_recording: true };
         let mut pages = match output.format() {
             Format::Dat => Some(Pages::new(&endpoint, output.scratch())?),
             _ => None,
@@ -83,19 +82,18 @@ impl Record {
         say!("recording to {output}; Ctrl-C stops");
         let drained = match &mut pages {
             Some(pages) => pages.drain(&until, &mut progress),
-            None => drain_text(&endpoint, &mut draft, &until, &mut progress),
+            None => drain_text(&endpoint, &until, &mut progress),
         };
         let outcome = put_back(changes, drained);
-        if outcome.is_err() && output.is_empty()? {
+        if outcome.is_err() && (output.is_empty(&sink)? || sink.check_reader().is_err()) {
             return outcome.map(|()| ExitCode::FAILURE);
         }
 
         // What was drained before a failure is gone from the program, so it is saved regardless.
         if let Some(pages) = pages {
-            pages.write(&mut draft).with_context(|| format!("cannot write {output}"))?;
+            pages.write(&mut &sink)?;
         }
-        drop(draft);
-        let size = output.finish()?;
+        let size = output.finish(sink)?;
         say!("wrote {size} to {output}: {progress}");
         outcome.context("the recording ended early").map(|()| ExitCode::SUCCESS)
     }
@@ -103,7 +101,7 @@ impl Record {
 
 impl Stream {
     pub fn run(&self, target: &Target) -> Result<()> {
-        let signals = Signals::catch()?;
+        signals::catch()?;
         // With no flags it only watches, as `cat trace_pipe` does.
         let changes = (!self.setup.is_empty()).then(|| self.setup.apply(target)).transpose()?;
         let endpoint = match &changes {
@@ -112,37 +110,32 @@ impl Stream {
         };
         warn_if_idle(&endpoint)?;
         let mut progress = Progress::start(&endpoint, false)?;
-        let until = Until { signals, duration: self.duration, stops_recording: changes.is_some() };
-        let drained = drain_text(&endpoint, &mut io::stdout(), &until, &mut progress);
+        let sink = Sink::stdout();
+        let until = Until { sink: &sink, duration: self.duration, stops_recording: changes.is_some() };
+        let drained = drain_text(&endpoint, &until, &mut progress);
+        let outcome = match changes {
+            Some(changes) => put_back(changes, drained),
+            None => drained,
+        };
         if progress.has_losses() {
             say!("{progress}");
         }
-        match changes {
-            Some(changes) => put_back(changes, drained),
-            None => drained,
-        }
+        outcome
     }
 }
 
-fn drain_text(
-    endpoint: &Endpoint,
-    out: &mut (dyn Write + Send),
-    until: &Until,
-    progress: &mut Progress,
-) -> Result<()> {
-    let pipe = move || {
-        let len = endpoint.copy("trace_pipe", out)?;
-        out.flush()?;
-        Ok(len)
-    };
+fn drain_text(endpoint: &Endpoint, until: &Until, progress: &mut Progress) -> Result<()> {
+    let mut sink = until.sink;
+    let pipe = move || endpoint.copy("trace_pipe", &mut sink);
     drain::run(endpoint, vec![pipe], until, progress, || ())
 }
 
-/// Puts the settings back, and passes on the first failure.
+/// Puts the settings back. If both steps have failed, it prints the second error and returns the
+/// first.
 fn put_back(mut changes: Changes, drained: Result<()>) -> Result<()> {
     match (drained, changes.put_back()) {
-        (Err(first), Err(_)) => {
-            say!("the settings are not put back; if the program still runs, use `ftrace reset`");
+        (Err(first), Err(second)) => {
+            say!("{second}");
             Err(first)
         }
         (drained, reverted) => drained.and(reverted),

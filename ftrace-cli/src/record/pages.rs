@@ -49,7 +49,7 @@ impl<'a> Pages<'a> {
         drained.and(header(endpoint).map(|header| self.header = header))
     }
 
-    pub fn write(self, out: &mut File) -> io::Result<()> {
+    pub fn write(self, out: &mut impl Write) -> io::Result<()> {
         let page = self.header.page_size;
         let size = |cpu| match fs::metadata(self.spool(cpu)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(0),

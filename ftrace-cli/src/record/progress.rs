@@ -1,7 +1,7 @@
 //! How much a recording has saved and lost so far.
 
 use std::fmt;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -10,6 +10,7 @@ use anyhow::Result;
 
 use crate::endpoint::Endpoint;
 use crate::output::Size;
+use crate::sink::write_stderr;
 use crate::tally::Tally;
 
 /// Returns to the start of the line and wipes it.
@@ -67,7 +68,7 @@ impl Progress {
 
     fn show(&self, line: &str) {
         if self.is_shown {
-            let _ = write!(io::stderr(), "{WIPE}{line}");
+            write_stderr(format!("{WIPE}{line}"));
         }
     }
 }

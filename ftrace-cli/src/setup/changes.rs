@@ -1,9 +1,10 @@
 //! Changes to a program's settings, which are put back unless they are kept.
 
 use anyhow::{Result, bail};
+use ureq::http::Method;
 
 use super::{is_trigger, listed};
-use crate::endpoint::{self, Endpoint, Error, Target};
+use crate::endpoint::{self, Endpoint, Error, Pipeline, Target};
 
 pub struct Changes {
     endpoint: Endpoint,
@@ -13,7 +14,8 @@ pub struct Changes {
 
 enum Undo {
     Write { file: String, text: String },
-    Triggers { file: String, lines: Vec<String> },
+    /// `lines` are the triggers that the file listed before, and `added` those written since.
+    Triggers { file: String, lines: Vec<String>, added: Vec<String> },
     RemoveInstance { path: String },
 }
 
@@ -23,8 +25,11 @@ impl Changes {
         let mut changes = Self { endpoint: target.connect_top()?, undo: Vec::new() };
         if let Some(path) = target.instance_path() {
             if !changes.endpoint.exists(&path)? {
-                changes.endpoint.mkdir(&path)?;
-                changes.undo.push(Undo::RemoveInstance { path: path.clone() });
+                let made = changes.endpoint.mkdir(&path);
+                if may_have_applied(&made) {
+                    changes.undo.push(Undo::RemoveInstance { path: path.clone() });
+                }
+                made?;
             }
             changes.endpoint = changes.endpoint.within(&path);
         }
@@ -39,19 +44,25 @@ impl Changes {
 
     pub fn set(&mut self, file: &str, text: &str) -> Result<()> {
         let undo = self.note(file)?;
-        self.endpoint.write(file, text)?;
-        if !self.undo.iter().any(|undo| matches!(undo, Undo::Write { file: f, .. } if f == file)) {
+        let written = self.endpoint.write(file, text);
+        let is_noted = |undo: &Undo| matches!(undo, Undo::Write { file: f, .. } if f == file);
+        if may_have_applied(&written) && !self.undo.iter().any(is_noted) {
             self.undo.push(undo);
         }
-        Ok(())
+        Ok(written?)
     }
 
     pub fn add_triggers(&mut self, file: &str, triggers: &[String]) -> Result<()> {
-        if !triggers.is_empty() {
-            let lines = self.triggers(file)?;
-            self.undo.push(Undo::Triggers { file: file.to_owned(), lines });
+        if triggers.is_empty() {
+            return Ok(());
         }
-        Ok(triggers.iter().try_for_each(|trigger| self.endpoint.append(file, trigger))?)
+        let lines = self.triggers(file)?;
+        let listed = (triggers.iter().try_for_each(|trigger| self.endpoint.append(file, trigger)))
+            .and_then(|()| self.triggers(file));
+        let added = listed.as_deref().unwrap_or(triggers).iter().filter(|l| !lines.contains(l));
+        let added = added.cloned().collect();
+        self.undo.push(Undo::Triggers { file: file.to_owned(), lines, added });
+        Ok(listed.map(drop)?)
     }
 
     pub fn resize(&mut self, size: &str) -> Result<()> {
@@ -70,10 +81,17 @@ impl Changes {
     /// Puts back as much as it can.
     pub fn put_back(&mut self) -> Result<()> {
         let mut failures = Vec::new();
-        for undo in std::mem::take(&mut self.undo).iter().rev() {
-            if let Err(error) = self.revert(undo) {
-                failures.push(error.to_string());
-                if matches!(error, Error::Failed(_)) {
+        let undos = std::mem::take(&mut self.undo);
+        for (index, undo) in undos.iter().enumerate().rev() {
+            match self.revert(undo) {
+                Ok(()) => {}
+                Err(error @ Error::Refused { .. }) => failures.push(error.to_string()),
+                Err(Error::Failed(_)) if self.revert_unanswered(&undos[..=index]).is_ok() => bail!(
+                    "the program did not answer; the old settings were sent anyway, and take \
+                     effect when it continues. Check with `ftrace stat`"
+                ),
+                Err(error) => {
+                    failures.push(format!("{error}. If it still runs, use `ftrace reset`"));
                     break;
                 }
             }
@@ -103,7 +121,7 @@ impl Changes {
         match undo {
             Undo::Write { file, text } => self.endpoint.write(file, text),
             Undo::RemoveInstance { path } => self.endpoint.top().rmdir(path),
-            Undo::Triggers { file, lines } => {
+            Undo::Triggers { file, lines, .. } => {
                 // One removal can take a trigger's twin along, so look again after each.
                 for line in self.triggers(file)?.iter().filter(|line| !lines.contains(line)) {
                     let key = without_count(line);
@@ -117,6 +135,34 @@ impl Changes {
             }
         }
     }
+
+    /// Reverts `undos` without reading anything or waiting for a response.
+    fn revert_unanswered(&self, undos: &[Undo]) -> std::io::Result<()> {
+        let (endpoint, mut pipeline) = (&self.endpoint, Pipeline::new(&self.endpoint));
+        for undo in undos.iter().rev() {
+            match undo {
+                Undo::Write { file, text } => pipeline.push(endpoint, &Method::POST, file, text),
+                Undo::RemoveInstance { path } => {
+                    pipeline.push(&endpoint.top(), &Method::DELETE, path, "");
+                }
+                Undo::Triggers { file, lines, added } => {
+                    for key in added.iter().map(|line| without_count(line)) {
+                        pipeline.push(endpoint, &Method::PATCH, file, &format!("!{key}"));
+                        // The removal also takes an older trigger that differs only in its count.
+                        for line in lines.iter().filter(|line| without_count(line) == key) {
+                            pipeline.push(endpoint, &Method::PATCH, file, line);
+                        }
+                    }
+                }
+            }
+        }
+        pipeline.send()
+    }
+}
+
+/// A write that got no response may still have been applied, or be applied later.
+fn may_have_applied(result: &endpoint::Result<()>) -> bool {
+    !matches!(result, Err(Error::Refused { .. }))
 }
 
 /// A listed trigger without its count, which goes down as it fires.

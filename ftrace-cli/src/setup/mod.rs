@@ -11,6 +11,7 @@ use anyhow::{Result, ensure};
 pub use self::changes::Changes;
 use self::events::Events;
 use crate::endpoint::{Endpoint, Target};
+use crate::signals;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to trace")]
@@ -73,6 +74,15 @@ impl Setup {
             && self.pids.is_empty()
             && self.clock.is_none()
             && self.buffer_size.is_none()
+    }
+
+    /// `ftrace start`: keeps the changes, unless it was interrupted.
+    pub fn start(&self, target: &Target) -> Result<()> {
+        let changes = self.apply(target)?;
+        if signals::received().is_none() {
+            changes.keep();
+        }
+        Ok(())
     }
 
     /// Sets the program up and starts recording. If anything is refused, all is put back.

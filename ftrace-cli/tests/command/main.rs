@@ -9,3 +9,4 @@ mod mount;
 mod program;
 mod record;
 mod run;
+mod stalls;

@@ -85,6 +85,30 @@ fn tools_that_heed_the_size_get_the_whole_file() {
 }
 
 #[test]
+#[ignore = "needs FUSE and trace-cmd"]
+fn an_export_can_be_mapped_and_each_open_has_its_own() {
+    let mounted = Mounted::new();
+    write("set_event", "db");
+    let _held_open = File::open(mounted.dir.join("trace.dat")).unwrap();
+    for total in ["2000\n", "4000\n"] {
+        (0..2000).for_each(handle);
+        let report = mounted.spawn("sh", "trace-cmd report trace.dat | grep -c rows=");
+        assert_eq!(report.wait().succeeded().stdout, total);
+    }
+
+    let json = read("trace.json");
+    let open = || File::open(mounted.dir.join("trace.json")).unwrap();
+    assert_eq!(open().metadata().unwrap().len(), json.len() as u64);
+    let copy = File::create(mounted.program.dir.path().join("sent")).unwrap();
+    let source = open();
+    while sendfile(&copy, &source, None, 1 << 20).unwrap() > 0 {}
+    mounted.spawn("sh", "cp trace.json ../copied; cat trace.json > ../cat").wait().succeeded();
+    for name in ["sent", "copied", "cat"] {
+        assert!(mounted.program.text(name) == json, "{name}");
+    }
+}
+
+#[test]
 #[ignore = "needs FUSE"]
 fn directories_and_modes() {
     Mounted::new().prints(

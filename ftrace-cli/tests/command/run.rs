@@ -22,9 +22,17 @@ pub struct Ended {
 
 impl Running {
     pub fn new(command: &mut Command) -> Self {
+        Self::start(command, None)
+    }
+
+    pub fn writing_to(command: &mut Command, stdout: impl Into<Stdio>) -> Self {
+        Self::start(command, Some(stdout.into()))
+    }
+
+    fn start(command: &mut Command, output: Option<Stdio>) -> Self {
         let [stdout, stderr] = [(); 2].map(|()| NamedTempFile::new().unwrap());
-        command.stdin(Stdio::null());
-        command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        command.stdin(Stdio::null()).stderr(stderr.reopen().unwrap());
+        command.stdout(output.unwrap_or_else(|| stdout.reopen().unwrap().into()));
         Self { child: command.spawn().unwrap(), stdout, stderr }
     }
 
