@@ -102,7 +102,9 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
         Command::Show(show) => show.run(&target.connect()?)?,
         Command::Stream(stream) => stream.run(&target)?,
         Command::Snapshot(snapshot) => snapshot.run(&target.connect()?)?,
-        Command::Extract(extract) => signals::abort_after_cleanup(|| extract.run(&target.connect()?))?,
+        Command::Extract(extract) => {
+            signals::abort_after_cleanup(|| extract.run(&target.connect()?))?
+        }
         Command::Record(record) => return record.run(&target),
         #[cfg(target_os = "linux")]
         Command::Mount(mount) => mount.run(target.connect()?)?,

@@ -54,7 +54,7 @@ impl Budget {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
-            workers: Arc::default(),
+            workers: Arc::new(Workers::new()),
             large_transfers: Arc::new(Semaphore::new(limits.large_transfers)),
         }
     }

@@ -4,6 +4,7 @@
 //! lanes do not wait for each other. A thread is started only when more lanes have work than there
 //! are threads, so there are at most three. Threads are not free even when idle: glibc reserves
 //! 64 MiB of address space for each one's malloc arena, and that counts against `ulimit -v`.
+//! Under a tight limit, the two read lanes therefore share one thread.
 
 use std::collections::VecDeque;
 use std::io;
@@ -12,13 +13,13 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use axum::http::StatusCode;
-use ftrace_sdk::__private::{THREAD_NAME, mute_thread, spawn_thread};
+use ftrace_sdk::__private::{THREAD_NAME, affordable_threads, mute_thread, spawn_thread};
 use tokio::sync::oneshot;
 
 use crate::refusal::Refusal;
 
 /// A queue of calls. If there are too few threads, the lanes are served in this order.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Lane {
     /// Writes, `mkdir` and `rmdir`.
     Write,
@@ -28,12 +29,14 @@ pub enum Lane {
     SlowRead,
 }
 
+const READS: [Lane; 2] = [Lane::QuickRead, Lane::SlowRead];
+
 /// A pool of threads, which end when it is dropped.
-#[derive(Default)]
 pub struct Workers(Arc<Shared>);
 
-#[derive(Default)]
 struct Shared {
+    /// How many reads may run at once: 1 or 2.
+    max_reads: usize,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -57,6 +60,11 @@ type Job = Box<dyn FnOnce() -> Delivery + Send>;
 type Delivery = Box<dyn FnOnce()>;
 
 impl Workers {
+    pub fn new() -> Self {
+        let max_reads = affordable_threads(2);
+        Self(Arc::new(Shared { max_reads, state: Mutex::default(), changed: Condvar::new() }))
+    }
+
     /// Starts one thread ahead of need, so that the endpoint still answers if the program later
     /// reaches its limit on threads.
     pub fn start_one(&self) -> io::Result<()> {
@@ -96,8 +104,9 @@ impl Workers {
     /// Fails only if there is no thread at all. With too few, lanes share those that exist.
     fn submit(&self, lane: Lane, job: Job) -> io::Result<()> {
         let mut state = self.0.lock();
-        let needed = state.queues.iter().filter(|queue| queue.has_work()).count()
-            + usize::from(!state.queues[lane as usize].has_work());
+        let has_work = |other: Lane| other == lane || state.queues[other as usize].has_work();
+        let reads = READS.into_iter().filter(|&read| has_work(read)).count();
+        let needed = usize::from(has_work(Lane::Write)) + reads.min(self.0.max_reads);
         if state.threads.len() < needed
             && let Err(error) = self.add_thread(&mut state)
             && state.threads.is_empty()
@@ -151,8 +160,11 @@ impl Shared {
     fn next_job(&self) -> Option<(usize, Job)> {
         let mut state = self.lock();
         loop {
+            let reads =
+                READS.iter().filter(|&&read| state.queues[read as usize].is_running).count();
             for (lane, queue) in state.queues.iter_mut().enumerate() {
                 if !queue.is_running
+                    && (lane == Lane::Write as usize || reads < self.max_reads)
                     && let Some(job) = queue.waiting.pop_front()
                 {
                     queue.is_running = true;

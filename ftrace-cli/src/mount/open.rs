@@ -9,10 +9,10 @@ use std::thread;
 use fuser::{Errno, FileHandle, FopenFlags, OpenAccMode, OpenFlags, ReplyData, RequestId};
 use nix::libc::{O_NONBLOCK, O_TRUNC};
 
-use super::{export, lock};
 use super::pipe::{self, Pipe, Pipes};
 use super::text::Text;
 use super::writer::Writer;
+use super::{export, lock};
 use crate::endpoint::{Endpoint, Mode};
 
 pub struct OpenFiles {

@@ -111,7 +111,8 @@ impl Stream {
         warn_if_idle(&endpoint)?;
         let mut progress = Progress::start(&endpoint, false)?;
         let sink = Sink::stdout();
-        let until = Until { sink: &sink, duration: self.duration, stops_recording: changes.is_some() };
+        let until =
+            Until { sink: &sink, duration: self.duration, stops_recording: changes.is_some() };
         let drained = drain_text(&endpoint, &until, &mut progress);
         let outcome = match changes {
             Some(changes) => put_back(changes, drained),

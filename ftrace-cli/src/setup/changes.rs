@@ -13,10 +13,19 @@ pub struct Changes {
 }
 
 enum Undo {
-    Write { file: String, text: String },
+    Write {
+        file: String,
+        text: String,
+    },
     /// `lines` are the triggers that the file listed before, and `added` those written since.
-    Triggers { file: String, lines: Vec<String>, added: Vec<String> },
-    RemoveInstance { path: String },
+    Triggers {
+        file: String,
+        lines: Vec<String>,
+        added: Vec<String>,
+    },
+    RemoveInstance {
+        path: String,
+    },
 }
 
 impl Changes {

@@ -132,7 +132,8 @@ fn a_links_target_is_replaced_only_once_there_is_a_trace() {
 #[test]
 fn a_stopped_command_is_continued_to_take_the_signal() {
     let program = Program::start();
-    let running = program.spawn(&["record", "--", "sh", "-c", "echo $$; kill -STOP $$"]).until("\n");
+    let running =
+        program.spawn(&["record", "--", "sh", "-c", "echo $$; kill -STOP $$"]).until("\n");
     let status = format!("/proc/{}/status", running.stdout().trim());
     wait_for("the stop", || std::fs::read_to_string(&status).unwrap().contains("(stopped)"));
     running.signal(SIGTERM).failed(128 + SIGTERM as i32, "it was killed");

@@ -66,32 +66,49 @@ fn it_outlives_a_shortage_of_descriptors() {
     });
 }
 
-/// Each thread costs the program a malloc arena, which counts against `ulimit -v`.
+/// Serves many clients at once, and checks that it takes at most `limit` threads. Each thread costs
+/// the program a malloc arena, which counts against `ulimit -v`.
 #[cfg(target_os = "linux")]
-#[test]
-fn many_clients_need_few_threads_and_shutdown_ends_them() {
-    use crate::support::{child::isolated, client::Tracing, wait_until};
+fn assert_threads_at_most(limit: usize) {
+    use crate::support::{client::Tracing, wait_until};
 
     let threads = || {
         let tasks = std::fs::read_dir("/proc/self/task").unwrap();
         let names = tasks.flat_map(|task| std::fs::read(task.unwrap().path().join("comm")));
         names.filter(|name| name == b"ftrace-http\n").count()
     };
-    isolated(&[], || {
-        let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
-        let tracing = Tracing(endpoint.local_addr());
-        let client = || {
-            for _ in 0..10 {
-                assert!(tracing.request("POST", "trace_marker", b"hello").is_success());
-                assert!(tracing.read("trace").is_success());
-            }
-        };
-        client();
-        assert_eq!(threads(), 2);
-        std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(client))));
-        assert!(threads() <= 4, "{} threads", threads());
-        endpoint.shutdown();
-        wait_until("the threads are gone", || threads() == 0);
+    let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
+    let tracing = Tracing(endpoint.local_addr());
+    let client = || {
+        for _ in 0..10 {
+            assert!(tracing.request("POST", "trace_marker", b"hello").is_success());
+            assert!(tracing.read("trace").is_success());
+        }
+    };
+    client();
+    assert_eq!(threads(), 2);
+    std::thread::scope(|scope| (0..16).for_each(|_| drop(scope.spawn(client))));
+    assert!(threads() <= limit, "{} threads", threads());
+    endpoint.shutdown();
+    wait_until("the threads are gone", || threads() == 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn many_clients_need_few_threads_and_shutdown_ends_them() {
+    crate::support::child::isolated(&[], || assert_threads_at_most(4));
+}
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+#[test]
+#[allow(unsafe_code)]
+fn under_a_limit_on_address_space_reads_share_a_thread() {
+    // The clients' threads are in this process too, and must not use up the limit.
+    crate::support::child::isolated(&[("MALLOC_ARENA_MAX", "1")], || {
+        let limit = libc::rlimit { rlim_cur: 500 << 20, rlim_max: 500 << 20 };
+        // SAFETY: `limit` is a valid `rlimit`.
+        assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
+        assert_threads_at_most(3);
     });
 }
 
