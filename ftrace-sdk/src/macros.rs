@@ -12,6 +12,7 @@ use std::marker::PhantomData;
 /// | `name = "flush"` | Replaces the name `crate::module::Type::method`. |
 /// | `args(id, self.port, len = buf.len())` | Records up to 16 values, evaluated only if wanted. |
 /// | `ret` | Records the result. |
+/// | `future` | Traces the polls of the `impl Future` or boxed future that the function returns. |
 /// | `skip` | Leaves out a member of a traced impl block, trait or module. |
 /// | `crate = path` | Says where this crate is, if it is renamed or re-exported. |
 ///

@@ -4,12 +4,12 @@
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
-use syn::{Attribute, Block, Error, ItemFn, ReturnType, Signature, Type};
+use syn::{Attribute, Block, Error, Expr, ItemFn, ReturnType, Signature, Stmt, Type, parse_quote};
 
 use super::awaits::{self, await_in_call};
 use super::block::{guard_with, prepend, replace};
 use super::hooks::Hooks;
-use super::moved::{Moved, fix_result_type};
+use super::moved::{Moved, fix_result_type, forget_parameters};
 use super::options::Options;
 use super::returned::{Returned, future_output, sole_async_block};
 use crate::OFF;
@@ -111,12 +111,28 @@ fn trace_async_fn(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hooks) 
     let Moved { captured, body } = Moved::new(sig, block, hooks.options);
     let (call, future) = (local("call"), local("future"));
     let awaiting = await_in_call(hooks.retval(), Default::default());
-    // The body is built in the variable in which it is polled: each move of it would take its
-    // size of stack. A variable that was ever borrowed takes room in a future for as long as it
-    // is in scope, even once moved, so those that `args` borrows end before the await.
+    // The body is built in the variable in which it is polled, as each move of it would take its
+    // size of stack. With no hook before it, the arguments too move there directly.
+    let build = if hooks.options.args.is_empty() {
+        quote!(let mut #future = async move #body; #call = #begin;)
+    } else {
+        // A variable that was ever borrowed takes room in a future for as long as it is in scope,
+        // even once moved. So those that `args` borrows go out of scope before the await.
+        let captured = quote!(#(let mut #captured = #captured;)*);
+        quote!(let mut #future = { #captured #call = #begin; async move #body };)
+    };
+    // The await that never runs is for the layout. With only one await, the compiler puts the body
+    // between the arguments and the state. The optimiser then misses that the body is still
+    // uninitialised when a caller moves the new future, and copies all of it over the stack.
+    let forget = forget_parameters(sig);
     let statements = quote! {
+        if false {
+            #forget
+            ::core::future::ready(false).await;
+            loop {}
+        }
         let mut #call;
-        let mut #future = { #(let mut #captured = #captured;)* #call = #begin; async move #body };
+        #build
         #awaiting
     };
     replace(block, statements);
@@ -154,7 +170,13 @@ fn hook_awaits(block: &mut Block, attrs: &[Attribute], begin: &TokenStream, hook
 
 /// The function's own run is the call's first poll, and the future that it returns has the rest.
 fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hooks) {
-    let ItemFn { sig, block, .. } = function;
+    let ItemFn { attrs, sig, block, .. } = function;
+    let is_deferred = returned == Returned::Opaque && defer_last_async_block(block);
+    // The hooks would keep a small function from being inlined, and its future would then be
+    // returned on the caller's stack.
+    if is_deferred && !attrs.iter().any(|attribute| attribute.path().is_ident("inline")) {
+        attrs.push(parse_quote!(#[inline]));
+    }
     let Moved { body, .. } = Moved::new(sig, block, hooks.options);
     let (sdk, begin, call, future) = (hooks.sdk, hooks.begin(), local("call"), local("future"));
     let retval = match hooks.retval() {
@@ -162,7 +184,11 @@ fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hook
         None => quote!(::core::option::Option::None),
     };
     let result = match returned {
-        Returned::Opaque => quote!(#call.continue_in(#future, #retval)),
+        Returned::Opaque => {
+            // With no hook after it, the optimiser can build the future in its final place.
+            let build = is_deferred.then(|| quote!(let #future = #sdk::call_once(#future);));
+            quote!(let #call = #call.suspend(); #build #call.run_with(#future, #retval))
+        }
         Returned::Boxed => {
             let future = local_at("future", hooks.options.future.unwrap_or(hooks.place));
             quote!(#call.continue_in_box(#future, #retval))
@@ -175,6 +201,17 @@ fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hook
         #result
     };
     replace(block, statements);
+}
+
+/// If `block` ends in `async move { .. }`, has it give a closure that makes that future instead.
+/// No other `return` can have the future's type, so none needs the same change.
+fn defer_last_async_block(block: &mut Block) -> bool {
+    let Some(Stmt::Expr(last, None)) = block.stmts.last_mut() else { return false };
+    let is_async_move = matches!(last, Expr::Async(future) if future.capture.is_some());
+    if is_async_move {
+        *last = parse_quote!(move || #last);
+    }
+    is_async_move
 }
 
 /// Keeps what only `args` reads from becoming unused. The loop keeps the borrows from reaching an

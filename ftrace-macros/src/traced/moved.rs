@@ -130,6 +130,22 @@ impl VisitMut for Variables {
     }
 }
 
+/// Statements that move each parameter of a signature that [`Moved::new`] has left plain.
+pub fn forget_parameters(signature: &Signature) -> TokenStream {
+    let forget = |parameter: &FnArg| match parameter {
+        FnArg::Receiver(syn::Receiver { self_token, .. }) => {
+            quote!(::core::mem::forget(#self_token);)
+        }
+        FnArg::Typed(PatType { attrs, pat, .. }) => match &**pat {
+            Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => {
+                quote!(#(#attrs)* ::core::mem::forget(#ident);)
+            }
+            _ => TokenStream::new(),
+        },
+    };
+    signature.inputs.iter().map(forget).collect()
+}
+
 /// A `return` that never runs. As the first in a block or closure it fixes the type of the result,
 /// so that the user's values are coerced to `ty`.
 pub fn fix_result_type(ty: &Type) -> TokenStream {

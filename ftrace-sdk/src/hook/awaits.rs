@@ -53,7 +53,7 @@ impl AsyncGuard {
 
     /// Closes the open poll as pending, and gives the call for another future to go on with.
     #[inline(always)]
-    pub(super) fn suspend(mut self) -> Call {
+    pub fn suspend(mut self) -> Call {
         let _busy = thread::busy_unless_optimized();
         if self.call.token != Token::NONE {
             self.call.close_poll(End::Pending);

@@ -67,12 +67,16 @@ impl Call {
     /// Makes the polls of `body` this call's.
     #[inline(always)]
     pub(super) fn run<F: Future>(self, body: F) -> Traced<F, ()> {
-        self.run_with(body, ())
+        Traced { body, ending: Ending { call: self, was_panicking: false }, retval: () }
     }
 
     /// As [`Self::run`], for a site that may capture its result.
     #[inline(always)]
-    pub(super) fn run_with<F, R>(self, body: F, retval: R) -> Traced<F, R> {
+    pub fn run_with<F: Future>(
+        self,
+        body: F,
+        retval: CaptureResult<F::Output>,
+    ) -> Traced<F, CaptureResult<F::Output>> {
         Traced { body, ending: Ending { call: self, was_panicking: false }, retval }
     }
 

@@ -11,21 +11,11 @@ use super::future::{CaptureResult, Traced};
 use crate::thread;
 
 impl AsyncGuard {
-    /// Suspends the call, and makes the polls of `future` the rest of it.
-    #[inline(always)]
-    pub fn continue_in<F: Future>(
-        self,
-        future: F,
-        retval: CaptureResult<F::Output>,
-    ) -> Traced<F, CaptureResult<F::Output>> {
-        self.suspend().run_with(future, retval)
-    }
-
-    /// As [`Self::continue_in`], but keeps the future's type. That takes a second box, so nothing
-    /// is done while the site is off.
+    /// Suspends the call, and makes the polls of `future` the rest of it. Keeping the future's type
+    /// takes a second box, so nothing is done while the site is off.
     #[inline(always)]
     pub fn continue_in_box<F: BoxedFuture>(self, future: F, retval: CaptureResult<F::Output>) -> F {
-        if self.is_on() { F::boxed(self.continue_in(future, retval)) } else { future }
+        if self.is_on() { F::boxed(self.suspend().run_with(future, retval)) } else { future }
     }
 }
 

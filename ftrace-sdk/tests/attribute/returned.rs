@@ -74,6 +74,7 @@ fn a_function_that_prepares_its_future_is_the_first_poll() {
     each_gives! {
         ["f() {", "step();", "}", "f();", "f() {", "step();", "}"];
         -> impl Future<Output = u8> + Send { step(); async { work().await } }
+        -> impl Future<Output = u8> { let name = String::new(); step(); async move { drop(name); work().await } }
         -> BoxFuture<'static, u8> { step(); Box::pin(work()) }
         -> BoxFuture<'static, u8> { step(); let future = async { work().await }; future.adapted().boxed() }
         -> Pin<Box<dyn Future<Output = u8>>> {

@@ -78,6 +78,12 @@ fn prepared(id: u8) -> Boxed {
     Box::pin(async move { ready(first).await })
 }
 
+#[tracer::traced(crate = tracer)]
+fn opaque(id: u8) -> impl Future<Output = u8> {
+    let first = plain(id);
+    async move { ready(first).await }
+}
+
 #[tracer::traced(crate = tracer, future, ret)]
 fn passed_on(id: u8) -> impl Future<Output = u8> {
     ready(id)
@@ -86,6 +92,6 @@ fn passed_on(id: u8) -> impl Future<Output = u8> {
 #[tracer::traced(crate = tracer)]
 fn main() {
     drop((capturing(0, &[], 0, (0, 0)), hooked(0, 0), wrapped(0, 0, (0, 0), 0), yields_a_future()));
-    drop(with_a_temporary(&std::sync::Mutex::new(0)).to_string());
+    drop((with_a_temporary(&std::sync::Mutex::new(0)), opaque(0), String::new()));
     drop((endless(), impossible(), block(0), wrapped_block(0), prepared(0), passed_on(0)));
 }
