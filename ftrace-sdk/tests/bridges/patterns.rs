@@ -193,3 +193,15 @@ fn without_the_layer_a_typo_is_refused_and_a_glob_is_still_kept() {
         assert_eq!(records("trace"), ["listed_later <-?"]);
     });
 }
+
+#[test]
+fn a_trigger_that_waits_for_a_span_is_removed_by_its_condition() {
+    let _turn = fresh();
+    set("set_ftrace_filter", "quince:traceoff if n == 1\nquince:traceoff if n == 2");
+    fs::append("set_ftrace_filter", "!quince:traceoff if n==1").unwrap();
+    let runs_on = [1, 2].map(|n| {
+        drop(info_span!("quince", n));
+        get("tracing_on")
+    });
+    assert_eq!(runs_on, ["1\n", "0\n"]);
+}

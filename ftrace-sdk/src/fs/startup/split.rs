@@ -46,7 +46,7 @@ fn setting(text: &str) -> Result<(Setting<'_>, &str)> {
     let (value, after) = match value.chars().next() {
         Some(quote @ ('"' | '\'')) => quoted(&value[1..], quote).ok_or_else(|| {
             let error = Error::invalid(format!("the quote after {} is never closed", Quoted(name)));
-            mangled::explain(error, value[1..].as_bytes())
+            mangled::explain(error, &value.as_bytes()[1..])
         })?,
         // Where such a value ends is anyone's guess, and its pieces must not pass for settings.
         Some(quote @ ('“' | '”' | '„' | '«' | '‘' | '’')) => {
