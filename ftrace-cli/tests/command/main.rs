@@ -2,6 +2,7 @@
 #![cfg(unix)]
 
 mod addresses;
+mod bridged;
 mod commands;
 mod control;
 #[cfg(target_os = "linux")]
