@@ -157,26 +157,26 @@ impl Buffer {
     }
 
     #[inline(always)]
-    pub fn pen(&'static self) -> Pen {
-        self.pen_through(self.ring.writer())
+    pub fn writer(&'static self) -> RecordWriter {
+        self.writer_through(self.ring.writer())
     }
 
-    /// A pen for the writer that stopping this buffer gave.
+    /// Wraps the ring's writer that stopping this buffer returned, which can still write.
     #[inline(always)]
-    pub fn pen_through(&'static self, writer: Writer<'static>) -> Pen {
-        Pen { buffer: self, writer, ticks: None }
+    pub fn writer_through(&'static self, ring_writer: Writer<'static>) -> RecordWriter {
+        RecordWriter { buffer: self, ring_writer, ticks: None }
     }
 }
 
 /// Writes records to one buffer, stamped by its clock.
 #[derive(Clone, Copy)]
-pub struct Pen {
+pub struct RecordWriter {
     buffer: &'static Buffer,
-    writer: Writer<'static>,
+    ring_writer: Writer<'static>,
     ticks: Option<u64>,
 }
 
-impl Pen {
+impl RecordWriter {
     /// Spares a reading of the default clock, for a caller that has just read it.
     #[inline(always)]
     pub fn at(self, ticks: u64) -> Self {
@@ -199,7 +199,7 @@ impl Pen {
     /// The ring counts any record that it drops, so only markers need look at the result.
     #[inline]
     pub fn try_write(self, words: &[u32]) -> Result<u64, Refused> {
-        self.writer.write(|| self.stamp(), words)
+        self.ring_writer.write(|| self.stamp(), words)
     }
 
     #[inline]
@@ -210,7 +210,7 @@ impl Pen {
     /// As [`Self::write`], but quicker.
     #[inline(always)]
     pub fn write_fixed<const N: usize>(self, words: [u32; N]) {
-        let _ = self.writer.write_fixed(|| self.stamp(), |_| words);
+        let _ = self.ring_writer.write_fixed(|| self.stamp(), |_| words);
     }
 
     /// Writes `head`, and after it any `values`.

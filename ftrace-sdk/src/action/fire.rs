@@ -1,14 +1,14 @@
 //! Running triggers around the record of what set them off.
 
 use super::{Action, Trigger};
-use crate::buffer::{Cause, Pen, Taking};
+use crate::buffer::{Cause, RecordWriter, Taking};
 use crate::record::encode::Tag;
 use crate::sys;
 use crate::value::Value;
 
 /// Runs those of one instance's `triggers` whose conditions hold for `values`, and calls `record`.
 ///
-/// A trigger that stops tracing or takes a snapshot acts first, and hands `record` a pen that
+/// A trigger that stops tracing or takes a snapshot acts first, and hands `record` a writer that
 /// still reaches the stopped trace. So no other thread gets a record in after the cause. `record`
 /// is also told whether it writes into a snapshot, which `cause` is then kept with.
 /// Only the first 64 triggers run; the files take fewer.
@@ -16,10 +16,10 @@ use crate::value::Value;
 pub fn around(
     triggers: &[Trigger],
     values: &[Value<'_>],
-    pen: Pen,
+    writer: RecordWriter,
     tag: Tag,
     cause: &dyn Fn() -> Cause,
-    record: impl FnOnce(Pen, bool),
+    record: impl FnOnce(RecordWriter, bool),
 ) {
     let mut due = 0;
     for (index, trigger) in triggers.iter().take(64).enumerate() {
@@ -28,13 +28,13 @@ pub fn around(
         due |= u64::from(holds) << index;
     }
     if due == 0 {
-        return record(pen, false);
+        return record(writer, false);
     }
     let due = Due { triggers, bits: due };
-    let (pen, records, taking) = before(due, pen, cause);
-    record(pen, taking.is_some());
+    let (writer, records, taking) = before(due, writer, cause);
+    record(writer, taking.is_some());
     drop(taking);
-    after(due, pen, records, tag);
+    after(due, writer, records, tag);
 }
 
 #[derive(Clone, Copy)]
@@ -57,31 +57,35 @@ impl<'a> Due<'a> {
     }
 }
 
-/// Gives the pen for the cause's record, whether tracing is on for it, and any snapshot taken.
+/// Gives the writer for the cause's record, whether tracing is on for it, and any snapshot taken.
 #[cold]
-fn before(due: Due<'_>, pen: Pen, cause: &dyn Fn() -> Cause) -> (Pen, bool, Option<Taking>) {
-    let buffer = pen.buffer();
+fn before(
+    due: Due<'_>,
+    writer: RecordWriter,
+    cause: &dyn Fn() -> Cause,
+) -> (RecordWriter, bool, Option<Taking>) {
+    let buffer = writer.buffer();
     let ring = &buffer.ring;
     if !ring.is_on() {
         due.once(&Action::TraceOn, |_| ring.start().then_some(()));
     }
     // A stopped trace is someone's evidence, and a snapshot would move it out of `trace`.
     if !ring.is_on() {
-        return (pen, false, None);
+        return (writer, false, None);
     }
     let taking = due.once(&Action::Snapshot, |trigger| {
-        pen.take_snapshot(cause(), trigger.condition_key().map_or(0, |key| key.0))
+        writer.take_snapshot(cause(), trigger.condition_key().map_or(0, |key| key.0))
     });
     let past_stop = due.once(&Action::TraceOff, |_| ring.stop());
-    let past_stop = past_stop.map(|writer| buffer.pen_through(writer));
-    (taking.as_ref().map(|taking| taking.pen).or(past_stop).unwrap_or(pen), true, taking)
+    let past_stop = past_stop.map(|ring_writer| buffer.writer_through(ring_writer));
+    (taking.as_ref().map(|taking| taking.writer).or(past_stop).unwrap_or(writer), true, taking)
 }
 
 #[cold]
-fn after(due: Due<'_>, pen: Pen, records: bool, tag: Tag) {
+fn after(due: Due<'_>, writer: RecordWriter, records: bool, tag: Tag) {
     if records {
         due.once(&Action::Stacktrace, |_| {
-            pen.write_stack(tag);
+            writer.write_stack(tag);
             Some(())
         });
     }
@@ -99,7 +103,7 @@ fn after(due: Due<'_>, pen: Pen, records: bool, tag: Tag) {
             _ => continue,
         };
         trigger.counted(|| {
-            sys::keeping_errno(|| dump(pen.buffer(), cpu));
+            sys::keeping_errno(|| dump(writer.buffer(), cpu));
             Some(())
         });
     }

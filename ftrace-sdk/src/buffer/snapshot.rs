@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ftrace_ring::Side;
 
-use super::{BUFFERS, Buffer, Pen};
+use super::{BUFFERS, Buffer, RecordWriter};
 use crate::record::{CallId, End};
 use crate::site::SiteId;
 
@@ -117,7 +117,7 @@ impl CauseCell {
 /// A snapshot whose cause is yet to be recorded. No other trigger replaces it until this is dropped.
 pub struct Taking {
     /// Writes into the snapshot.
-    pub pen: Pen,
+    pub writer: RecordWriter,
     state: u64,
 }
 
@@ -125,11 +125,11 @@ impl Drop for Taking {
     fn drop(&mut self) {
         // The state differs if the snapshot was emptied or replaced by hand in the meantime.
         let next = |state| Some(state & !TAKING | if state == self.state { KNOWN } else { 0 });
-        let _ = self.pen.buffer.cause.state.fetch_update(SeqCst, SeqCst, next);
+        let _ = self.writer.buffer.cause.state.fetch_update(SeqCst, SeqCst, next);
     }
 }
 
-impl Pen {
+impl RecordWriter {
     /// Takes a snapshot for a trigger. `condition` is equal for triggers with equal conditions.
     ///
     /// It takes none if that would destroy a better one: while another thread is taking one, or if
@@ -151,7 +151,7 @@ impl Pen {
         cell.state.compare_exchange(old, state, SeqCst, SeqCst).ok()?;
         // A reader that sees any of the stores below also sees the new state.
         fence(SeqCst);
-        let Some(writer) = buffer.ring.snapshot() else {
+        let Some(ring_writer) = buffer.ring.snapshot() else {
             cell.state.fetch_and(!TAKING, SeqCst);
             return None;
         };
@@ -159,7 +159,7 @@ impl Pen {
         cell.cause.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
         cell.condition.store(condition, Relaxed);
         cell.fired.store(now, Relaxed);
-        Some(Taking { pen: Self { writer, ..self }, state })
+        Some(Taking { writer: Self { ring_writer, ..self }, state })
     }
 }
 
@@ -239,7 +239,7 @@ mod tests {
         let others = [Source::Event(u32::MAX), Source::Marker].map(|source| Cause::new(source, 3));
         let calls = [End::Returned, End::Panicked, End::Cancelled].map(|end| call(40, end));
         for cause in calls.into_iter().chain(others) {
-            drop(buffer.pen().at(100).take_snapshot(cause, 0));
+            drop(buffer.writer().at(100).take_snapshot(cause, 0));
             assert_eq!(cause_of(buffer), Some(Cause { stamp: 100, ..cause }));
             assert!(buffer.take_snapshot());
             assert_eq!(cause_of(buffer), None);
@@ -249,7 +249,7 @@ mod tests {
     #[test]
     fn a_snapshot_is_not_replaced_while_it_is_being_taken() {
         let buffer = buffer();
-        let take = || buffer.pen().at(100).take_snapshot(Cause::new(Source::Marker, 1), 0);
+        let take = || buffer.writer().at(100).take_snapshot(Cause::new(Source::Marker, 1), 0);
         let first = take();
         assert!(first.is_some() && take().is_none());
         buffer.clear_snapshot(None);
@@ -261,7 +261,7 @@ mod tests {
     #[test]
     fn a_copy_that_was_overtaken_is_made_again() {
         let buffer = buffer();
-        let take = |tid| buffer.pen().at(1).take_snapshot(Cause::new(Source::Marker, tid), 0);
+        let take = |tid| buffer.writer().at(1).take_snapshot(Cause::new(Source::Marker, tid), 0);
         drop(take(1));
         let mut copies = 0;
         let (copy, cause) = buffer.with_snapshot_cause(|| {

@@ -22,7 +22,7 @@ pub struct Call {
     pub(super) progress: Progress,
 }
 
-/// What a call's timed polls add up to.
+/// The totals of a call's timed polls so far.
 #[derive(Default)]
 pub(super) struct Progress {
     /// Zero until a poll is traced.
@@ -33,24 +33,26 @@ pub(super) struct Progress {
     /// Whether the call ran before its first timed poll.
     is_resumed: bool,
     pub has_ended: bool,
-    /// Taken by an outermost call when it is first suspended.
+    /// The call's entry in the table of open calls. An outermost call takes one when it is first
+    /// suspended.
     pub seat: Seat,
     pub extras: Extras,
 }
 
-/// What only some tracers have a call keep. It is boxed, to spare all other calls its room.
+/// State that only some tracers need for a call. It is boxed, to keep every other future small.
 #[derive(Default)]
 pub(super) struct Extras(ManuallyDrop<Option<Box<Kept>>>);
 
 #[derive(Default)]
 struct Kept {
-    /// Encoded, for a probe at the call's end.
+    /// The encoded arguments, for a trigger or a dynamic event at the call's end.
     args: Vec<u32>,
     relay: Option<Relay>,
 }
 
 impl Extras {
-    /// No allocator or signal handler is an async function, so this one hook may allocate.
+    /// Copies `args` to the heap. This hook may allocate, since an allocator or a signal handler is
+    /// never an async function.
     pub fn keeping(args: &[u32]) -> Self {
         Self(ManuallyDrop::new(Some(Box::new(Kept { args: args.to_vec(), relay: None }))))
     }
@@ -75,7 +77,7 @@ impl Extras {
     }
 }
 
-/// By hand, so that a whole-program trace does not show it as the program's work.
+/// Written by hand to mark the thread busy, so that a whole-program trace does not show the drop.
 impl Drop for Extras {
     #[inline(always)]
     fn drop(&mut self) {
@@ -108,7 +110,8 @@ impl Progress {
         (self.start, self.busy, self.polls) = (start, busy, polls);
     }
 
-    /// Counts a poll. If that ends the call, gives any totals that its exit would not tell.
+    /// Counts a poll. If it ends a call that had earlier polls, returns the totals for its exit
+    /// record.
     #[inline(always)]
     pub fn add_poll(&mut self, start: u64, now: u64, end: End) -> Option<Totals> {
         let totals = self.totals_with(start, now, end);
@@ -142,7 +145,7 @@ pub(super) fn new_id(thread: &Thread) -> CallId {
     id
 }
 
-/// Opens a poll of the call `id`, and gives that id, or a new one in place of zero.
+/// Opens a poll of the call `id`, and returns its token and the id. An `id` of zero gets a new one.
 #[inline(always)]
 fn open(state: State, id: CallId, is_first: bool) -> (Token, CallId) {
     let _busy = thread::busy();
@@ -187,7 +190,7 @@ impl Call {
     #[inline(always)]
     pub fn begin(site: &'static Site) -> Self {
         let _busy = thread::busy_unless_optimized();
-        // Built from what comes back in registers, so that the future is filled in where it lies.
+        // The token and the id come back in registers, so the call is built in place in its future.
         let (token, id) = site.state().map_or((Token::NONE, 0), open_first);
         Self { site, token, progress: Progress { id, ..Progress::default() } }
     }
@@ -206,7 +209,7 @@ impl Call {
         Self { site, token: Token::NONE, progress: Progress::default() }
     }
 
-    /// Linked work, whose first poll is yet to come.
+    /// A call for work that was spawned through `linked`, before its first poll.
     pub(super) fn spawned(id: CallId, seat: Seat) -> Self {
         let progress = Progress { id, seat, ..Progress::default() };
         Self { site: site::SPAWNED.site, token: Token::NONE, progress }
@@ -245,7 +248,7 @@ impl Call {
         }
     }
 
-    /// Lists the call as open, for the graphs in which no async call is around it.
+    /// Lists the call as open in each instance whose graph has no async call around it.
     #[inline(never)]
     fn sit_if_outermost(&mut self, thread: &Thread, token: Token) {
         let frames = thread.open_frames().get(..=token.level().height());

@@ -1,7 +1,7 @@
-//! The direct path, for a site that only the top instance wants, and for every call.
+//! The direct path, for a site whose every call is recorded by the top instance and by no other.
 //!
-//! It reads no plan, yet takes values, any clock and either of the ring's writers. What it cannot
-//! do, it hands on to the planned path.
+//! It does not read the plan. Unlike the short path it handles values and every clock. All other
+//! cases go on to the planned path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
@@ -16,7 +16,7 @@ use crate::record::encode::{self, Tag};
 use crate::site::{Path, State};
 use crate::thread::{self, Thread};
 
-/// Whether anything would look at the arguments or the result of a call here and now.
+/// Whether a call's arguments or result would be used right now, and so are worth capturing.
 #[inline(always)]
 pub fn wants_values(state: State) -> bool {
     if state.is(Path::Planned) || state.has(State::PROBED) {
@@ -60,7 +60,7 @@ fn try_open(state: State, opening: &mut Opening<'_>) -> Option<Token> {
     };
     let now = clock::ticks();
     frame.start.store(now, Relaxed);
-    buffer::top().pen().at(now).write_with(head, opening.args.as_deref_mut());
+    buffer::top().writer().at(now).write_with(head, opening.args.as_deref_mut());
     Some(token)
 }
 
@@ -79,12 +79,12 @@ fn try_close(token: Token, Closing { end, retval, call }: &mut Closing<'_>) -> O
         (end == End::Returned && wall < unprobed_below).then_some(())?;
     }
 
-    let (pen, tag) = (buffer::top().pen().at(now), Tag::new(thread.tid()));
+    let (writer, tag) = (buffer::top().writer().at(now), Tag::new(thread.tid()));
     let (site, depth, retval) = (state.id(), level.top_depth(), retval.as_deref_mut());
     match call.as_deref_mut().and_then(|call| call.add_poll(now - duration, now, end)) {
-        None => pen.write_with(encode::exit(tag, site, depth, duration, end), retval),
+        None => writer.write_with(encode::exit(tag, site, depth, duration, end), retval),
         Some(totals) => {
-            pen.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
+            writer.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
         }
     }
     frame::pop(thread, level);

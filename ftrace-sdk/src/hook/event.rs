@@ -1,10 +1,11 @@
-//! An event happens: each instance that watches it filters, records, counts and triggers.
+//! Recording an event. Each instance that watches it applies its filter, records it, updates its
+//! histograms and runs its triggers.
 
 use std::sync::Arc;
 
 use super::plan::{self, Threads};
 use crate::action::{self, Switch, Trigger};
-use crate::buffer::{self, Buffer, Cause, Pen, Source};
+use crate::buffer::{self, Buffer, Cause, RecordWriter, Source};
 use crate::event::hist::Histogram;
 use crate::event::{Route, Tracepoint};
 use crate::expr::Expr;
@@ -62,7 +63,7 @@ pub fn record_event(point: &'static Tracepoint, values: &[Value<'_>]) {
 
 #[inline(never)]
 fn write_top(tag: Tag, id: u32, values: &[Value<'_>]) {
-    write(buffer::top().pen(), tag, id, values);
+    write(buffer::top().writer(), tag, id, values);
 }
 
 #[inline(never)]
@@ -73,7 +74,8 @@ fn by_plan(id: u32, values: &[Value<'_>]) {
     }
 }
 
-/// `ticks` is the time, if the caller has read it.
+/// Passes one occurrence of the event `id` to its watchers. `ticks` is the time, if the caller has
+/// read it.
 #[inline(always)]
 pub(super) fn tell(
     watchers: &[Watcher],
@@ -95,21 +97,21 @@ pub(super) fn tell(
 }
 
 impl Watcher {
-    /// Apart from [`tell`], so that an event which a filter turns down pays for none of this.
+    /// Not inlined into [`tell`], so that an event which a filter rejects costs less.
     #[inline(never)]
     fn take(&self, id: u32, values: &[Value<'_>], tid: u32, ticks: Option<u64>, is_wanted: bool) {
-        let (pen, tag) = (self.buffer.pen(), Tag::new(tid));
-        let pen = ticks.map_or(pen, |ticks| pen.at(ticks));
-        let record = |pen| {
+        let (writer, tag) = (self.buffer.writer(), Tag::new(tid));
+        let writer = ticks.map_or(writer, |ticks| writer.at(ticks));
+        let record = |writer| {
             if is_wanted {
-                write(pen, tag, id, values);
-                self.follow_with_stack(pen, tag);
+                write(writer, tag, id, values);
+                self.follow_with_stack(writer, tag);
             }
         };
         if self.is_soft {
-            self.around(Source::Event(id), values, pen, tid, record)
+            self.around(Source::Event(id), values, writer, tid, record)
         } else {
-            record(pen)
+            record(writer)
         }
     }
 
@@ -119,27 +121,29 @@ impl Watcher {
         &self,
         source: Source,
         values: &[Value<'_>],
-        pen: Pen,
+        writer: RecordWriter,
         tid: u32,
-        record: impl FnOnce(Pen),
+        record: impl FnOnce(RecordWriter),
     ) {
         self.histograms.iter().for_each(|histogram| histogram.count(values));
         let cause = || Cause::new(source, tid);
-        action::around(&self.triggers, values, pen, Tag::new(tid), &cause, |pen, _| record(pen));
+        action::around(&self.triggers, values, writer, Tag::new(tid), &cause, |writer, _| {
+            record(writer)
+        });
     }
 
     #[inline(always)]
-    pub(super) fn follow_with_stack(&self, pen: Pen, tag: Tag) {
-        // Unwinding is dear, so it is spared while tracing is off.
+    pub(super) fn follow_with_stack(&self, writer: RecordWriter, tag: Tag) {
+        // Unwinding is slow, so skip it while tracing is off.
         if self.stacktrace && self.buffer.ring.is_on() {
-            pen.write_stack(tag);
+            writer.write_stack(tag);
         }
     }
 }
 
 #[inline(always)]
-fn write(pen: Pen, tag: Tag, id: u32, values: &[Value<'_>]) {
+fn write(writer: RecordWriter, tag: Tag, id: u32, values: &[Value<'_>]) {
     let mut encoder = Encoder::new(values.len(), usize::MAX);
     values.iter().for_each(|&value| encoder.value(value));
-    pen.write(encoder.behind(encode::event(tag, id)));
+    writer.write(encoder.behind(encode::event(tag, id)));
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::plan::Plan;
-use crate::buffer::{self, Pen};
+use crate::buffer::{self, RecordWriter};
 use crate::clock;
 use crate::event::builtin::Own;
 use crate::record::encode::{self, Tag};
@@ -37,7 +37,7 @@ pub struct Begun {
 }
 
 impl Begun {
-    fn record(&self, pen: Pen, tid: u32, latency: Option<u64>) -> Option<u64> {
+    fn record(&self, writer: RecordWriter, tid: u32, latency: Option<u64>) -> Option<u64> {
         let events = match self.stretch {
             Stretch::Wakeup => [Own::Waking, Own::Wakeup],
             Stretch::Poll => [Own::PollBegin, Own::PollEnd],
@@ -49,14 +49,15 @@ impl Begun {
         if let Some(ticks) = latency {
             values.value(Value::Unsigned(clock::nanos_in(ticks)));
         }
-        pen.try_write(values.behind(encode::event(Tag::new(tid), id))).ok()
+        writer.try_write(values.behind(encode::event(Tag::new(tid), id))).ok()
     }
 
     /// Records the beginning in the instances of `mask`.
     #[inline(never)]
     pub fn announce(&self, mask: u32) {
-        buffer::each(mask)
-            .for_each(|(_, buffer)| _ = self.record(buffer.pen().at(self.ticks), self.tid, None));
+        buffer::each(mask).for_each(|(_, buffer)| {
+            _ = self.record(buffer.writer().at(self.ticks), self.tid, None)
+        });
     }
 
     /// Ends the stretch at `now` for those instances of `mask` that seek its kind.
@@ -82,11 +83,11 @@ impl Begun {
             if !is_case {
                 continue;
             }
-            let (pen, clock) = (buffer.pen().at(now), buffer.clock());
-            let mut end = self.record(pen, tid, Some(ticks)).unwrap_or_else(|| clock.now());
+            let (writer, clock) = (buffer.writer().at(now), buffer.clock());
+            let mut end = self.record(writer, tid, Some(ticks)).unwrap_or_else(|| clock.now());
             if self.stretch == Stretch::Section {
                 // Tells who held it. The thread records nothing else meanwhile.
-                pen.write_stack(Tag::new(tid));
+                writer.write_stack(Tag::new(tid));
                 end = clock.now();
             }
             let stamps = [clock.stamp_at(self.ticks), end];
@@ -131,7 +132,7 @@ pub(super) fn call_ends(plan: &Plan, thread: &Thread, frame: &Frame, site: SiteI
         };
         // A wait is explained by the polls that end during it, even those that began before it.
         for (_, buffer) in buffer::each(outermost_for & plan.seeking(Stretch::Wakeup)) {
-            poll.record(buffer.pen().at(now), poll.tid, Some(now.saturating_sub(start)));
+            poll.record(buffer.writer().at(now), poll.tid, Some(now.saturating_sub(start)));
         }
         poll.end(plan, thread, outermost_for, now, slowest);
     }

@@ -67,7 +67,7 @@ fn link() -> Option<(Call, u32)> {
     // Under a threshold, short work leaves no record, and would seem never to have run.
     for (_, buffer) in buffer::each(graphs).filter(|&(slot, _)| plan.channels[slot].threshold == 0)
     {
-        buffer.pen().write_fixed(encode::spawn(Tag::new(tid), id));
+        buffer.writer().write_fixed(encode::spawn(Tag::new(tid), id));
     }
     Some((call, thread.inside.load(Relaxed)))
 }

@@ -6,7 +6,8 @@ use crate::record::encode::{self, Tag};
 use crate::value::Encoder;
 use crate::{buffer, thread};
 
-/// Records `message` with what `fill` adds, which runs only if the message will be kept.
+/// Records `message` with the values that `fill` adds. `fill` runs only if messages are being
+/// recorded.
 #[inline(always)]
 pub fn record_message(message: &'static Message, fill: impl Fn(&mut Encoder)) {
     let _busy = thread::busy_unless_optimized();
@@ -32,11 +33,11 @@ fn record(message: &'static Message, with_stack: bool, fill: impl Fn(&mut Encode
     );
 }
 
-/// Apart from [`record`], of which each message has a copy.
+/// Not inlined into [`record`], which is compiled once for each message.
 #[inline(never)]
 fn write(words: &[u32], with_stack: bool, tag: Tag) {
-    buffer::top().pen().write(words);
+    buffer::top().writer().write(words);
     if with_stack {
-        buffer::top().pen().write_stack(tag);
+        buffer::top().writer().write_stack(tag);
     }
 }

@@ -4,7 +4,7 @@ use std::ptr;
 
 use super::dynamic;
 use crate::action::{self, Trigger};
-use crate::buffer::{self, Cause, Ending, Pen};
+use crate::buffer::{self, Cause, Ending, RecordWriter};
 use crate::clock;
 use crate::expr::Expr;
 use crate::record::End;
@@ -139,19 +139,19 @@ impl Triggers {
         now: u64,
         tag: Tag,
         cause: &dyn Fn() -> Cause,
-        mut record: impl FnMut(usize, Pen, bool),
+        mut record: impl FnMut(usize, RecordWriter, bool),
     ) {
         for (slot, buffer) in buffer::each(self.mask | recording) {
             let triggers = self.by_slot.get(slot).map_or(&[][..], Vec::as_slice);
             action::around(
                 triggers,
                 values,
-                buffer.pen().at(now),
+                buffer.writer().at(now),
                 tag,
                 cause,
-                |pen, took_snapshot| {
+                |writer, took_snapshot| {
                     if recording >> slot & 1 == 1 {
-                        record(slot, pen, took_snapshot);
+                        record(slot, writer, took_snapshot);
                     }
                 },
             );

@@ -1,7 +1,8 @@
-//! The short path: the usual case of the direct one, with no values and by the processor's counter.
+//! The short path: the fastest way to record a call. It serves a site that only the top instance
+//! traces, with no values, stamped by the processor's counter.
 //!
-//! With restartable sequences these functions call nothing. Whatever is out of the ordinary, down
-//! to a full page, makes them jump to the direct path.
+//! With restartable sequences these functions call nothing. Anything unusual, even a full page,
+//! makes them tail-call the direct path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
@@ -18,7 +19,7 @@ use crate::thread::{self, Thread};
 /// Opens a plain call.
 #[inline(never)]
 pub fn open(state: State) -> Token {
-    /// Apart, so that a site which the filter leaves out is spared saving its registers.
+    /// Not inlined, so that filtered-out sites skip the register saves.
     #[inline(never)]
     fn recording<const PORTABLE: bool>(state: State) -> Token {
         let token = thread::existing()
@@ -48,7 +49,7 @@ pub(super) fn open_directly(state: State, poll: Option<Poll>, caller: Caller) ->
     direct::open(state, Opening { poll, caller, ..Opening::default() })
 }
 
-/// As [`open`], on a thread that is busy, for a call that can tell where it comes from.
+/// As [`open`], for the whole-program hook, which has marked the thread busy and knows the caller.
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
 #[inline(always)]
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
@@ -78,7 +79,7 @@ fn close_directly(token: Token) {
     direct::close(token, Closing::plain(token));
 }
 
-/// As [`close`], on a thread that is busy.
+/// As [`close`], for a thread that is already marked busy.
 #[inline(always)]
 pub fn close_on<const PORTABLE: bool>(thread: &Thread, token: Token) {
     if !try_leave(thread, token)
@@ -135,7 +136,8 @@ pub(super) fn try_leave(thread: &Thread, token: Token) -> bool {
     is_innermost
 }
 
-/// Closes a call or a poll in the top instance's graph, and gives its start and its end.
+/// Closes a call or a poll in the top instance's graph, and returns the ticks at its start and its
+/// end. After `None` nothing has changed, and the caller must use the direct path.
 #[inline(always)]
 pub(super) fn try_exit<const PORTABLE: bool>(
     thread: &Thread,

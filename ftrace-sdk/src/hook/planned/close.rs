@@ -1,10 +1,10 @@
-//! A call or a poll ends.
+//! Closing a call or a poll on the planned path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::duty;
-use crate::buffer::{self, Cause, Pen, Source};
+use crate::buffer::{self, Cause, RecordWriter, Source};
 use crate::clock;
 use crate::hook::call::Progress;
 use crate::hook::frame::{self, Token};
@@ -37,8 +37,8 @@ impl Closing<'_> {
 pub fn close(token: Token, closing: Closing<'_>) {
     let Some(plan) = plan::current() else { return };
     let (thread, height) = (plan.thread(), token.level().height());
-    // Guards can be leaked or dropped out of turn, and coroutines switch stacks. A call that is
-    // no longer open is left alone, and those still open inside this one end with it.
+    // Guards can be leaked or dropped out of order, and coroutines switch stacks. So ignore a call
+    // that is no longer open, and first close any calls still open inside this one.
     if thread
         .open_frames()
         .get(height)
@@ -47,7 +47,7 @@ pub fn close(token: Token, closing: Closing<'_>) {
         return;
     }
     while let Some([_, .., inner]) = thread.open_frames().get(height..) {
-        // Of an async call only the poll ends, for the call's owner will end it again.
+        // For an inner async call, close only the poll: its future will end the call later.
         let site = site::get(State(inner.state.load(Relaxed)).id());
         let is_poll = site.is_some_and(|listed| listed.site.info.is_async);
         let plain = Closing::plain(token);
@@ -105,9 +105,12 @@ impl Exit<'_> {
         if duties & duty::LATENCY != 0 {
             latency::call_ends(self.plan, self.thread, self.frame, self.state.id(), self.now);
         }
-        let record = |slot: usize, pen: Pen, retval: Option<&mut Encoder>, took_snapshot: bool| {
+        let record = |slot: usize,
+                      writer: RecordWriter,
+                      retval: Option<&mut Encoder>,
+                      took_snapshot: bool| {
             if took_snapshot || wall >= self.plan.channels[slot].threshold {
-                self.record(slot, pen, duration, end, totals, retval);
+                self.record(slot, writer, duration, end, totals, retval);
             }
         };
 
@@ -122,7 +125,7 @@ impl Exit<'_> {
             site.and_then(|site| site.probes.as_deref()).filter(|probes| !is_idle(probes))
         else {
             for (slot, buffer) in buffer::each(graphs) {
-                record(slot, buffer.pen().at(self.now), retval.as_deref_mut(), false);
+                record(slot, buffer.writer().at(self.now), retval.as_deref_mut(), false);
             }
             return;
         };
@@ -143,8 +146,8 @@ impl Exit<'_> {
                     self.now,
                     Tag::new(tid),
                     &cause,
-                    |slot, pen, took_snapshot| {
-                        record(slot, pen, Encoder::copy_of(retval).as_mut(), took_snapshot);
+                    |slot, writer, took_snapshot| {
+                        record(slot, writer, Encoder::copy_of(retval).as_mut(), took_snapshot);
                     },
                 );
             });
@@ -176,7 +179,7 @@ impl Exit<'_> {
     fn record(
         &self,
         slot: usize,
-        pen: Pen,
+        writer: RecordWriter,
         duration: u64,
         end: End,
         totals: Option<Totals>,
@@ -189,10 +192,9 @@ impl Exit<'_> {
         };
         let (tag, site) = (Tag::new(self.thread.tid()), self.state.id());
         match totals {
-            None => pen.write_with(encode::exit(tag, site, depth, duration, end), retval),
-            Some(totals) => {
-                pen.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
-            }
+            None => writer.write_with(encode::exit(tag, site, depth, duration, end), retval),
+            Some(totals) => writer
+                .write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval),
         }
     }
 }

@@ -1,4 +1,5 @@
-//! The planned path, which serves any mix of instances, conditions and probes.
+//! The planned path: the general way to record a call. It reads the plan, and so serves any mix of
+//! instances, filters, triggers and dynamic events.
 
 mod close;
 mod open;
@@ -7,12 +8,12 @@ mod untraced;
 pub(super) use close::{Closing, close};
 pub(super) use open::{Opening, open, wants_values};
 
-/// Bits of a frame's `duties`.
+/// Bits of a frame's `duties`: the work to do at a call's exit, besides recording it.
 mod duty {
-    /// Probes wait for the call's end.
+    /// Run the site's exit triggers and dynamic events.
     pub const PROBES: u32 = 1;
-    /// The profiler counts it.
+    /// Add the call to the profile.
     pub const PROFILE: u32 = 2;
-    /// It is a poll that a latency tracer watches, or a call inside one.
+    /// Tell the latency tracers: this is a poll that one of them watches, or a call inside one.
     pub const LATENCY: u32 = 4;
 }

@@ -1,9 +1,9 @@
-//! A call or a poll begins.
+//! Opening a call or a poll on the planned path.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{duty, untraced};
-use crate::buffer::{self, Cause, Pen, Source};
+use crate::buffer::{self, Cause, RecordWriter, Source};
 use crate::clock;
 use crate::hook::deepest;
 use crate::hook::frame::{self, Caller, Token};
@@ -18,14 +18,14 @@ use crate::thread::{self, Level, Thread};
 use crate::tracer::Stretch;
 use crate::value::Encoder;
 
-/// What is special about the call that begins.
+/// The details of the call that begins.
 #[derive(Default)]
 pub struct Opening<'a> {
     pub poll: Option<Poll>,
     pub caller: Caller,
     pub args: Option<&'a mut Encoder>,
-    /// Where an async call keeps its arguments for a probe at its end. A plain call's stay with
-    /// its thread.
+    /// For an async call: set to whether it must keep its arguments for a probe at its end. A plain
+    /// call's arguments are kept in its thread's state instead.
     pub keep: Option<&'a mut bool>,
 }
 
@@ -37,7 +37,7 @@ impl Opening<'_> {
     }
 }
 
-/// Whether anything would look at the arguments or the result of a call here and now.
+/// Whether a call's arguments or result would be used right now, and so are worth capturing.
 pub fn wants_values(state: State) -> bool {
     let wants = |plan: &Plan, thread: &Thread| {
         let site = plan.site(state.id())?;
@@ -72,7 +72,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     let thread = plan.thread();
     let level = thread.level();
     let begins = opening.begins();
-    let (entries, graphs) = takers(&plan, site, thread, level, begins);
+    let (entries, graphs) = recording_instances(&plan, site, thread, level, begins);
     let Some(frame) = frame::free(thread, level) else {
         // A thread that has just taken its state may be muted.
         if thread.muted.load(Relaxed) == 0 {
@@ -125,7 +125,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     }
 
     let tag = Tag::new(thread.tid());
-    let record = |slot: usize, pen: Pen, args: Option<&mut Encoder>| {
+    let record = |slot: usize, writer: RecordWriter, args: Option<&mut Encoder>| {
         let channel = &plan.channels[slot];
         let is_graph = graphs >> slot & 1 == 1;
         let head = match is_graph {
@@ -139,14 +139,14 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
             ),
             false => encode::function(tag, state.id(), parent),
         };
-        pen.write_with(head, args);
+        writer.write_with(head, args);
         if !is_graph && channel.options.has(Flag::FuncStackTrace) {
-            pen.write_stack(tag);
+            writer.write_stack(tag);
         }
     };
     let Some(triggers) = at_entry else {
         for (slot, buffer) in buffer::each(entries | graphs) {
-            record(slot, buffer.pen().at(now), opening.args.as_deref_mut());
+            record(slot, buffer.writer().at(now), opening.args.as_deref_mut());
         }
         return token;
     };
@@ -155,17 +155,18 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
         ..Cause::new(Source::Call(state.id()), thread.tid())
     };
     with_values(None, &[], args, |values| {
-        triggers.around(values, entries | graphs, now, tag, &cause, |slot, pen, _| {
-            record(slot, pen, Encoder::copy_of(args).as_mut());
+        triggers.around(values, entries | graphs, now, tag, &cause, |slot, writer, _| {
+            record(slot, writer, Encoder::copy_of(args).as_mut());
         });
         triggers.fire_events(values, thread.tid(), now);
     });
     token
 }
 
-/// The instances whose function tracers and whose graphs take this call.
+/// The instances that record this call, as two masks: those whose tracer writes only entries, and
+/// those that draw a graph.
 #[inline(always)]
-pub(super) fn takers(
+pub(super) fn recording_instances(
     plan: &Plan,
     site: &SitePlan,
     thread: &Thread,

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::open::{Opening, takers};
+use super::open::{Opening, recording_instances};
 use crate::buffer::{self, Cause, Source};
 use crate::clock;
 use crate::hook::plan::{self, Plan, SitePlan};
@@ -54,7 +54,7 @@ pub(super) fn too_deep(
     opening: Opening<'_>,
 ) {
     let (begins, tid) = (opening.begins(), thread.tid());
-    if takers(plan, site, thread, thread.level(), begins).1 != 0 {
+    if recording_instances(plan, site, thread, thread.level(), begins).1 != 0 {
         thread.overrun.fetch_add(1, Relaxed);
     }
     let probes = site.probes.as_deref().filter(|_| begins);
@@ -91,7 +91,7 @@ fn lost_records<'a>(
     missed: impl IntoIterator<Item = &'a Triggers>,
     lose: &mut dyn FnMut(usize),
 ) {
-    let (entries, graphs) = takers(plan, site, thread, thread.level(), begins);
+    let (entries, graphs) = recording_instances(plan, site, thread, thread.level(), begins);
     let mut instances = entries | graphs;
     for triggers in missed {
         instances |= triggers.mask;

@@ -40,8 +40,6 @@ impl Control {
         }
         if tracer.spins || tracer.keeps_worst() {
             builtin::list_own();
-            // Measures the clock now, so that no hook has to.
-            clock::calibrate();
             latency.since = clock::ticks();
         }
         if tracer.spins {
