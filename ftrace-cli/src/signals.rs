@@ -48,6 +48,9 @@ pub fn catch() -> Result<()> {
         signal_hook::flag::register_usize(signal, Arc::clone(pending), signal as usize)
             .context("cannot catch Ctrl-C")?;
     }
+    // With a handler, a write past `ulimit -f` fails like one to a full disk, and does not kill.
+    #[cfg(unix)]
+    signal_hook::flag::register(signal::SIGXFSZ, Arc::default())?;
     Ok(())
 }
 

@@ -94,7 +94,9 @@ impl Record {
             pages.write(&mut &sink)?;
         }
         let size = output.finish(sink)?;
-        say!("wrote {size} to {output}: {progress}");
+        // The counts are the program's, so they include records that were read but never arrived.
+        let caveat = if outcome.is_ok() { "" } else { " (the last ones may be missing from it)" };
+        say!("wrote {size} to {output}: {progress}{caveat}");
         outcome.context("the recording ended early").map(|()| ExitCode::SUCCESS)
     }
 }

@@ -59,8 +59,8 @@ fn record_saves_and_restores_if_the_program_is_stopped() {
     let mut start = spawn("start -p function_graph");
     dat.send(SIGINT);
     stream.send(SIGTERM);
-    // By now these two have most likely caught the signals; they must end the same way if not.
     dat.wait().failed(1, "the old settings were sent anyway");
+    // These two have probably set their handlers by now. They must end the same way if not.
     extract.send(SIGINT);
     start.send(SIGTERM);
     stream.wait().failed(1, "is the program stopped?");
@@ -113,6 +113,20 @@ fn a_full_disk_ends_a_recording() {
     let recording = program.spawn(&["record", "-e", "db", "-o", "/dev/full"]).until("Ctrl-C");
     query(5);
     recording.wait().failed(1, "cannot write /dev/full: No space left");
+    assert_eq!(settings(), before);
+}
+
+#[test]
+fn a_limit_on_file_size_ends_a_recording_and_keeps_what_fitted() {
+    let program = Program::start();
+    let before = settings();
+    let mut shell = Command::new("sh");
+    shell.args(["-c", r#"ulimit -f 8; exec "$0" record -e db -o a"#, env!("CARGO_BIN_EXE_ftrace")]);
+    shell.current_dir(&program.dir).env("FTRACE_URL", &program.url).env_remove("FTRACE_TOKEN");
+    let recording = Running::new(&mut shell).until("Ctrl-C");
+    (0..1000).for_each(query);
+    recording.wait().failed(1, "the last ones may be missing");
+    assert!(program.text("a").contains("big users"));
     assert_eq!(settings(), before);
 }
 
