@@ -7,8 +7,8 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Data, DeriveInput, Error, Fields, GenericParam, Lifetime, LitStr, Type};
 
-use crate::printk::format::{self, Count, Piece};
-use crate::sdk::{Sdk, local};
+use crate::printk::format::{self, Count, Piece, Placeholder, Source};
+use crate::sdk::Sdk;
 use crate::{OFF, names};
 
 const MAX_FIELDS: usize = 32;
@@ -45,13 +45,12 @@ pub fn expand(item: DeriveInput) -> syn::Result<TokenStream> {
         let name = name.unraw().to_string();
         quote!(#sdk::Field { name: #name, kind: <#ty as #sdk::FieldType>::KIND })
     });
-    let print = match print {
+    let (check, print) = match print {
         Some(format) => {
-            check_counts(&format)?;
-            let print = printer(&format, &fields, &sdk);
-            quote!(::core::option::Option::Some(#print))
+            let numbered = numbered(&format, &fields, &sdk)?;
+            (check(&format, &fields, &sdk), quote!(::core::option::Option::Some(#numbered)))
         }
-        None => quote!(::core::option::Option::None),
+        None => (TokenStream::new(), quote!(::core::option::Option::None)),
     };
     let point = quote!(#sdk::Tracepoint::new(#system, #name, &[#(#described),*], #print));
     let point = if OFF {
@@ -65,6 +64,8 @@ pub fn expand(item: DeriveInput) -> syn::Result<TokenStream> {
     });
     let (parameters, arguments, bounds) = item.generics.split_for_impl();
     Ok(quote! {
+        #check
+
         #[automatically_derived]
         impl #parameters #sdk::Event for #ident #arguments #bounds {
             #[inline(always)]
@@ -131,35 +132,65 @@ fn fields(item: &DeriveInput) -> syn::Result<Vec<Field>> {
     Ok(fields.iter().filter_map(field).collect())
 }
 
-/// Formatting panics on a very large width or precision, and a reader must not.
-fn check_counts(format: &LitStr) -> syn::Result<()> {
-    let takes_count = |piece: &Piece| {
-        let Piece::Placeholder(it) = piece else { return false };
-        [&it.width, &it.precision].iter().any(|count| matches!(count, Some(Count::From(_))))
-    };
-    if format::parse(&format.value()).is_some_and(|pieces| pieces.iter().any(takes_count)) {
-        let message = "a field cannot be a width or a precision; write a number";
-        return Err(Error::new(format.span(), message));
+/// A closure that gives `format` as readers apply it: with each field given by its number, and each
+/// constant replaced by its text. A format that is not understood here comes out wrong, but the
+/// compiler then refuses it in [`check`].
+fn numbered(format: &LitStr, fields: &[Field], sdk: &Sdk) -> syn::Result<TokenStream> {
+    // Each constant with the text before it, and the text since the last one.
+    let (mut constants, mut numbered) = (Vec::new(), String::new());
+    for piece in format::parse(&format.value()).unwrap_or_default() {
+        let Placeholder { value, flags, width, precision, style } = match piece {
+            Piece::Placeholder(placeholder) => placeholder,
+            Piece::Text(text) => {
+                numbered += &text;
+                continue;
+            }
+        };
+        let count = |prefix: &str, count: Option<Count>| match count {
+            None => Ok(String::new()),
+            Some(Count::Fixed(number)) => Ok(format!("{prefix}{number}")),
+            Some(Count::From(_)) => {
+                let message = "a field cannot be a width or a precision; write a number";
+                Err(Error::new(format.span(), message))
+            }
+        };
+        let specification =
+            format!("{flags}{}{}{style}", count("", width)?, count(".", precision)?);
+        let is_it = |field: &Field| value == Source::Name(field.name.unraw().to_string());
+        match (fields.iter().position(is_it), value) {
+            (Some(index), _) => numbered += &format!("{{{index}:{specification}}}"),
+            (None, Source::Name(name)) => {
+                let before = std::mem::take(&mut numbered);
+                let constant = LitStr::new(&format!("{{{name}:{specification}}}"), format.span());
+                constants.push(quote!((#before, ::core::format_args!(#constant))));
+            }
+            (None, Source::Index(_)) => {}
+        }
     }
-    Ok(())
+    Ok(match &constants[..] {
+        [] => quote!(|| #numbered),
+        _ => quote!(|| #sdk::with_constants(&[#(#constants),*], #numbered)),
+    })
 }
 
-/// A closure that reads the fields back, each as its own type, and applies `format`.
-fn printer(format: &LitStr, fields: &[Field], sdk: &Sdk) -> TokenStream {
-    let (values, out) = (local("values"), local("out"));
-    let loads = fields.iter().map(|Field { name, ty }| {
+/// An item in which the compiler checks `format` against the fields' types. It never runs.
+fn check(format: &LitStr, fields: &[Field], sdk: &Sdk) -> TokenStream {
+    let variables = fields.iter().map(|Field { name, ty }| {
         // The format can only see variables that have its own hygiene.
         let mut name = name.clone();
         name.set_span(format.span());
         quote! {
-            let #name = #sdk::load::<#ty>(&mut #values)?;
+            let #name = #sdk::printed::<#ty>()?;
             let _ = &#name;
         }
     });
-    quote!(|mut #values, #out| {
-        #(#loads)*
-        #out.write_fmt(::core::format_args!(#format))
-    })
+    quote! {
+        const _: fn() -> ::core::option::Option<()> = || {
+            #(#variables)*
+            let _ = ::core::format_args!(#format);
+            ::core::option::Option::None
+        };
+    }
 }
 
 struct MakeStatic;

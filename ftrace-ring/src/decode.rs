@@ -87,6 +87,12 @@ impl Decoder {
         }
     }
 
+    /// The index of the next word, and the marks with which a new decoder could start there.
+    pub(crate) fn marks(&self) -> (usize, [[u32; MARK_WORDS]; 3]) {
+        let time = Mark::Time.encode(self.earliest.wrapping_add(BEHIND));
+        (self.at, [Mark::Number.encode(self.number), Mark::Dropped.encode(self.dropped), time])
+    }
+
     #[inline]
     fn mark(&mut self, header: u32, value: u64) {
         if header == Mark::Number.header() {

@@ -59,6 +59,9 @@ mod mode;
 #[cfg(not(loom))]
 mod os;
 #[cfg(not(loom))]
+#[doc(hidden)]
+pub mod pages;
+#[cfg(not(loom))]
 mod pool;
 #[cfg(not(loom))]
 mod records;

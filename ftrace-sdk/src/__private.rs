@@ -2,9 +2,9 @@
 
 pub use ftrace_macros::{printk, scope, traced};
 
-pub use crate::capture::{FieldType, Probe, count, load, next_count, next_shown};
+pub use crate::capture::{FieldType, Probe, count, printed};
 pub use crate::event::message::{MESSAGES, Message};
-pub use crate::event::{EVENTS, Tracepoint};
+pub use crate::event::{EVENTS, Tracepoint, with_constants};
 pub use crate::hook::{
     AsyncGuard, Guard, IfBoxed, SavedArgs, enter, enter_with, record_event, record_message,
 };
@@ -13,7 +13,7 @@ pub use crate::site::{Info, Name, SITES, Site};
 pub use crate::sys::memory::affordable_threads;
 pub use crate::sys::spawn_thread;
 pub use crate::thread::OWN_NAME as THREAD_NAME;
-pub use crate::value::{Encoder, Field, Kind, Value, Values};
+pub use crate::value::{Encoder, Field, Kind, Value};
 
 /// Runs first in a traced function named `main`. If that is the program's own and `FTRACE` is set,
 /// this starts the tracer, since a call to `init` inside `main` is too late to record `main`.

@@ -147,3 +147,10 @@ impl From<ftrace_ring::Error> for Error {
         }
     }
 }
+
+/// Rendering the running program's records can only fail for lack of memory.
+impl From<ftrace_format::Error> for Error {
+    fn from(error: ftrace_format::Error) -> Self {
+        Self::new(Errno::ENOMEM, error.to_string()).hint("read `trace`, or lower buffer_size_kb")
+    }
+}

@@ -62,20 +62,19 @@ mod limit;
 mod macros;
 mod mcount;
 mod open_calls;
-mod options;
 mod published;
-mod record;
+mod read;
 mod registry;
-mod render;
 mod site;
 mod stack;
 mod switches;
 mod sys;
 mod thread;
 mod tracer;
-mod value;
 mod worker;
 mod wrappers;
+
+use ftrace_format::{options, record, value};
 
 pub use hook::{linked, linked_fn};
 pub use macros::{Event, traced};

@@ -6,8 +6,9 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
+pub use ftrace_format::trace::{RunningCall as Running, SuspendedCall as Waiting};
+
 use crate::clock;
-use crate::record::CallId;
 use crate::site::{Path, SiteId, State};
 use crate::thread::{self, Frame};
 
@@ -29,24 +30,6 @@ struct Place {
     site: AtomicU32,
     tid: AtomicU32,
     instances: AtomicU32,
-}
-
-/// An async call that has been suspended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Waiting {
-    pub call: CallId,
-    pub site: SiteId,
-    pub tid: u32,
-    pub start: u64,
-}
-
-/// A call or a poll that a thread is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Running {
-    pub site: SiteId,
-    pub tid: u32,
-    pub depth: u16,
-    pub start: u64,
 }
 
 impl Place {

@@ -3,6 +3,7 @@
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
+use ftrace_format::{Format, Trace};
 use ftrace_sdk::{Event, trace_event, trace_printk, traced};
 
 #[derive(Event)]
@@ -38,6 +39,31 @@ pub fn work() {
         handle(id, table);
     }
     assert_eq!(pin!(wait()).poll(&mut Context::from_waker(Waker::noop())), Poll::Pending);
+}
+
+/// Renders `trace` in every format. JSON must parse, text must not be able to steer a terminal, and
+/// a capture must read as the trace does.
+pub fn render_all(trace: &Trace) {
+    let render = |trace: &Trace, format: Format| {
+        let mut bytes = Vec::new();
+        trace.render(format, &mut bytes).unwrap();
+        bytes
+    };
+    for format in Format::all() {
+        let bytes = render(trace, format);
+        match format.content_type() {
+            "application/json" => drop(serde_json::from_slice::<serde_json::Value>(&bytes).unwrap()),
+            kind if kind.starts_with("text/") => {
+                let text = String::from_utf8(bytes).unwrap();
+                assert!(!text.contains(['\r', '\0', '\x1b', '\u{202e}']), "{format:?} has {text:?}");
+            }
+            _ if format == Format::Capture => {
+                let copy = Trace::open(std::io::Cursor::new(bytes)).unwrap();
+                assert_eq!(copy.record_count(), trace.record_count());
+            }
+            _ => {}
+        }
+    }
 }
 
 /// `bytes` as words, less any that are left over.

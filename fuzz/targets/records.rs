@@ -30,17 +30,8 @@ fn run(input: &mut Unstructured<'_>) -> Result<()> {
         time += (1 << (3 * (place >> 4))) - 1;
         append(&mut rings[cpu], time, dropped[cpu], &words);
     }
-    let formats = ftrace_sdk::fuzzing::render(&decode(rings), settings.map(usize::from), flags);
-    for (suffix, bytes) in formats {
-        match suffix {
-            ".dat" => {}
-            ".json" => drop(serde_json::from_slice::<serde_json::Value>(&bytes).unwrap()),
-            _ => {
-                let text = String::from_utf8(bytes).unwrap();
-                assert!(!text.contains(['\r', '\0', '\x1b']), "trace{suffix} has {text:?}");
-            }
-        }
-    }
+    let trace = ftrace_sdk::fuzzing::trace(decode(rings), settings.map(usize::from), flags);
+    ftrace_fuzz::render_all(&trace);
     Ok(())
 }
 

@@ -28,7 +28,7 @@ pub fn expand(input: Input) -> syn::Result<TokenStream> {
     // What is not understood here, such as a `concat!` or a mistake, is the compiler's to handle.
     Ok(by_value(&input).unwrap_or_else(|| {
         let (text, encoder) = (local("text"), local("encoder"));
-        let message = Message { format: "{0}".to_owned(), reads: vec![quote!(next_shown)] };
+        let message = Message { format: "{0}".to_owned(), values: 1 };
         let record = message.record(sdk, quote!(#encoder.debug(&#text);));
         quote!(match ::core::format_args!(#written) { #text => #record })
     }))
@@ -46,7 +46,7 @@ fn by_value(input: &Input) -> Option<TokenStream> {
             }
         }
     }
-    (message.reads.len() <= MAX_VALUES).then(|| arguments.bind(message.record(&input.sdk, stores)))
+    (message.values <= MAX_VALUES).then(|| arguments.bind(message.record(&input.sdk, stores)))
 }
 
 /// The reader's side of a message.
@@ -54,8 +54,8 @@ fn by_value(input: &Input) -> Option<TokenStream> {
 struct Message {
     /// Refers to the recorded values by index.
     format: String,
-    /// For each value, the SDK's function that reads it back.
-    reads: Vec<TokenStream>,
+    /// How many values it records.
+    values: usize,
 }
 
 impl Message {
@@ -67,7 +67,7 @@ impl Message {
         sdk: &Sdk,
     ) -> Option<TokenStream> {
         let Placeholder { value, flags, width, precision, style } = placeholder;
-        let (encoder, raw, first) = (local("encoder"), local("raw"), self.reads.len());
+        let (encoder, raw, first) = (local("encoder"), local("raw"), self.values);
         let mut counts: Vec<Ident> = Vec::new();
         // The same specification twice: for the reader, and for formatting in place.
         let (mut later, mut now) = (flags.clone(), flags.clone());
@@ -82,7 +82,7 @@ impl Message {
                     later += &format!("{prefix}{}$", first + counts.len());
                     now += &format!("{prefix}{}$", 1 + counts.len());
                     counts.push(arguments.variable(source)?);
-                    self.reads.push(quote!(next_count));
+                    self.values += 1;
                 }
             }
         }
@@ -98,8 +98,8 @@ impl Message {
             _ => quote!(#sdk::Probe(#value).scalar()),
         };
         let style = if *style == "p" { "" } else { style };
-        self.format += &format!("{{{}:{later}{style}}}", self.reads.len());
-        self.reads.push(quote!(next_shown));
+        self.format += &format!("{{{}:{later}{style}}}", self.values);
+        self.values += 1;
         Some(quote! {
             #(#encoder.value(#sdk::FieldType::store(&#sdk::count(#counts)));)*
             match #probe {
@@ -111,16 +111,9 @@ impl Message {
 
     /// An expression that registers the message and records it, with the values of `stores`.
     fn record(&self, sdk: &Sdk, stores: TokenStream) -> TokenStream {
-        let Self { format, reads } = self;
-        let (encoder, values, out) = (local("encoder"), local("values"), local("out"));
-        let (item, count) = (nested_item(), reads.len());
-        let message = quote!(#sdk::Message {
-            function: __ftrace_item,
-            values: #count,
-            print: |mut #values, #out| {
-                #out.write_fmt(::core::format_args!(#format #(, #sdk::#reads(&mut #values)?)*))
-            },
-        });
+        let (Self { format, values }, encoder, item) = (self, local("encoder"), nested_item());
+        let message =
+            quote!(#sdk::Message { function: __ftrace_item, values: #values, format: #format });
         let message = sdk.linked(quote!(MESSAGES), quote!(Message), message);
         quote!(#sdk::record_message({ #item #message }, |#encoder| { #stores }))
     }

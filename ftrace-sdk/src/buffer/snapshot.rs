@@ -185,7 +185,6 @@ impl Buffer {
     ///
     /// There is none if no trigger took the snapshot, or if triggers replace it so often that three
     /// copies in a row were overtaken.
-    #[allow(dead_code, reason = "no format shows the cause yet")]
     pub fn with_snapshot_cause<T>(&self, mut copy: impl FnMut() -> T) -> (T, Option<Cause>) {
         let cell = &self.cause;
         let mut tries = 0;

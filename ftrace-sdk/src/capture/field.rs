@@ -1,11 +1,10 @@
 //! The types that an event's fields can have.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::time::Duration;
 
 use super::Scalar;
-use crate::value::{Kind, Value, Values};
+use crate::value::{Kind, Value};
 
 /// A type that an event's field can have.
 #[diagnostic::on_unimplemented(
@@ -26,32 +25,20 @@ pub trait FieldType {
 pub trait Class {
     /// What filters and formats see.
     const KIND: Kind;
-    /// What an event's own `print` format is applied to.
-    type Loaded<'a>;
-
-    /// `None` if `value` is of another class.
-    fn load(value: Value<'_>) -> Option<Self::Loaded<'_>>;
+    /// The type that an event's own `print` format is checked against.
+    type Printed: ?Sized + 'static;
 }
 
-/// Reads the next value back as a field of type `T`.
-pub fn load<'a, T: FieldType>(
-    values: &mut Values<'a>,
-) -> Result<<T::Class as Class>::Loaded<'a>, fmt::Error> {
-    values.next().and_then(T::Class::load).ok_or(fmt::Error)
+/// Lets the compiler check an event's `print` format. It never gives a value.
+pub fn printed<T: FieldType>() -> Option<&'static <T::Class as Class>::Printed> {
+    None
 }
 
 macro_rules! classes {
-    ($($class:ty: $kind:expr, $loaded:ty, { $($value:pat => $load:expr),* };)*) => {$(
+    ($($class:ty: $kind:expr, $printed:ty;)*) => {$(
         impl Class for $class {
             const KIND: Kind = $kind;
-            type Loaded<'a> = $loaded;
-
-            fn load(value: Value<'_>) -> Option<Self::Loaded<'_>> {
-                match value {
-                    $($value => Some($load),)*
-                    _ => None,
-                }
-            }
+            type Printed = $printed;
         }
     )*};
 }
@@ -72,7 +59,7 @@ macro_rules! fields {
 macro_rules! integers {
     ($sign:ident: $($ty:ty),*) => {$(
         classes! {
-            $ty: Kind::$sign(size_of::<$ty>() as u8), $ty, { Value::$sign(n) => n as $ty };
+            $ty: Kind::$sign(size_of::<$ty>() as u8), $ty;
         }
         fields!($ty => Self, Scalar::value;);
     )*};
@@ -81,15 +68,12 @@ integers!(Unsigned: u8, u16, u32, u64, usize);
 integers!(Signed: i8, i16, i32, i64, isize);
 
 classes! {
-    f32: Kind::Float, f32, { Value::F32(n) => n };
-    f64: Kind::Float, f64, { Value::F64(n) => n };
-    bool: Kind::Bool, bool, { Value::Bool(b) => b };
-    Duration: Kind::Time, Duration, { Value::Unsigned(nanos) => Duration::from_nanos(nanos) };
-    String: Kind::Str, &'a str, { Value::Str(text) => text };
-    Bytes: Kind::Bytes, LoadedBytes<'a>, {
-        Value::Bytes(bytes) => LoadedBytes { bytes, cut_mark: "" },
-        Value::CutBytes(bytes) => LoadedBytes { bytes, cut_mark: "…" }
-    };
+    f32: Kind::Float, f32;
+    f64: Kind::Float, f64;
+    bool: Kind::Bool, bool;
+    Duration: Kind::Time, Duration;
+    String: Kind::Str, str;
+    Bytes: Kind::Bytes, [u8];
 }
 
 fields! {
@@ -130,16 +114,3 @@ fn nanos(time: &Duration) -> Value<'static> {
 
 /// The class of byte slices.
 pub enum Bytes {}
-
-/// Formats as the slice does.
-pub struct LoadedBytes<'a> {
-    bytes: &'a [u8],
-    cut_mark: &'static str,
-}
-
-impl fmt::Debug for LoadedBytes<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.bytes.fmt(f)?;
-        f.write_str(self.cut_mark)
-    }
-}

@@ -2,13 +2,11 @@
 
 mod abridged;
 mod field;
-mod shown;
 
 use std::fmt::Debug;
 use std::ops::Deref;
 
-pub use field::{FieldType, load};
-pub use shown::{count, next_count, next_shown};
+pub use field::{FieldType, printed};
 
 use crate::value::{Encoder, Value};
 use abridged::{Abridge, Abridged};
@@ -166,4 +164,10 @@ impl Opaque {
     pub fn byte_slice(&self) -> Option<Value<'static>> {
         None
     }
+}
+
+/// A width or a precision that an argument of `trace_printk!` gives, within the limit on those.
+#[inline]
+pub fn count(count: &usize) -> usize {
+    ftrace_format::print::MAX_COUNT.min(*count)
 }

@@ -7,6 +7,8 @@ mod counter;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use ftrace_format::time::{Timebase, Unit};
+
 use crate::sys::{self, SystemClock};
 
 pub use counter::keep_offset_in;
@@ -16,9 +18,8 @@ static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 static START_TICKS: AtomicU64 = AtomicU64::new(0);
 static START_NANOS: AtomicU64 = AtomicU64::new(0);
 /// Nanoseconds a tick, times 2^32; zero until measured. Set once, so that a record always reads
-/// the same. Unit tests make up durations to the nanosecond, for which Arm's counter is too slow.
-static SCALE: AtomicU64 =
-    AtomicU64::new(if cfg!(all(test, target_arch = "aarch64")) { 1 << 32 } else { 0 });
+/// the same.
+static SCALE: AtomicU64 = AtomicU64::new(0);
 
 /// Chooses the source of ticks. Runs once, before anything records.
 pub fn init() {
@@ -154,18 +155,20 @@ impl Clock {
         }
     }
 
-    /// Whether [`Self::shown`] gives nanoseconds, and not a bare count.
-    pub fn is_time(self) -> bool {
-        !matches!(self, Self::Counter | Self::Tsc)
-    }
-
-    /// A raw stamp as readers show it.
-    pub fn shown(self, stamp: u64) -> u64 {
-        let uptime = || nanos_in(stamp.saturating_sub(START_TICKS.load(Relaxed)));
-        match self {
-            Self::Local | Self::Global => uptime().saturating_add(START_NANOS.load(Relaxed)),
-            Self::Uptime => uptime(),
-            _ => stamp,
+    /// How readers turn this clock's stamps into time. Allocates nothing.
+    pub fn timebase(self) -> Timebase {
+        let unit = match self {
+            Self::Local | Self::Global | Self::Uptime => Unit::Ticks,
+            Self::Mono | Self::MonoRaw | Self::Boot | Self::Tai => Unit::Nanos,
+            Self::Tsc => Unit::Cycles,
+            Self::Counter => Unit::Sequence,
+        };
+        Timebase {
+            clock: Self::NAMES[self as usize].1.into(),
+            unit,
+            scale: scale(),
+            start_ticks: START_TICKS.load(Relaxed),
+            start_nanos: if self == Self::Uptime { 0 } else { START_NANOS.load(Relaxed) },
         }
     }
 }

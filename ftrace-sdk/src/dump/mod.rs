@@ -8,11 +8,14 @@ use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
+use ftrace_format::render::text::{Printer, Style};
+use ftrace_format::render::{self, escape};
+use ftrace_format::trace::Origin;
+
 use crate::buffer::{BUFFERS, Buffer};
 use crate::clock::{self, Clock};
 use crate::hook::plan;
-use crate::render::text::{Printer, Style};
-use crate::render::{View, escape};
+use crate::read::{LiveCatalog, View};
 use crate::site::{self, State};
 use crate::sys;
 use crate::thread::{self, Thread, names};
@@ -74,6 +77,8 @@ fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
     }) else {
         return;
     };
+    let (settings, cpus) = (&view.settings(Origin::Buffer), ftrace_ring::cpus());
+    let view = render::View { catalog: &LiveCatalog, settings, cpus, pid: std::process::id() };
     let mut out = Stderr::new();
     let _ = write!(out, "Dumping ftrace buffer ({reason}):\n{RULE}");
     let mut older = 0;
@@ -87,12 +92,12 @@ fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
     if older > 0 {
         let _ = writeln!(out, "[{older} older records left out]");
     }
-    let (mut printer, mut is_empty) = (Printer::new(view, Style::Crash), true);
+    let (mut printer, mut is_empty) = (Printer::new(cpus, Style::Crash), true);
     buffer.ring.salvage(extent.cpu, &mut |record, next| {
         is_empty = false;
         let is_shown = older == 0 && !out.has_failed;
         older = older.saturating_sub(1);
-        is_shown && printer.record(record, next, &mut out)
+        is_shown && printer.record(&view, record, next, &mut out)
     });
     let _ = write!(out, "{}{RULE}", if is_empty { "   (ftrace buffer empty)\n" } else { "" });
     let _ = open_calls(&mut out);
@@ -116,7 +121,9 @@ fn open_calls(out: &mut Stderr) -> fmt::Result {
         for (index, frame) in frames.iter().enumerate() {
             if !middle.contains(&index) {
                 let state = State(frame.state.load(Ordering::Relaxed));
-                write!(out, "  {}()", site::get(state.id()).map_or("?", |listed| listed.name))?;
+                out.write_str("  ")?;
+                escape::text(site::get(state.id()).map_or("?", |listed| listed.name), out)?;
+                out.write_str("()")?;
                 if !state.is_untimed() {
                     let ticks =
                         Clock::Local.now().saturating_sub(frame.start.load(Ordering::Relaxed));

@@ -1,10 +1,9 @@
 //! The events that the tracers themselves record.
 
-use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
 use super::Tracepoint;
-use crate::value::{Field, Kind, Value, Values};
+use crate::value::{Field, Kind};
 
 const fn field(name: &'static str, kind: Kind) -> Field {
     Field { name, kind }
@@ -50,16 +49,18 @@ const SAMPLE: &[Field] = &[
     field("timestamp", Kind::Unsigned(8)),
     field("count", Kind::Unsigned(8)),
 ];
+const END_FORMAT: &str = "at={0} latency={1:us}us";
+const SAMPLE_FORMAT: &str = "#{0:<5} inner/outer(us): {1:4us}/{2:<5us} ts:{3:s} count:{4}";
 
 /// In the order of [`Own`].
 static OWN: [Tracepoint; 7] = [
     Tracepoint::new("latency", "waking", BEGIN, None),
-    Tracepoint::new("latency", "wakeup", END, Some(print_end)),
+    Tracepoint::new("latency", "wakeup", END, Some(|| END_FORMAT)),
     Tracepoint::new("latency", "poll_begin", BEGIN, None),
-    Tracepoint::new("latency", "poll_end", END, Some(print_end)),
+    Tracepoint::new("latency", "poll_end", END, Some(|| END_FORMAT)),
     Tracepoint::new("latency", "section_begin", BEGIN, None),
-    Tracepoint::new("latency", "section_end", END, Some(print_end)),
-    Tracepoint::new("latency", "hwlat", SAMPLE, Some(print_sample)),
+    Tracepoint::new("latency", "section_end", END, Some(|| END_FORMAT)),
+    Tracepoint::new("latency", "hwlat", SAMPLE, Some(|| SAMPLE_FORMAT)),
 ];
 static IDS: OnceLock<[Option<u32>; OWN.len()]> = OnceLock::new();
 
@@ -76,26 +77,4 @@ impl Own {
     pub fn id(self) -> Option<u32> {
         IDS.get()?[self as usize]
     }
-}
-
-fn print_end(mut values: Values<'_>, out: &mut dyn Write) -> fmt::Result {
-    match (values.next(), values.next()) {
-        (Some(Value::Str(at)), Some(Value::Unsigned(nanos))) => {
-            write!(out, "at={at} latency={}us", nanos / 1000)
-        }
-        _ => Ok(()),
-    }
-}
-
-fn print_sample(mut values: Values<'_>, out: &mut dyn Write) -> fmt::Result {
-    let [number, inner, outer, stamp, count] = [(); 5].map(|()| match values.next() {
-        Some(Value::Unsigned(number)) => number,
-        _ => 0,
-    });
-    let (inner, outer, seconds, nanos) =
-        (inner / 1000, outer / 1000, stamp / 1_000_000_000, stamp % 1_000_000_000);
-    write!(
-        out,
-        "#{number:<5} inner/outer(us): {inner:4}/{outer:<5} ts:{seconds}.{nanos:09} count:{count}"
-    )
 }

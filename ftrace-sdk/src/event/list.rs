@@ -39,6 +39,8 @@ pub struct Listed {
     /// The tracepoint's own names, unless those are taken or cannot name a directory.
     pub system: &'static str,
     pub name: &'static str,
+    /// The tracepoint's own format, if it has one.
+    pub format: Option<&'static str>,
     /// The instances that record the event, by slot. Triggers change this from hooks.
     enabled: AtomicU32,
     /// False for a dynamic event that has been removed.
@@ -48,7 +50,16 @@ pub struct Listed {
 impl Listed {
     const fn new(id: u32, point: &'static Tracepoint, names: (&'static str, &'static str)) -> Self {
         let (enabled, is_offered) = (AtomicU32::new(0), AtomicBool::new(true));
-        Self { id, event: id, point, system: names.0, name: names.1, enabled, is_offered }
+        Self {
+            id,
+            event: id,
+            point,
+            system: names.0,
+            name: names.1,
+            format: None,
+            enabled,
+            is_offered,
+        }
     }
 
     /// Whether the instance in `slot` records this event.
@@ -101,6 +112,7 @@ fn fit(name: &str, taken: &[&str]) -> String {
 /// Lists `point`, as `NAME_2` and so on if an event with other fields has its name. `None` when
 /// the list is full. Hooks learn of it through `Control::add_event`.
 pub fn add(point: &'static Tracepoint) -> Option<&'static Listed> {
+    let format = point.format.map(|format| format());
     let mut named = NAMED.lock().unwrap_or_else(PoisonError::into_inner);
     let (system, plain) = (fit(point.system, &TAKEN_SYSTEMS), fit(point.name, &TAKEN_NAMES));
     let mut key = (system, plain.clone());
@@ -108,7 +120,11 @@ pub fn add(point: &'static Tracepoint) -> Option<&'static Listed> {
         match named.get(&key) {
             Some(first) if first.point.fields == point.fields && !super::dynamic::made(first) => {
                 let names = (first.system, first.name);
-                return LIST.push(|id| Listed { event: first.id, ..Listed::new(id, point, names) });
+                return LIST.push(|id| Listed {
+                    event: first.id,
+                    format,
+                    ..Listed::new(id, point, names)
+                });
             }
             Some(_) => key.1 = format!("{plain}_{number}"),
             None => break,
@@ -116,7 +132,7 @@ pub fn add(point: &'static Tracepoint) -> Option<&'static Listed> {
     }
     let kept = |name: &String, own| if name == own { own } else { &*name.clone().leak() };
     let names = (kept(&key.0, point.system), kept(&key.1, point.name));
-    let listed = LIST.push(|id| Listed::new(id, point, names))?;
+    let listed = LIST.push(|id| Listed { format, ..Listed::new(id, point, names) })?;
     named.insert(key, listed);
     Some(listed)
 }

@@ -2,7 +2,6 @@
 
 use std::sync::OnceLock;
 
-use super::Print;
 use crate::site::name;
 
 /// The messages that `trace_printk!` made, gathered by the linker. An index is an id.
@@ -16,8 +15,8 @@ pub struct Message {
     pub function: fn() -> &'static str,
     /// How many values it records.
     pub values: usize,
-    /// Its format, applied when the record is read.
-    pub print: Print,
+    /// Its format, which gives the values by number and is applied when the record is read.
+    pub format: &'static str,
 }
 
 static FUNCTIONS: OnceLock<Vec<String>> = OnceLock::new();

@@ -7,15 +7,11 @@ mod list;
 pub mod message;
 pub mod pattern;
 
-use std::fmt;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 pub use list::{EVENTS, Listed, PRINT, add, add_linked, all, are_fit_names, find, get, offered};
 
-use crate::value::{Field, Values};
-
-/// Writes a record's values as text. It must not allocate, for crash dumps call it too.
-pub type Print = fn(Values<'_>, &mut dyn fmt::Write) -> fmt::Result;
+use crate::value::Field;
 
 /// One kind of event.
 pub struct Tracepoint {
@@ -24,8 +20,9 @@ pub struct Tracepoint {
     pub(crate) system: &'static str,
     pub(crate) name: &'static str,
     pub(crate) fields: &'static [Field],
-    /// The event's own format, in place of `field=value ...`.
-    pub(crate) print: Option<Print>,
+    /// The event's own format, in place of `field=value ...`. It gives the fields by number.
+    /// It is called once, when the event is listed.
+    pub(crate) format: Option<fn() -> &'static str>,
 }
 
 impl Tracepoint {
@@ -35,9 +32,9 @@ impl Tracepoint {
         system: &'static str,
         name: &'static str,
         fields: &'static [Field],
-        print: Option<Print>,
+        format: Option<fn() -> &'static str>,
     ) -> Self {
-        Self { state: AtomicU32::new(0), system, name, fields, print }
+        Self { state: AtomicU32::new(0), system, name, fields, format }
     }
 
     /// Whether any instance records it or has a trigger on it.
@@ -73,3 +70,11 @@ pub enum Route {
 }
 
 const ROUTE_BITS: u32 = 2;
+
+/// An event's format that names constants: the text of each after the part before it, then `last`.
+pub fn with_constants(parts: &[(&str, std::fmt::Arguments<'_>)], last: &str) -> &'static str {
+    let part = |(before, constant): &(&str, std::fmt::Arguments<'_>)| {
+        before.to_string() + &constant.to_string().replace('{', "{{").replace('}', "}}")
+    };
+    (parts.iter().map(part).collect::<String>() + last).leak()
+}

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::io::Write;
 
+use ftrace_format::render::{self, Document};
+
 use crate::error::{Errno, Error, Result};
 use crate::instance::memory::Allowance;
-use crate::render::{self, Document};
 
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -50,7 +51,8 @@ impl<T: Send> Source for Rendering<T> {
         let mut bytes = Vec::new();
         while bytes.is_empty() {
             let Some(document) = &mut self.document else { return Chunk::End };
-            if !document.fill(&mut bytes) {
+            // Only a lack of memory fails here, and then the file can only end early.
+            if !document.fill(&mut bytes).unwrap_or(false) {
                 self.document = None;
             }
         }

@@ -13,7 +13,6 @@ use super::{Chunk, operations};
 use crate::error::{Error, Quoted, Result};
 use crate::expr::number;
 use crate::instance::control;
-use crate::render::FORMATS;
 use crate::{sys, tracer};
 
 /// Parameters that are not named after their files. Any other name is taken as a file's path.
@@ -145,11 +144,7 @@ extern "C" fn write_output() {
         return;
     };
     let write = || -> std::result::Result<(), Box<dyn std::error::Error>> {
-        let name = path.to_string_lossy().to_ascii_lowercase();
-        let suffix = FORMATS
-            .iter()
-            .rfind(|format| name.ends_with(format.suffix))
-            .map_or("", |format| format.suffix);
+        let suffix = ftrace_format::Format::of_file_name(&path.to_string_lossy()).suffix();
         let mut trace = operations::open(&format!("trace{suffix}"))?;
         let mut output = std::fs::File::create(path)?;
         while let Chunk::Data(bytes) = trace.next_chunk() {

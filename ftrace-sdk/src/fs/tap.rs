@@ -41,7 +41,7 @@ impl Tap {
         control().by_id(self.instance).map(read)
     }
 
-    pub fn take(&mut self, clock: Clock) -> Records {
+    pub fn take(&mut self, clock: Clock, max_bytes: usize) -> Records {
         // A record made after this moment waits for the next batch. Without that, one on a ring
         // that is read late could overtake its thread's earlier record on a ring read just before.
         let now = clock.now();
@@ -53,7 +53,7 @@ impl Tap {
             }
             Last::At(last) => last.min(now),
         };
-        self.consumer.take(until, BATCH)
+        self.consumer.take(until, max_bytes)
     }
 
     /// For each ring that has been read to its end, its CPU and how many records it dropped since.

@@ -9,12 +9,12 @@ use std::sync::MutexGuard;
 
 use super::control::{self, Locked};
 use super::memory;
-use crate::render::dat;
+use crate::read;
 use crate::stack::symbols;
 use crate::{sys, thread, worker};
 
 /// In the order in which they may be nested. Any other lock is taken only under the first.
-type Locks = (Locked, symbols::ForkGuard, dat::symbols::Callers, MutexGuard<'static, worker::Jobs>);
+type Locks = (Locked, symbols::ForkGuard, read::ForkGuard, MutexGuard<'static, worker::Jobs>);
 
 thread_local! {
     /// Has no destructor, so that a thread can fork while it exits.
@@ -28,7 +28,8 @@ pub fn prepare() {
 
 extern "C" fn before() {
     let _busy = thread::busy();
-    let locks = (control::lock(), symbols::ForkGuard::take(), dat::symbols::lock(), worker::lock());
+    let locks =
+        (control::lock(), symbols::ForkGuard::take(), read::ForkGuard::take(), worker::lock());
     HELD.set(Some(ManuallyDrop::new(locks)));
 }
 

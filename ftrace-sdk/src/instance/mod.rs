@@ -29,7 +29,7 @@ use crate::event;
 use crate::expr::glob;
 use crate::hook::plan::Threads;
 use crate::options::{Flag, Options};
-use crate::render::View;
+use crate::read::View;
 use crate::tracer::{self, Tracer};
 
 /// One buffer, and all that decides what goes into it.

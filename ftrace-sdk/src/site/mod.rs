@@ -9,9 +9,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
 pub use spawned::{SPAWNED, UNLINKED};
 
-/// A site's place in the list: 20 bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct SiteId(pub u32);
+use crate::record::ID_SHIFT;
+pub use crate::record::SiteId;
 
 /// One traced function or scope.
 pub struct Site {
@@ -19,9 +18,6 @@ pub struct Site {
     state: AtomicU32,
     pub(crate) info: Info,
 }
-
-/// Where a [`Site`]'s id lies in its state, and in a record's first word.
-pub const ID_SHIFT: u32 = 12;
 
 /// What is known of a site before it runs.
 pub struct Info {

@@ -3,10 +3,9 @@
 //! It is no function of the program's, so no list has it and no filter can choose it.
 
 use super::{Info, Listed, Name, Site, SiteId};
-use crate::registry::CAPACITY;
 
 /// The one id that the list of sites never gives out.
-const ID: SiteId = SiteId(CAPACITY as u32);
+const ID: SiteId = SiteId::SPAWNED;
 const NAME: &str = "spawned";
 
 const fn site() -> Site {

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{io, ptr, slice};
 
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
 use object::{NativeEndian, elf};
 
 use crate::sys::memory;
@@ -110,6 +110,28 @@ impl Image {
     #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
     pub fn segments(&self) -> &[Segment] {
         &self.segments
+    }
+
+    /// The id that the linker gave it, if any.
+    pub fn build_id(&self) -> Option<&'static [u8]> {
+        let is_loaded = |range: &Range<usize>| {
+            let mut loaded = self.segments.iter().filter(|it| it.kind == libc::PT_LOAD);
+            loaded.any(|it| it.range.start <= range.start && range.end <= it.range.end)
+        };
+        let notes =
+            self.segments.iter().filter(|it| it.kind == libc::PT_NOTE && is_loaded(&it.range));
+        notes.into_iter().find_map(|Segment { range, .. }| {
+            // SAFETY: the notes lie in a loaded segment of the image that holds this code.
+            let bytes = unsafe {
+                slice::from_raw_parts(ptr::with_exposed_provenance(range.start), range.len())
+            };
+            let mut notes =
+                NoteIterator::<Header>::new(NativeEndian, 4, bytes).ok()?.map_while(Result::ok);
+            let id = notes.find(|it| {
+                it.name() == elf::ELF_NOTE_GNU && it.n_type(NativeEndian) == elf::NT_GNU_BUILD_ID
+            });
+            id.map(|note| note.desc())
+        })
     }
 
     /// The functions by address: none in a stripped file. The file is read at the first call.

@@ -12,7 +12,7 @@ const MAX_CACHED: usize = 16384;
 /// It holds at most one address for so many bytes of the share.
 const CACHED_BYTES: u64 = 4096;
 /// The crates whose functions are the tracer's, not the traced program's.
-const OWN_CRATES: [&str; 3] = ["ftrace_sdk", "ftrace_ring", "ftrace_http"];
+const OWN_CRATES: [&str; 4] = ["ftrace_sdk", "ftrace_format", "ftrace_ring", "ftrace_http"];
 const STANDARD_CRATES: [&str; 3] = ["std", "core", "alloc"];
 
 /// One caller in a stack.

@@ -52,6 +52,18 @@ fn events_are_listed_before_they_fire() {
 }
 
 #[test]
+fn a_format_can_name_a_constant() {
+    const LIMIT: &str = "{9}";
+    #[derive(Event)]
+    #[event(print = "{used} of {LIMIT:>4}, {{{used}}}")]
+    struct Quota {
+        used: u8,
+    }
+    let texts = texts(&[("set_event", "quota")], || trace_event!(Quota { used: 3 }));
+    assert_eq!(texts, ["quota: 3 of  {9}, {3}"]);
+}
+
+#[test]
 fn fields_are_printed_by_name() {
     let texts = texts(&[("set_event", "db:query_done")], || {
         let table = "users";

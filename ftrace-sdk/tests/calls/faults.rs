@@ -34,7 +34,9 @@ fn a_duration_trigger_catches_the_slow_await() {
     assert!(get("snapshot_calls").contains("# no calls: no snapshot has been taken"));
     service.0.block_on(serve(400, |id| if id == 77 { Fault::Sleeps(50) } else { Fault::None }));
     let tree = find("snapshot_calls", "handle(id=77)");
-    assert_eq!(tree.shape(), normal_shape(77));
+    let mut marked = normal_shape(77);
+    marked[0] += "  <== took the snapshot";
+    assert_eq!(tree.shape(), marked);
     let [query, wait, ..] = tree.rows_from("query") else { panic!("{tree:#?}") };
     assert_eq!(wait.text, "    ~ waiting");
     assert!(query.wall_ms >= 50.0 && wait.wall_ms >= query.wall_ms * 0.98 - query.busy_ms);

@@ -128,7 +128,7 @@ fn a_running_call_lasts_to_the_end_and_a_panic_is_marked() {
     let events = events("snapshot.json");
     let [panicked, running] = find(&events, "X", "around")[..] else { panic!("{events:?}") };
     assert_eq!(panicked["args"], json!({"@end": "panicked"}));
-    assert_eq!(running["args"], json!({"@missing": "exit"}));
+    assert_eq!(running["args"], json!({"@missing": "exit", "@open": true}));
     assert!(span(running).1 >= span(find(&events, "X", "leaf")[0]).1);
 }
 

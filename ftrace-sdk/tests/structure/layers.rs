@@ -62,7 +62,11 @@ fn modules_import_only_from_earlier_layers() {
             continue;
         };
         for import in imports(&std::fs::read_to_string(&file).unwrap()) {
-            if import != module && layers.get(&import).is_none_or(|layer| layer >= own) {
+            let is_of_format_crate = ["options", "record", "value"].contains(&import.as_str());
+            if import != module
+                && !is_of_format_crate
+                && layers.get(&import).is_none_or(|layer| layer >= own)
+            {
                 faults.push(format!("{} imports {import}", within.display()));
             }
         }

@@ -37,7 +37,7 @@ impl Histogram {
             let mut values = Values::new(&words);
             values.nth(keys - 1)?;
             Some(Row {
-                key: words[..words.len() - values.words_left()].to_vec(),
+                key: words[..words.len() - values.words().len()].to_vec(),
                 // A key is there a moment before its first hit.
                 hits: Some(hits.load(Relaxed)).filter(|&hits| hits > 0)?,
                 sums: parts.as_chunks().0.iter().map(Sum::of).collect(),

@@ -63,8 +63,8 @@ fn resize(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 
 fn stats(buffer: &Buffer, cpu: usize) -> String {
     let (stats, clock) = (buffer.ring.stats(Side::Live, cpu), buffer.clock());
-    let time = |stamp: Option<u64>| match stamp.map_or(0, |stamp| clock.shown(stamp)) {
-        nanos if clock.is_time() => {
+    let time = |stamp: Option<u64>| match stamp.map_or(0, |stamp| clock.timebase().time(stamp)) {
+        nanos if clock.timebase().tells_time() => {
             format!("{:5}.{:06}", nanos / 1_000_000_000, nanos / 1000 % 1_000_000)
         }
         count => count.to_string(),

@@ -1,51 +1,74 @@
-//! `trace_pipe`: the records as text, consumed as they come.
+//! `trace_pipe` and `trace_pipe.ftrace`: the records as they come, consumed.
 
-use ftrace_ring::Side;
+use ftrace_format::Format;
+use ftrace_format::capture::Stream;
+use ftrace_format::render::text::{Lines, Printer, Style};
+use ftrace_format::trace::Origin;
+use ftrace_ring::{Records, Side};
 
+use crate::clock::Clock;
 use crate::error::Result;
 use crate::fs::file::{Chunk, File, Source, TEXT};
 use crate::fs::row::{At, Row};
-use crate::fs::tap::Tap;
+use crate::fs::tap::{BATCH, Tap};
 use crate::instance::Instance;
-use crate::render::text::{Cursor, Printer, Style};
+use crate::read::{self, View};
+use crate::thread::names;
+
+/// Bytes of records that a capture takes at a time. Each batch also looks for new names.
+const CAPTURE_BATCH: usize = 256 << 10;
 
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("trace_pipe", "Streams records as text, and consumes them. One reader at a time.")
-            .opens(open),
-        Row::per_cpu("trace_pipe", "One CPU's part of `trace_pipe`.").opens(open),
+            .opens(open_text),
+        Row::per_cpu("trace_pipe", "One CPU's part of `trace_pipe`.").opens(open_text),
+        Row::new("trace_pipe.ftrace", "Streams records as a capture, and consumes them.")
+            .opens(open_capture),
     ]
 }
 
-fn open(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
-    let printer = Printer::new(at.instance().view(), Style::Pipe);
-    let pipe = Pipe { tap: Tap::open(at, Side::Live)?, printer, has_reported_drops: false };
+fn open_text(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
+    let pipe = TextPipe {
+        tap: Tap::open(at, Side::Live)?,
+        printer: Printer::new(ftrace_ring::cpus(), Style::Pipe),
+        clock: at.instance().view().clock,
+        has_reported_drops: false,
+    };
     Ok(|| Ok(File::new(TEXT, pipe)))
 }
 
-struct Pipe {
+struct TextPipe {
     tap: Tap,
     printer: Printer,
+    clock: Clock,
     /// Whether the last chunk only reported drops. The next does not, so that a reader which waits
     /// for the pipe to run dry gets there even if the program keeps dropping records.
     has_reported_drops: bool,
 }
 
-impl Source for Pipe {
+impl Source for TextPipe {
     fn next_chunk(&mut self) -> Chunk {
         let Some(view) = self.tap.settings(Instance::view) else { return Chunk::End };
-        let records = self.tap.take(view.clock);
-        let (mut cursor, mut text) = (Cursor::new(&records), Vec::new());
-        self.printer.set_view(view);
-        while cursor.fill(&records, &mut self.printer, &mut text) {}
-        // A full buffer that does not overwrite may never get a record to report its drops with.
-        if records.is_empty() && !self.has_reported_drops {
-            for (cpu, count) in self.tap.take_trailing_drops() {
-                text.extend(format!("CPU:{cpu} [LOST {count} EVENTS]\n").bytes());
-            }
+        if std::mem::replace(&mut self.clock, view.clock) != view.clock {
+            self.printer.restart_time();
         }
-        self.has_reported_drops = records.is_empty() && !text.is_empty();
-        if text.is_empty() { Chunk::Pending } else { Chunk::Data(text) }
+        let records = self.tap.take(view.clock, BATCH);
+        // A full buffer that does not overwrite may never get a record to report its drops with.
+        let asks_for_drops = records.is_empty() && !self.has_reported_drops;
+        let drops = if asks_for_drops { self.tap.take_trailing_drops() } else { Vec::new() };
+        self.has_reported_drops = !drops.is_empty();
+        if records.is_empty() && drops.is_empty() {
+            return Chunk::Pending;
+        }
+        let (mut header, mut text) = (view.header(Origin::Stream), Vec::new());
+        header.trailing_drops = drops;
+        let written = Lines::new(read::trace(header, records)).and_then(|mut lines| {
+            while lines.fill(&mut self.printer, &mut text)? {}
+            Ok(())
+        });
+        // Only a lack of memory fails. A pipe that went on would hide the records that it lost.
+        if written.is_ok() { Chunk::Data(text) } else { Chunk::End }
     }
 
     fn is_pipe(&self) -> bool {
@@ -53,6 +76,70 @@ impl Source for Pipe {
     }
 
     fn stop_at_present(&mut self) {
+        self.tap.stop_at_present();
+    }
+}
+
+fn open_capture(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
+    let pipe = CapturePipe {
+        tap: Tap::open(at, Side::Live)?,
+        stream: Some(Stream::default()),
+        clock: at.instance().view().clock,
+        has_begun: false,
+        ends_when_empty: false,
+    };
+    Ok(|| Ok(File::new(Format::Capture.content_type(), pipe)))
+}
+
+struct CapturePipe {
+    tap: Tap,
+    /// `None` once the capture has ended.
+    stream: Option<Stream>,
+    /// A capture has one clock, so it ends if the instance's changes.
+    clock: Clock,
+    has_begun: bool,
+    ends_when_empty: bool,
+}
+
+impl Source for CapturePipe {
+    fn next_chunk(&mut self) -> Chunk {
+        let (Some(stream), Some(view)) = (&mut self.stream, self.tap.settings(Instance::view))
+        else {
+            return Chunk::End;
+        };
+        let (has_same_clock, view) = (view.clock == self.clock, View { clock: self.clock, ..view });
+        let mut records = Records::default();
+        if has_same_clock {
+            records = self.tap.take(view.clock, CAPTURE_BATCH);
+        }
+        let is_last = records.is_empty() && (self.ends_when_empty || !has_same_clock);
+        let is_first = !std::mem::replace(&mut self.has_begun, true);
+        if records.is_empty() && !is_first && !is_last {
+            return Chunk::Pending;
+        }
+        if is_first {
+            names::refresh();
+        }
+        let (mut header, mut bytes) = (view.header(Origin::Stream), Vec::new());
+        // Only a lack of memory fails. The capture then reads as cut off.
+        let has_failed = (is_first || !records.is_empty())
+            && stream.append(&read::trace(header.clone(), records), &mut bytes).is_err();
+        if is_last && !has_failed {
+            header.trailing_drops = self.tap.take_trailing_drops();
+            stream.finish(&header, &mut bytes);
+        }
+        if is_last || has_failed {
+            self.stream = None;
+        }
+        if bytes.is_empty() { Chunk::End } else { Chunk::Data(bytes) }
+    }
+
+    fn is_pipe(&self) -> bool {
+        true
+    }
+
+    fn stop_at_present(&mut self) {
+        self.ends_when_empty = true;
         self.tap.stop_at_present();
     }
 }

@@ -1,11 +1,12 @@
 //! Files about the whole process.
 
+use ftrace_format::render::escape;
+
 use crate::dump::oops;
 use crate::error::{Error, Result};
 use crate::fs::file::File;
 use crate::fs::row::{Row, lines};
 use crate::instance::ErrorLog;
-use crate::render::escape;
 use crate::thread::names;
 
 pub fn rows() -> Vec<Row> {

@@ -1,12 +1,15 @@
 //! `trace_pipe_raw` and `snapshot_raw`: one CPU's records as the kernel's pages, consumed.
 
+use ftrace_format::render::View;
+use ftrace_format::render::dat::{CONTENT_TYPE, PAGE_SIZE, PageWriter};
+use ftrace_format::trace::Origin;
 use ftrace_ring::{Buffer, Side, Stats};
 
 use crate::error::Result;
 use crate::fs::file::{Chunk, File, Source};
 use crate::fs::row::{At, Row};
 use crate::fs::tap::{BATCH, Tap};
-use crate::render::dat::{CONTENT_TYPE, PAGE_SIZE, Pages};
+use crate::read::{self, LiveCatalog};
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -33,13 +36,13 @@ fn open(at: &At<'_>, side: Side) -> Result<impl FnOnce() -> Result<File> + use<>
     let (ring, cpu) = (at.ring(), at.cpu().unwrap_or(0));
     let watch = Watch { ring, cpu, lost: lost(ring.stats(Side::Live, cpu)), is_awake: false };
     let watch = (side == Side::Live).then_some(watch);
-    let pipe = RawPipe { tap: Tap::open(at, side)?, pages: Pages::default(), side, watch };
+    let pipe = RawPipe { tap: Tap::open(at, side)?, pages: PageWriter::default(), side, watch };
     Ok(|| Ok(File::new(CONTENT_TYPE, pipe)))
 }
 
 struct RawPipe {
     tap: Tap,
-    pages: Pages,
+    pages: PageWriter,
     side: Side,
     /// `None` for a reader that does not wait.
     watch: Option<Watch>,
@@ -47,14 +50,16 @@ struct RawPipe {
 
 impl Source for RawPipe {
     fn next_chunk(&mut self) -> Chunk {
-        let settings =
-            self.tap.settings(|instance| (instance.view().clock, instance.buffer_percent));
-        let Some((clock, percent)) = settings else { return Chunk::End };
+        let settings = self.tap.settings(|instance| (instance.view(), instance.buffer_percent));
+        let Some((view, percent)) = settings else { return Chunk::End };
         if self.watch.as_mut().is_some_and(|watch| !watch.wakes(percent)) {
             return Chunk::Pending;
         }
-        let (records, mut bytes) = (self.tap.take(clock), Vec::new());
-        records.iter().for_each(|record| self.pages.push(clock, record, &mut bytes));
+        let (records, mut bytes) = (self.tap.take(view.clock, BATCH), Vec::new());
+        let settings = &view.settings(Origin::Stream);
+        let view = View { catalog: &LiveCatalog, settings, cpus: ftrace_ring::cpus(), pid: 0 };
+        records.iter().for_each(|record| self.pages.push(&view, record, &mut bytes));
+        read::note_streamed_callers(std::mem::take(&mut self.pages.callers));
         self.pages.flush(&mut bytes);
         if let Some(watch) = &mut self.watch {
             // To go on after a short batch would be to spend a page on every few records.

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use ftrace_format::Format;
+use ftrace_format::trace::Origin;
 use ftrace_ring::Side;
 
 use crate::buffer::Buffer;
@@ -13,11 +15,11 @@ use crate::instance::memory::{self, Allowance};
 use crate::instance::{Instance, control};
 use crate::open_calls::Census;
 use crate::options::Flag;
-use crate::render::{self, FORMATS, Format, View};
+use crate::read::{self, View};
 use crate::thread::names;
 
 pub fn rows() -> Vec<Row> {
-    let text = &FORMATS[0];
+    let text = Format::Text;
     let reads = |row: Row, format, side| row.opens(move |at| open(at, format, side));
     let mut rows = vec![
         reads(
@@ -43,14 +45,14 @@ pub fn rows() -> Vec<Row> {
         )
         .acts(snapshot),
     ];
-    for format in &FORMATS[1..] {
+    for format in Format::all().filter(|&format| format != text) {
         rows.push(reads(
-            Row::new(format!("trace{}", format.suffix), format.help),
+            Row::new(format!("trace{}", format.suffix()), format.help()),
             format,
             Side::Live,
         ));
         rows.push(reads(
-            Row::new(format!("snapshot{}", format.suffix), "The same, of the snapshot."),
+            Row::new(format!("snapshot{}", format.suffix()), "The same, of the snapshot."),
             format,
             Side::Snapshot,
         ));
@@ -95,7 +97,7 @@ fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 }
 
 /// Notes the settings. The copy and all that follows wait until they are unlocked.
-fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
+fn open(at: &At<'_>, format: Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
     let (id, slot, buffer) = (instance.id, instance.slot, instance.buffer());
     let (mut view, was_on) = (instance.view(), buffer.ring.is_on());
@@ -104,33 +106,46 @@ fn open(at: &At<'_>, format: &'static Format, side: Side) -> Result<Opener> {
     let shows_worst = side == Side::Live && view.tracer.keeps_worst();
     let worst_case = shows_worst.then(|| instance.worst_case());
     if worst_case.as_ref().is_some_and(|worst_case| worst_case.is_empty())
-        && format.suffix.is_empty()
+        && format == Format::Text
         && let Some(text) = super::latency::nothing_found(instance)
     {
         return Ok(Box::new(|| File::text(text)));
     }
     Ok(Box::new(move || {
-        let allowance = Allowance::for_copy(buffer, side, cpu, format.weight)?;
+        let allowance = Allowance::for_copy(buffer, side, cpu, format.weight())?;
         let census = Census::take(slot, was_on);
-        let (mut worst, mut records) = match worst_case {
-            Some(worst_case) => worst_case.read(cpu)?,
-            None => (None, buffer.ring.copy(side, cpu)?),
+        let (mut worst, mut cause, mut records);
+        ((worst, records), cause) = match (worst_case, side) {
+            (Some(worst_case), _) => (worst_case.read(cpu)?, None),
+            (None, Side::Live) => ((None, buffer.ring.copy(side, cpu)?), None),
+            (None, Side::Snapshot) => {
+                let (records, cause) = buffer.with_snapshot_cause(|| buffer.ring.copy(side, cpu));
+                ((None, records?), cause)
+            }
         };
         if was_emptied(id, &view, side) {
-            (worst, records) = Default::default();
+            (worst, cause, records) = Default::default();
         }
-        if side == Side::Snapshot && records.is_empty() && format.suffix.is_empty() {
+        if side == Side::Snapshot && records.is_empty() && format == Format::Text {
             return File::text(empty_snapshot(view.tracer.name, buffer.ring.has_snapshot()));
         }
         if shows_worst {
             view.options = view.options.with(Flag::LatencyFormat, true);
         }
+        let mut header =
+            view.header(if side == Side::Live { Origin::Buffer } else { Origin::Snapshot });
+        header.open_calls = (side == Side::Live).then(|| view.open_calls(&census));
+        header.worst_case = worst.map(read::worst_case);
+        header.snapshot_cause = cause.map(|cause| view.snapshot_cause(cause));
+        if format == Format::Dat {
+            header.streamed_callers = read::streamed_callers();
+        }
         names::refresh();
-        let document = (format.open)(render::Source { view, records, side, census, worst })?;
-        if format.weight > 1 {
+        let document = format.open(read::trace(header, records))?;
+        if format.weight() > 1 {
             allowance.trim();
         }
-        Ok(File::rendering(format.content_type, document, (allowance, pause)))
+        Ok(File::rendering(format.content_type(), document, (allowance, pause)))
     }))
 }
 

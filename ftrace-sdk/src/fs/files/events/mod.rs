@@ -6,14 +6,16 @@ mod enabling;
 mod filters;
 mod triggers;
 
+use ftrace_format::render::dat::layout::{self, Layout};
+use ftrace_format::render::dat::{HEADER_EVENT, HEADER_PAGE};
+
 use std::collections::BTreeSet;
 
 use super::selecting::thread_list;
 use crate::event::{self, Listed, PRINT};
 use crate::fs::row::{At, Row};
 use crate::instance::Control;
-use crate::render::dat::layout::{self, Layout};
-use crate::render::dat::{HEADER_EVENT, HEADER_PAGE};
+use crate::read::LiveCatalog;
 
 pub fn rows() -> Vec<Row> {
     let own = vec![
@@ -33,11 +35,12 @@ pub fn rows() -> Vec<Row> {
         ),
         of_any_event("format", "The event's fields, as `trace.dat` stores them.").text(|at| {
             let event = event_at(at);
-            if event.id == PRINT.id { Layout::print() } else { Layout::of(event) }.to_string()
+            if event.id == PRINT.id { Layout::print() } else { Layout::of(&LiveCatalog, event.id) }
+                .to_string()
         }),
         of_any_event("id", "The event's number in `trace.dat`.").line(|at| {
             let event = event_at(at);
-            if event.id == PRINT.id { layout::PRINT_ID } else { layout::id(event) }
+            if event.id == PRINT.id { layout::PRINT_ID } else { layout::id(event.id) }
         }),
         Row::new("events/header_page", "The layout of a page's header in `trace.dat`.")
             .text(|_| HEADER_PAGE.to_owned()),

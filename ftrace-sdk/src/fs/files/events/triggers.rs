@@ -14,7 +14,7 @@ use crate::fs::row::{At, Row, lines};
 use crate::instance::memory::{self, Allowance};
 use crate::instance::{EventTriggers, Instance};
 use crate::limit::Effort;
-use crate::render;
+use crate::read;
 
 /// More than an event can hold. Each may allocate a histogram.
 const MAX_COMMANDS: usize = 64;
@@ -32,7 +32,7 @@ pub fn rows() -> Vec<Row> {
             let histograms = armed(at).histograms;
             let bytes = histograms.iter().map(Histogram::bytes_of_rows).sum::<usize>();
             let allowance = Allowance::new(bytes as u64)?;
-            Ok(move || Ok(File::rendering(TEXT, render::hist::open(&histograms), allowance)))
+            Ok(move || Ok(File::rendering(TEXT, read::hist::open(&histograms), allowance)))
         }),
     ]
 }

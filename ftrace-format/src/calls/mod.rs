@@ -1,0 +1,287 @@
+//! Call trees: each outermost call with everything inside it, across awaits and threads.
+
+mod build;
+mod forest;
+pub(crate) mod pairing;
+
+pub(crate) use forest::NodeId;
+use forest::{Forest, StoredKind, StoredNode};
+use pairing::Coverage;
+
+use crate::error::Result;
+use crate::record::{self, Body, SiteId};
+use crate::trace::Trace;
+use crate::value::{Value, Values};
+
+/// The call trees of a trace, from [`Trace::calls`].
+pub struct Calls<'t> {
+    trace: &'t Trace,
+    forest: Forest,
+    pub(crate) coverage: Coverage,
+    /// The call or the event that took the snapshot.
+    trigger: Option<NodeId>,
+}
+
+impl<'t> Calls<'t> {
+    pub(crate) fn of(trace: &'t Trace) -> Result<Self> {
+        build::build(trace)
+    }
+
+    /// The trace that they are from.
+    pub fn trace(&self) -> &'t Trace {
+        self.trace
+    }
+
+    /// The outermost calls, in about the order that they began.
+    pub fn trees(&self) -> impl Iterator<Item = Node<'_>> {
+        self.outermost().filter(|node| node.is_call())
+    }
+
+    /// The outermost calls, and the instants that are outside any call.
+    pub(crate) fn outermost(&self) -> impl Iterator<Item = Node<'_>> {
+        self.forest.ids().filter(|&id| !self.forest[id].has_parent()).map(|id| self.node(id))
+    }
+
+    /// The call or the event whose trigger took this snapshot.
+    pub fn trigger(&self) -> Option<Node<'_>> {
+        self.trigger.map(|id| self.node(id))
+    }
+
+    #[inline]
+    pub(crate) fn is_trigger(&self, node: Node<'_>) -> bool {
+        self.trigger == Some(node.id)
+    }
+
+    #[inline]
+    pub(crate) fn node(&self, id: NodeId) -> Node<'_> {
+        Node { calls: self, id, stored: &self.forest[id] }
+    }
+}
+
+/// What a [`Node`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum NodeKind<'a> {
+    /// A call of a traced function, with all its polls if it is async.
+    Call(SiteId),
+    /// Work that its parent handed to another task or thread, timed from that moment.
+    Spawned,
+    /// Time for which its parent was suspended, and awaited no traced call.
+    Wait,
+    /// An event, a message, a marker or a stack trace.
+    Instant(Body<'a>),
+}
+
+/// How a call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Outcome {
+    /// It returned. Waits and instants that are over have this too.
+    Returned,
+    /// It returned an error.
+    Failed,
+    /// A panic unwound it.
+    Panicked,
+    /// Its future was dropped unfinished.
+    Cancelled,
+    /// It had not ended when the trace was taken.
+    Open,
+    /// Its end is not among the records, and it is not known to be open.
+    Unknown,
+}
+
+/// What is known of a call's start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Start {
+    Recorded,
+    /// It is not among the records, but its time is known.
+    Inferred,
+    /// It was before the node's start, while the function was not traced.
+    Untraced,
+    /// It was before the node's start.
+    Unknown,
+    /// The node is one poll that ended pending. Only its missing entry would name its call.
+    LonePoll,
+}
+
+/// A call, a wait or an instant in a tree.
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    calls: &'a Calls<'a>,
+    id: NodeId,
+    stored: &'a StoredNode,
+}
+
+impl PartialEq for Node<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self.stored, other.stored)
+    }
+}
+
+impl std::fmt::Debug for Node<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple(self.name()).field(self.stored).finish()
+    }
+}
+
+impl<'a> Node<'a> {
+    /// What it stands for.
+    pub fn kind(self) -> NodeKind<'a> {
+        match (self.stored.kind, self.stored.site) {
+            (StoredKind::Call, SiteId::SPAWNED) => NodeKind::Spawned,
+            (StoredKind::Call, site) => NodeKind::Call(site),
+            (StoredKind::Wait, _) => NodeKind::Wait,
+            (StoredKind::Instant, _) => {
+                let record = record::decode(self.calls.forest.words(self.stored).0);
+                NodeKind::Instant(record.map_or(Body::Marker(b""), |record| record.body))
+            }
+        }
+    }
+
+    /// Whether it is a call or spawned work.
+    #[inline]
+    pub fn is_call(self) -> bool {
+        self.stored.kind == StoredKind::Call
+    }
+
+    /// Whether it is a [`NodeKind::Call`].
+    #[inline]
+    pub(crate) fn is_function(self) -> bool {
+        self.is_call() && self.stored.site != SiteId::SPAWNED
+    }
+
+    /// Whether it is a [`NodeKind::Wait`].
+    #[inline]
+    pub fn is_wait(self) -> bool {
+        self.stored.kind == StoredKind::Wait
+    }
+
+    /// The site of a call, which is [`SiteId::SPAWNED`] for spawned work.
+    #[inline]
+    pub fn site(self) -> Option<SiteId> {
+        self.is_call().then_some(self.stored.site)
+    }
+
+    /// The name of a call's function; `spawned`, `waiting`, or nothing for an instant.
+    pub fn name(self) -> &'a str {
+        match self.stored.kind {
+            StoredKind::Call => self.calls.trace.catalog.name(self.stored.site),
+            StoredKind::Wait => "waiting",
+            StoredKind::Instant => "",
+        }
+    }
+
+    /// The thread that it was first seen on.
+    pub fn tid(self) -> u32 {
+        self.stored.tid
+    }
+
+    /// When it began, in nanoseconds of the trace's clock. See [`Trace::utc_nanos`].
+    #[inline]
+    pub fn start(self) -> u64 {
+        self.stored.start
+    }
+
+    /// The time from its start to its end.
+    #[inline]
+    pub fn wall_nanos(self) -> u64 {
+        self.stored.wall
+    }
+
+    /// The part of that time which it spent running, with the calls inside it.
+    #[inline]
+    pub fn busy_nanos(self) -> u64 {
+        self.stored.busy
+    }
+
+    /// How often it was polled. Zero for a plain call.
+    #[inline]
+    pub fn polls(self) -> u32 {
+        self.stored.polls
+    }
+
+    /// How it ended.
+    #[inline]
+    pub fn outcome(self) -> Outcome {
+        self.stored.outcome
+    }
+
+    /// Whether its start and its end are both known. Otherwise its times are lower bounds.
+    pub fn is_exact(self) -> bool {
+        self.has_exact_start() && !matches!(self.outcome(), Outcome::Open | Outcome::Unknown)
+    }
+
+    /// Whether records are known to be missing from it, so that it may lack children.
+    #[inline]
+    pub fn has_gaps(self) -> bool {
+        self.stored.has_gaps() || self.outcome() == Outcome::Unknown
+    }
+
+    pub(crate) fn began(self) -> Start {
+        self.stored.began
+    }
+
+    pub(crate) fn has_exact_start(self) -> bool {
+        matches!(self.began(), Start::Recorded | Start::Inferred)
+    }
+
+    /// Rises in the order that nodes were first seen.
+    pub(crate) fn id(self) -> NodeId {
+        self.id
+    }
+
+    /// A call's captured arguments. [`Catalog::argument`](crate::catalog::Catalog::argument) names
+    /// them.
+    pub fn args(self) -> Values<'a> {
+        Values::new(if self.is_call() { self.calls.forest.words(self.stored).0 } else { &[] })
+    }
+
+    /// A call's captured result.
+    pub fn result(self) -> Option<Value<'a>> {
+        self.retval().next()
+    }
+
+    pub(crate) fn retval(self) -> Values<'a> {
+        Values::new(self.calls.forest.words(self.stored).1)
+    }
+
+    /// What is directly inside it, in order.
+    #[inline]
+    pub fn children(self) -> impl Iterator<Item = Self> + Clone {
+        std::iter::successors(self.first_child(), |node| node.next_sibling())
+    }
+
+    #[inline]
+    pub(crate) fn first_child(self) -> Option<Self> {
+        Some(self.calls.node(self.stored.first_child()?))
+    }
+
+    #[inline]
+    pub(crate) fn next_sibling(self) -> Option<Self> {
+        Some(self.calls.node(self.stored.next_sibling()?))
+    }
+
+    /// This node and its later siblings.
+    #[inline]
+    pub(crate) fn and_later_siblings(self) -> impl Iterator<Item = Self> + Clone {
+        std::iter::successors(Some(self), |node| node.next_sibling())
+    }
+
+    /// This node and everything inside it, each before its children.
+    pub fn descendants(self) -> impl Iterator<Item = Self> {
+        // The siblings to come back to, innermost last.
+        let (mut next, mut later) = (Some(self), Vec::new());
+        std::iter::from_fn(move || {
+            let node = next?;
+            let sibling = node.next_sibling().filter(|_| node != self);
+            next = match node.first_child() {
+                Some(child) => {
+                    later.extend(sibling);
+                    Some(child)
+                }
+                None => sibling.or_else(|| later.pop()),
+            };
+            Some(node)
+        })
+    }
+}

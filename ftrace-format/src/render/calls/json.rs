@@ -1,0 +1,127 @@
+//! Call trees as JSON, for scripts and the viewer. `docs/reading.md` lists the members.
+//!
+//! A tree is a flat list of lines, each with its depth, so that no parser meets its nesting limit.
+
+use super::outline::{Item, Row};
+use super::rank::LeftOut;
+use super::{Layout, Tree};
+use crate::calls::{Node, NodeKind, Outcome};
+use crate::record::Body;
+use crate::render::View;
+use crate::render::json::{self, Object};
+use crate::render::line::Line;
+use crate::trace::Trace;
+
+pub struct Json;
+
+impl Layout for Json {
+    const MAX_BYTES: usize = 12 << 20;
+
+    fn empty(trace: &Trace, reason: &str, line: &mut Line<'_>) {
+        Self::begin(trace, &[format!("no calls: {reason}")], line);
+        Self::end(trace, &LeftOut::default(), line);
+    }
+
+    fn begin(trace: &Trace, notes: &[String], line: &mut Line<'_>) {
+        line.put("{\"tracer\":");
+        json::text(trace.tracer(), line);
+        line.put(",\"notes\":");
+        json::list(notes, line, |note, line| json::text(note, line));
+        line.put(",\"trees\":[");
+    }
+
+    fn tree(tree: &Tree<'_>, index: usize, line: &mut Line<'_>) {
+        let (trace, root) = (tree.calls.trace(), tree.root);
+        let thread = trace.catalog.thread_name(root.tid()).unwrap_or_default();
+        line.put(if index == 0 { "\n" } else { ",\n" });
+        let mut object = Object::new(line);
+        object.text("name", root.name()).display("start_ns", root.start());
+        trace.utc(root.start()).inspect(|utc| _ = object.display("utc", utc));
+        object.number("wall_ns", root.wall_nanos()).text("outcome", outcome(root));
+        object
+            .number("tid", root.tid())
+            .text("thread", &String::from_utf8_lossy(thread.as_bytes()));
+        object.texts("notes", &tree.notes);
+        json::list(&tree.outline.items, object.key("lines"), |item, line| match *item {
+            Item::Row(ref row) => write_row(&trace.view(), tree, row, &mut Object::new(line)),
+            Item::Hidden { count, depth } => {
+                let mut object = Object::new(line);
+                object
+                    .text("kind", "hidden")
+                    .number("depth", depth as u64)
+                    .number("count", count as u64);
+            }
+        });
+    }
+
+    fn end(trace: &Trace, left_out: &LeftOut, line: &mut Line<'_>) {
+        line.put("\n],\"left_out\":");
+        json::list(left_out.functions(), line, |(site, count, longest), line| {
+            let mut object = Object::new(line);
+            object.text("name", trace.catalog.name(site)).number("count", count);
+            object.number("longest_ns", longest);
+        });
+        line.put("}\n");
+    }
+}
+
+fn outcome(node: Node<'_>) -> &'static str {
+    match node.outcome() {
+        Outcome::Returned => "returned",
+        Outcome::Failed => "failed",
+        Outcome::Panicked => "panicked",
+        Outcome::Cancelled => "cancelled",
+        Outcome::Open => "open",
+        Outcome::Unknown => "unknown",
+    }
+}
+
+fn write_row(view: &View<'_>, tree: &Tree<'_>, row: &Row<'_>, object: &mut Object<'_, '_>) {
+    let first = row.first;
+    let kind = match first.kind() {
+        NodeKind::Call(_) => "call",
+        NodeKind::Spawned => "spawned",
+        NodeKind::Wait => "wait",
+        NodeKind::Instant(_) => "instant",
+    };
+    object.text("kind", kind).number("depth", row.depth as u64);
+    object.number("at_ns", first.start().saturating_sub(tree.root.start()));
+    if tree.calls.is_trigger(first) {
+        object.flag("took_snapshot", true);
+    }
+    if let NodeKind::Instant(body) = first.kind() {
+        json::string(object.key("text"), |out| {
+            view.instant(&body, &mut Line::new(out));
+            Ok(())
+        });
+        if let Body::Stack(stack) = body {
+            object.texts("callers", view.catalog.callers(stack).into_iter().map(|it| it.name));
+        }
+        return;
+    }
+    object.text("name", first.name()).number("wall_ns", row.sum(Node::wall_nanos));
+    row.busy().inspect(|&busy| _ = object.number("busy_ns", busy));
+    object.text("outcome", outcome(first)).flag("exact", first.is_exact());
+    if first.is_call() {
+        object.number("polls", row.polls()).number("count", row.count as u64);
+        let longest = row.longest();
+        if row.count > 1 {
+            object.number("longest_ns", longest.wall_nanos()).flag("same_values", row.is_uniform());
+        }
+        values(view, longest, object);
+    }
+}
+
+fn values(view: &View<'_>, node: Node<'_>, object: &mut Object<'_, '_>) {
+    if let Some(site) = node.site().filter(|_| node.args().next().is_some()) {
+        let mut args = Object::new(object.key("args"));
+        for (index, value) in node.args().enumerate() {
+            let unnamed = format!("@{index}");
+            json::value(
+                value,
+                args.escaped_key(view.catalog.argument(site, index).unwrap_or(&unnamed)),
+            );
+        }
+    }
+    node.result().into_iter().for_each(|result| json::value(result, object.key("result")));
+}

@@ -1,0 +1,100 @@
+//! `trace_calls` and `snapshot_calls`: a tree for each outermost call, slowest first.
+//!
+//! Which trees are shown, with which lines and notes, is decided once, for text and JSON alike.
+
+mod json;
+mod notes;
+mod outline;
+mod rank;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::collections::TryReserveError;
+use std::fmt;
+
+use super::Document;
+use super::line::Line;
+use crate::calls::{Calls, Node};
+use crate::error::{Allocated, Result};
+use crate::trace::Trace;
+use outline::Outline;
+use rank::{LeftOut, Ranking};
+
+/// One way to write the report.
+trait Layout {
+    /// No tree is begun after this much has been written.
+    const MAX_BYTES: usize;
+
+    /// A report that has no trees, for this reason.
+    fn empty(trace: &Trace, reason: &str, line: &mut Line<'_>);
+
+    fn begin(trace: &Trace, notes: &[String], line: &mut Line<'_>);
+
+    /// The tree at `index` in the report.
+    fn tree(tree: &Tree<'_>, index: usize, line: &mut Line<'_>);
+
+    fn end(trace: &Trace, left_out: &LeftOut, line: &mut Line<'_>);
+}
+
+/// A tree as it is shown.
+struct Tree<'a> {
+    calls: &'a Calls<'a>,
+    root: Node<'a>,
+    notes: Vec<String>,
+    outline: Outline<'a>,
+}
+
+// The text is bounded and the trees are not, so they are let go before a slow reader begins.
+pub fn text_document(trace: Trace) -> Result<Box<dyn Document>> {
+    report::<text::Text>(&trace).map(super::finished)
+}
+
+pub fn json_document(trace: Trace) -> Result<Box<dyn Document>> {
+    report::<json::Json>(&trace).map(super::finished)
+}
+
+fn report<L: Layout>(trace: &Trace) -> Result<String> {
+    let mut out = Output::default();
+    let calls = trace.view().timebase().tells_time().then(|| trace.calls()).transpose()?;
+    let ranking = calls.as_ref().map(Ranking::of).transpose()?;
+    let Some((calls, mut ranking)) = calls.as_ref().zip(ranking).filter(|it| it.1.total > 0) else {
+        L::empty(trace, &notes::why_empty(trace), &mut Line::new(&mut out));
+        return Ok(out.finish()?);
+    };
+    L::begin(trace, &notes::summary(calls, &ranking), &mut Line::new(&mut out));
+    for (index, ranked) in std::mem::take(&mut ranking.shown).into_iter().enumerate() {
+        if out.text.len() >= L::MAX_BYTES {
+            ranking.left_out.add(&ranked)?;
+            continue;
+        }
+        let (root, outline) = (ranked.root, Outline::of(calls, ranked.root)?);
+        let tree = Tree { calls, root, notes: notes::of_tree(calls, &ranked, &outline), outline };
+        L::tree(&tree, index, &mut Line::new(&mut out));
+    }
+    L::end(trace, &ranking.left_out, &mut Line::new(&mut out));
+    Ok(out.finish()?)
+}
+
+/// Text that remembers if it could not grow.
+#[derive(Default)]
+struct Output {
+    text: String,
+    failure: Option<TryReserveError>,
+}
+
+impl Output {
+    fn finish(self) -> Allocated<String> {
+        self.failure.map_or(Ok(self.text), Err)
+    }
+}
+
+impl fmt::Write for Output {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        match self.text.try_reserve(text.len()) {
+            Ok(()) => self.text.push_str(text),
+            Err(failure) => self.failure = Some(failure),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,102 @@
+//! Reading the running program's records. This module makes them into the values that
+//! `ftrace-format` renders, and that crate does the rest.
+
+mod catalog;
+pub mod hist;
+mod process;
+
+use std::sync::Arc;
+
+use ftrace_format::Trace;
+use ftrace_format::trace::{
+    Header, OpenCalls, Origin, RunningCall, Settings, SnapshotCause, SuspendedCall, TriggerSource,
+    WorstCase,
+};
+use ftrace_ring::Records;
+
+pub use catalog::LiveCatalog;
+pub use process::{ForkGuard, note_streamed_callers, streamed_callers};
+
+use crate::buffer::{Cause, Source};
+use crate::clock::{self, Clock};
+use crate::open_calls::Census;
+use crate::options::Options;
+use crate::tracer::worst::Case;
+use crate::tracer::{Calls, Stretch, Tracer};
+
+/// The settings of an instance that bear on how its records are read.
+#[derive(Clone, Copy, Debug)]
+pub struct View {
+    pub tracer: &'static Tracer,
+    pub options: Options,
+    pub clock: Clock,
+}
+
+impl View {
+    /// Allocates nothing.
+    pub fn settings(&self, origin: Origin) -> Settings {
+        Settings {
+            tracer: self.tracer.name.into(),
+            is_graph: self.tracer.calls == Calls::Graph,
+            options: self.options,
+            timebase: self.clock.timebase(),
+            origin,
+        }
+    }
+
+    /// A header with no losses, and nothing known beyond the records.
+    pub fn header(&self, origin: Origin) -> Header {
+        let (program, wall_readings) = (process::program(), process::wall_readings(self.clock));
+        Header { program, settings: self.settings(origin), wall_readings, ..Header::default() }
+    }
+
+    /// The open calls of `census`, and those that threads have been in ever since it was taken.
+    pub fn open_calls(&self, census: &Census) -> OpenCalls {
+        let timebase = self.clock.timebase();
+        let time = |ticks: u64| timebase.time(self.clock.stamp_at(ticks));
+        let is_graph = self.tracer.calls == Calls::Graph;
+        let suspended = census.waiting.iter().filter(|_| is_graph);
+        let running = census.running().into_iter().filter(|_| is_graph);
+        OpenCalls {
+            copied: time(census.taken),
+            now: timebase.time(self.clock.now()),
+            is_recording: census.is_recording,
+            suspended: suspended.map(|&it| SuspendedCall { start: time(it.start), ..it }).collect(),
+            unlisted: census.unlisted,
+            running: running.map(|it| RunningCall { start: time(it.start), ..it }).collect(),
+        }
+    }
+
+    pub fn snapshot_cause(&self, cause: Cause) -> SnapshotCause {
+        let source = match cause.source {
+            Source::Call(site) => TriggerSource::Call(site),
+            Source::Event(id) => TriggerSource::Event(id),
+            Source::Marker => TriggerSource::Marker,
+        };
+        let wall = cause.ending.map(|ending| clock::nanos_in(ending.duration));
+        SnapshotCause {
+            source,
+            tid: cause.tid,
+            time: self.clock.timebase().time(cause.stamp),
+            wall,
+        }
+    }
+}
+
+pub fn worst_case(case: Case) -> WorstCase {
+    WorstCase {
+        nanos: clock::nanos_in(case.ticks),
+        cpu: case.cpu,
+        tid: case.tids[1],
+        place: case.place.to_string(),
+        waker: (case.stretch == Stretch::Wakeup).then_some(case.tids[0]),
+        slowest: case.slowest.map(|(site, ticks)| (site, clock::nanos_in(ticks))),
+    }
+}
+
+/// `records` as a trace of this program, with their losses added to `header`.
+pub fn trace(mut header: Header, records: Records) -> Trace {
+    header.overwritten = records.written() - records.len() as u64;
+    header.trailing_drops.extend(records.trailing_drops());
+    Trace::new(header, Arc::new(LiveCatalog), records.into())
+}
