@@ -168,12 +168,22 @@ fn the_share_goes_to_the_cpus_that_can_record_and_another_loses_nothing_uncounte
     });
 }
 
+fn can_map(bytes: u64) -> bool {
+    let (bytes, flags) = (bytes as usize, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the mapping is new, and nothing uses it.
+    unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0);
+        start != libc::MAP_FAILED && libc::munmap(start, bytes) == 0
+    }
+}
+
 #[test]
 fn mlockall_commits_no_ring() {
     confined(|_| {
         // SAFETY: the call changes no contents.
-        if unsafe { libc::mlockall(libc::MCL_FUTURE) } != 0 {
-            return eprintln!("this user may not lock memory, so it is not tested");
+        let is_locked = unsafe { libc::mlockall(libc::MCL_FUTURE) } == 0;
+        if !is_locked || !can_map(4 * MIB) {
+            return eprintln!("this user may not lock 4 MiB, so it is not tested");
         }
         let before = status_kib("RssAnon");
         set("buffer_size_kb", "16M");
