@@ -2,20 +2,20 @@
 
 use crate::page::{BEHIND, LONG, MARK, MARK_WORDS, Mark, TYPE_BITS, join};
 
-/// How far a reader has come in a ring.
+/// A reader's position in a ring, and the losses that it has seen so far.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Progress {
     /// The number of the first record that is neither read nor known to be overwritten.
     pub(crate) next: u64,
     /// The records before `next` that were overwritten unread.
     pub(crate) overrun: u64,
-    /// The lane's count of dropped records, as far as it has been reported.
+    /// The ring's count of dropped records, as far as this reader has reported it.
     pub(crate) dropped: u64,
     /// The time of the last record read.
     pub(crate) time: u64,
 }
 
-/// A record, as a place in the words that it was decoded from.
+/// A decoded record. `start`, `payload` and `end` are indexes into the words that it came from.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
     pub(crate) time: u64,
@@ -105,7 +105,8 @@ impl Decoder {
         self.at += MARK_WORDS;
     }
 
-    /// The first time from `earliest` on that ends in the header's 27 bits.
+    /// The record's full time: the first from `earliest` on whose low 27 bits are those in
+    /// `header`.
     #[inline]
     fn time(&self, header: u32) -> u64 {
         let since = header.wrapping_sub((self.earliest as u32) << TYPE_BITS) >> TYPE_BITS;

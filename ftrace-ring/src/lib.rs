@@ -21,7 +21,7 @@
 //!
 //! `docs/ring.md` in the repository gives the contract and the protocol.
 
-// The model checker sees one ring; what is built on top of rings is left out.
+// Under loom only the code of a single ring is compiled, which leaves some of it unused.
 #![cfg_attr(loom, allow(dead_code, unused_imports))]
 
 mod append;

@@ -19,7 +19,7 @@ pub fn with_values(
 ) {
     let Some(thread) = thread::current() else { return buffer::top().ring.count_dropped() };
     if thread.limit.load(Relaxed) == 0 {
-        return values::skip(thread, &|lose| lose(0));
+        return values::skip(thread, |lose| lose(0));
     }
     let mut encoder = Encoder::new(count, text_limit);
     sys::keeping_errno(|| values::collect(thread, &mut encoder, fill));

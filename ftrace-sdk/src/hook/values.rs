@@ -63,7 +63,7 @@ pub(super) fn count_dropped(slot: usize) {
 /// `records` calls its argument with an instance's slot, once for each record that is skipped.
 #[cold]
 #[inline(never)]
-pub(super) fn skip(thread: &Thread, records: &dyn Fn(&mut dyn FnMut(usize))) {
+pub(super) fn skip(thread: &Thread, records: impl FnOnce(&mut dyn FnMut(usize))) {
     if thread.muted.load(Relaxed) != 0 {
         return;
     }

@@ -17,7 +17,7 @@ use crate::value::Encoder;
 #[cold]
 #[inline(never)]
 pub(super) fn skipped(thread: &Thread, state: State, begins: bool) {
-    values::skip(thread, &|lose| all_records(state, begins, lose));
+    values::skip(thread, |lose| all_records(state, begins, lose));
 }
 
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
