@@ -31,6 +31,8 @@ mod error;
 mod fixture;
 mod hash;
 #[doc(hidden)]
+pub mod kept;
+#[doc(hidden)]
 pub mod options;
 #[doc(hidden)]
 pub mod print;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::calls::Calls;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
+use crate::kept::{Kept, Root};
 use crate::options::{self, Options};
 use crate::record::{self, CallId, Record, SiteId};
 use crate::render::{Format, View};
@@ -36,6 +37,9 @@ pub struct Header {
     pub open_calls: Option<OpenCalls>,
     pub worst_case: Option<WorstCase>,
     pub snapshot_cause: Option<SnapshotCause>,
+    /// The functions whose calls are requests. With none, each outermost call is one.
+    pub roots: Vec<Root>,
+    pub kept: Option<Arc<Kept>>,
     /// The length of a capture file that ends too soon.
     pub cut_at: Option<u64>,
     /// Functions in stack traces that `trace_pipe_raw` has given out. The header of `trace.dat`
@@ -192,6 +196,12 @@ impl Trace {
     pub fn view(&self) -> View<'_> {
         let Header { program, settings, .. } = &self.header;
         View { catalog: &*self.catalog, settings, cpus: program.cpus, pid: program.pid }
+    }
+
+    /// The requests that the program had kept, if the trace holds them.
+    #[doc(hidden)]
+    pub fn kept(&self) -> Option<&Kept> {
+        self.header.kept.as_deref()
     }
 
     /// The process that recorded it.

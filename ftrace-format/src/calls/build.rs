@@ -2,7 +2,7 @@
 
 use super::forest::{Forest, NodeId, StoredKind, StoredNode};
 use super::pairing::{self, AsyncCalls, Ending, Sink, Slice};
-use super::{Calls, Outcome, Start};
+use super::{Calls, Outcome, Roots, Start};
 use crate::error::{Allocated, Result};
 use crate::record::{Body, End, Entry, Exit, Record, SiteId, Totals};
 use crate::time::Timebase;
@@ -42,7 +42,7 @@ struct Tag {
     is_pending: bool,
 }
 
-pub fn build(trace: &Trace) -> Result<Calls<'_>> {
+pub fn build(trace: &Trace, roots: Roots) -> Result<Calls<'_>> {
     let mut builder = Builder {
         forest: Forest::default(),
         calls: AsyncCalls::new(trace.header.open_calls.as_ref())?,
@@ -56,7 +56,14 @@ pub fn build(trace: &Trace) -> Result<Calls<'_>> {
     let is_recording = ending.open_calls.is_none_or(|open| open.is_recording);
     settle(&mut forest, calls, &ending, if is_recording { ending.now } else { coverage.last })?;
     forest.link();
-    Ok(Calls { trace, forest, coverage, trigger })
+    if !roots.is_empty() {
+        for id in forest.ids() {
+            if forest[id].kind == StoredKind::Call && roots.contains_key(&forest[id].site) {
+                forest[id].note_root();
+            }
+        }
+    }
+    Ok(Calls { trace, roots, forest, coverage, trigger })
 }
 
 impl Sink for Builder<'_> {

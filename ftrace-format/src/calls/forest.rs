@@ -47,6 +47,7 @@ const _: () = assert!(size_of::<StoredNode>() <= 56);
 impl StoredNode {
     const HAS_GAPS: u8 = 1;
     const HAS_PARENT: u8 = 2;
+    const IS_ROOT: u8 = 4;
 
     #[inline]
     pub fn new(kind: StoredKind, site: SiteId, start: u64, tid: u32) -> Self {
@@ -74,6 +75,16 @@ impl StoredNode {
 
     pub fn note_gap(&mut self) {
         self.flags |= Self::HAS_GAPS;
+    }
+
+    /// Whether it is a call of a root, which starts a tree even if it has a parent.
+    #[inline]
+    pub fn is_root(&self) -> bool {
+        self.flags & Self::IS_ROOT != 0
+    }
+
+    pub fn note_root(&mut self) {
+        self.flags |= Self::IS_ROOT;
     }
 
     pub fn has_parent(&self) -> bool {

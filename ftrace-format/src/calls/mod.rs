@@ -4,18 +4,33 @@ mod build;
 mod forest;
 pub(crate) mod pairing;
 
+use std::borrow::Cow;
+use std::sync::Arc;
+
 pub(crate) use forest::NodeId;
 use forest::{Forest, StoredKind, StoredNode};
 use pairing::Coverage;
 
-use crate::error::Result;
+use crate::error::{Allocated, Result};
+use crate::hash::IdMap;
 use crate::record::{self, Body, SiteId};
 use crate::trace::Trace;
 use crate::value::{Value, Values};
 
+/// For each root, the index of the argument that splits it.
+pub(crate) type Roots = Arc<IdMap<SiteId, Option<usize>>>;
+
+pub(crate) fn roots_of(trace: &Trace) -> Allocated<Roots> {
+    let mut roots = IdMap::default();
+    roots.try_reserve(trace.header.roots.len())?;
+    roots.extend(trace.header.roots.iter().map(|root| (root.site, root.by)));
+    Ok(Arc::new(roots))
+}
+
 /// The call trees of a trace, from [`Trace::calls`].
 pub struct Calls<'t> {
     trace: &'t Trace,
+    roots: Roots,
     forest: Forest,
     pub(crate) coverage: Coverage,
     /// The call or the event that took the snapshot.
@@ -24,7 +39,11 @@ pub struct Calls<'t> {
 
 impl<'t> Calls<'t> {
     pub(crate) fn of(trace: &'t Trace) -> Result<Self> {
-        build::build(trace)
+        Self::with_roots(trace, roots_of(trace)?)
+    }
+
+    pub(crate) fn with_roots(trace: &'t Trace, roots: Roots) -> Result<Self> {
+        build::build(trace, roots)
     }
 
     /// The trace that they are from.
@@ -32,14 +51,18 @@ impl<'t> Calls<'t> {
         self.trace
     }
 
-    /// The outermost calls, in about the order that they began.
+    /// The outermost calls and the calls of roots, in about the order that they began.
+    ///
+    /// A *root* is a function whose calls are requests. Each starts a tree of its own, and has no
+    /// children where it appears in the tree around it.
     pub fn trees(&self) -> impl Iterator<Item = Node<'_>> {
         self.outermost().filter(|node| node.is_call())
     }
 
-    /// The outermost calls, and the instants that are outside any call.
+    /// The trees, and the instants that are outside any call.
     pub(crate) fn outermost(&self) -> impl Iterator<Item = Node<'_>> {
-        self.forest.ids().filter(|&id| !self.forest[id].has_parent()).map(|id| self.node(id))
+        let nodes = self.forest.ids().map(|id| self.node(id));
+        nodes.filter(|node| !node.stored.has_parent() || node.stored.is_root())
     }
 
     /// The call or the event whose trigger took this snapshot.
@@ -49,12 +72,19 @@ impl<'t> Calls<'t> {
 
     #[inline]
     pub(crate) fn is_trigger(&self, node: Node<'_>) -> bool {
-        self.trigger == Some(node.id)
+        self.trigger == Some(node.id) && !node.is_nested_root
     }
 
     #[inline]
     pub(crate) fn node(&self, id: NodeId) -> Node<'_> {
-        Node { calls: self, id, stored: &self.forest[id] }
+        Node { calls: self, id, stored: &self.forest[id], is_nested_root: false }
+    }
+
+    /// A node as its parent has it.
+    #[inline]
+    fn child(&self, id: NodeId) -> Node<'_> {
+        let stored = &self.forest[id];
+        Node { calls: self, id, stored, is_nested_root: stored.is_root() }
     }
 }
 
@@ -90,6 +120,13 @@ pub enum Outcome {
     Unknown,
 }
 
+impl Outcome {
+    /// Whether the call returned an error, panicked or was cancelled.
+    pub fn is_failure(self) -> bool {
+        matches!(self, Self::Failed | Self::Panicked | Self::Cancelled)
+    }
+}
+
 /// What is known of a call's start.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Start {
@@ -110,6 +147,8 @@ pub struct Node<'a> {
     calls: &'a Calls<'a>,
     id: NodeId,
     stored: &'a StoredNode,
+    /// Whether it is a root's call as the tree around it has it, without children.
+    is_nested_root: bool,
 }
 
 impl PartialEq for Node<'_> {
@@ -168,6 +207,15 @@ impl<'a> Node<'a> {
             StoredKind::Call => self.calls.trace.catalog.name(self.stored.site),
             StoredKind::Wait => "waiting",
             StoredKind::Instant => "",
+        }
+    }
+
+    /// Its name, or `name{value}` for a call of a root that is split by a value.
+    pub fn label(self) -> Cow<'a, str> {
+        let by = self.stored.is_root().then(|| *self.calls.roots.get(&self.stored.site)?);
+        match by.flatten().and_then(|index| self.args().nth(index)) {
+            Some(value) => crate::kept::label(self.name(), Some(value)).into(),
+            None => self.name().into(),
         }
     }
 
@@ -253,12 +301,12 @@ impl<'a> Node<'a> {
 
     #[inline]
     pub(crate) fn first_child(self) -> Option<Self> {
-        Some(self.calls.node(self.stored.first_child()?))
+        Some(self.calls.child(self.stored.first_child().filter(|_| !self.is_nested_root)?))
     }
 
     #[inline]
     pub(crate) fn next_sibling(self) -> Option<Self> {
-        Some(self.calls.node(self.stored.next_sibling()?))
+        Some(self.calls.child(self.stored.next_sibling()?))
     }
 
     /// This node and its later siblings.

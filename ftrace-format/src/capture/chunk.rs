@@ -23,6 +23,11 @@ pub mod kind {
     pub const WORST_CASE: u32 = 14;
     pub const SNAPSHOT_CAUSE: u32 = 15;
     pub const END: u32 = 16;
+    pub const ROOTS: u32 = 17;
+    pub const KEPT: u32 = 18;
+    pub const KEPT_SLICES: u32 = 19;
+    pub const KEPT_PAGES: u32 = 20;
+    pub const KEPT_TREE: u32 = 21;
 }
 
 pub struct ChunkHeader {

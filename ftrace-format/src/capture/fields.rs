@@ -109,6 +109,14 @@ impl<'a> Fields<'a> {
         Some(items)
     }
 
+    /// All that is left, as words. `None` if memory runs out.
+    pub fn words(&self) -> Option<Vec<u32>> {
+        let (mut words, bytes) = (Vec::new(), self.0.as_chunks().0);
+        words.try_reserve_exact(bytes.len()).ok()?;
+        words.extend(bytes.iter().map(|&word| u32::from_le_bytes(word)));
+        Some(words)
+    }
+
     /// Reads all that is left as groups.
     pub fn groups(mut self, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
         while !self.0.is_empty() {

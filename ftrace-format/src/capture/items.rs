@@ -32,7 +32,7 @@ pub trait Item: Sized {
     fn read(fields: &mut Fields<'_>) -> Option<Self>;
 }
 
-fn index_in<T: PartialEq>(all: &[T], one: &T) -> usize {
+pub fn index_in<T: PartialEq>(all: &[T], one: &T) -> usize {
     all.iter().take_while(|&each| each != one).count()
 }
 

@@ -5,6 +5,7 @@
 mod chunk;
 mod fields;
 mod items;
+mod kept;
 mod read;
 #[cfg(test)]
 mod tests;

@@ -9,6 +9,7 @@ use ftrace_ring::pages::{Bookmark, Pages};
 use super::chunk::{ChunkHeader, HEADER_BYTES, MAX_PAYLOAD, kind};
 use super::fields::Fields;
 use super::items::{self, Item};
+use super::kept::KeptReader;
 use super::{MAGIC, VERSION};
 use crate::catalog::Stored;
 use crate::error::{Error, Result, push};
@@ -49,8 +50,7 @@ fn parse_pages(payload: &[u8]) -> Option<(usize, Pages)> {
     let mut fields = Fields(payload);
     let mut place = fields.group()?;
     let (cpu, ring, bookmark) = (place.number()?, place.number()?, Bookmark::read(&mut place)?);
-    let words = fields.0.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
-    Some((ring, Pages::new(cpu, bookmark, words.collect())))
+    Some((ring, Pages::new(cpu, bookmark, fields.words()?)))
 }
 
 /// What has been read so far.
@@ -63,16 +63,18 @@ struct Contents {
     /// By CPU, and by the ring's number on that CPU.
     rings: BTreeMap<(usize, usize), Vec<Part>>,
     record_count: u64,
+    kept: Option<KeptReader>,
 }
 
 pub fn open(mut file: Box<dyn ReadSeek>) -> Result<Trace> {
     file.rewind()?;
     let mut contents = Contents::default();
     contents.read(&mut BufReader::new(&mut file))?;
-    let Contents { mut header, has_settings, catalog, rings, record_count, .. } = contents;
+    let Contents { mut header, has_settings, catalog, rings, record_count, kept, .. } = contents;
     if !has_settings {
         return Err(Error::CutAtStart);
     }
+    header.kept = kept.map(|reader| Arc::new(reader.kept));
     header.wall_readings.sort_unstable();
     let rings = rings.into_iter().map(|((cpu, _), parts)| Ring { cpu, parts }).collect();
     let rings = Rings { rings, file: Some(CaptureFile(Mutex::new(file))), record_count };
@@ -219,6 +221,11 @@ impl Contents {
             kind::OPEN_CALLS => header.open_calls = Some(Item::read(&mut fields)?),
             kind::WORST_CASE => header.worst_case = Some(Item::read(&mut fields)?),
             kind::SNAPSHOT_CAUSE => header.snapshot_cause = Some(Item::read(&mut fields)?),
+            kind::ROOTS => header.roots = fields.list(Item::read)?,
+            kind::KEPT => self.kept = Some(KeptReader::new(Item::read(&mut fields)?)),
+            kind::KEPT_SLICES => self.kept.as_mut()?.add_slices(&mut fields)?,
+            kind::KEPT_PAGES => self.kept.as_mut()?.add_pages(&mut fields)?,
+            kind::KEPT_TREE => self.kept.as_mut()?.add_tree(&mut fields)?,
             _ => {}
         }
         Some(())

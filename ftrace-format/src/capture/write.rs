@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 use std::sync::Arc;
 
-use ftrace_ring::pages::{Cut, Pages};
+use ftrace_ring::pages::{Cut, Pages, Piece};
 
 use super::chunk::{self, kind};
 use super::fields::FieldWriter;
@@ -15,6 +15,7 @@ use super::items::{self, Item};
 use super::{MAGIC, VERSION};
 use crate::catalog::{Catalog, StoredThread, Symbol};
 use crate::error::Result;
+use crate::kept::{Kept, Root};
 use crate::record::{self, Addresses, Body, SiteId};
 use crate::render::{CHUNK, Document};
 use crate::time::WallReading;
@@ -23,6 +24,8 @@ use crate::value::words::bytes_of;
 
 /// About how many bytes of records a chunk has. A reader holds one chunk of each ring at a time.
 const PAGES_BYTES: usize = 32 << 10;
+/// As many time slices as surely fit in a chunk.
+const MAX_SLICES: usize = 256;
 /// After so many stacks or symbols, the writer forgets them and writes them again as they come.
 const MAX_REMEMBERED: usize = 4096;
 
@@ -32,6 +35,7 @@ pub struct Stream {
     /// `None` before the file's header.
     settings: Option<Settings>,
     last_reading: Option<WallReading>,
+    roots: Vec<Root>,
     /// How many of each have been written.
     functions: u32,
     events: u32,
@@ -73,6 +77,12 @@ impl Stream {
         }
         if self.settings.as_ref() != Some(&header.settings) {
             write_item(kind::SETTINGS, self.settings.insert(header.settings.clone()), out);
+        }
+        if self.roots != header.roots {
+            self.roots.clone_from(&header.roots);
+            chunk::write(kind::ROOTS, out, |out| {
+                FieldWriter(out).list(&header.roots, |out, root| root.write(out));
+            });
         }
         let readings = header.wall_readings.iter().filter(|&&it| Some(it) > self.last_reading);
         write_groups(kind::WALL_CLOCK, readings, out, |out, reading| reading.write(out));
@@ -116,6 +126,54 @@ impl Stream {
             thread.write(out.number(tid))
         });
         false
+    }
+
+    /// Writes the part of `kept` that has this index. False if there is no such part.
+    fn write_kept(&mut self, trace: &Trace, kept: &Kept, index: usize, out: &mut Vec<u8>) -> bool {
+        if index == 0 {
+            write_item(kind::KEPT, kept, out);
+        }
+        if let Some(root) = kept.roots.get(index) {
+            for slices in root.slices.chunks(MAX_SLICES) {
+                chunk::write(kind::KEPT_SLICES, out, |out| {
+                    FieldWriter(out).text(&root.label).list(slices, |out, slice| slice.write(out));
+                });
+            }
+            return true;
+        }
+        let index = index - kept.roots.len();
+        let Some(tree) = kept.trees.iter().chain(&kept.unlisted).nth(index) else { return false };
+        for pages in &tree.pages {
+            let mut cut = Cut::default();
+            while let Some(piece) = pages.cut(&mut cut, PAGES_BYTES) {
+                let (words, _) = self.write_stacks(&*trace.catalog, piece, out);
+                chunk::write(kind::KEPT_PAGES, out, |out| {
+                    FieldWriter(out).group(|out| piece.bookmark.write(out));
+                    out.extend_from_slice(bytes_of(&words));
+                });
+            }
+        }
+        chunk::write(kind::KEPT_TREE, out, |out| {
+            super::kept::write_tree(tree, index < kept.trees.len(), &mut FieldWriter(out));
+        });
+        true
+    }
+
+    /// Writes the new stacks in `piece`. Gives its words, and the time of its last record.
+    fn write_stacks(
+        &mut self,
+        catalog: &dyn Catalog,
+        piece: Piece<'_>,
+        out: &mut Vec<u8>,
+    ) -> (Vec<u32>, Option<u64>) {
+        let (words, mut time) = ([&piece.opening, piece.words].concat(), None);
+        for raw in Pages::new(0, piece.bookmark, words.clone()).iter() {
+            time = Some(raw.time);
+            if let Some(Body::Stack(stack)) = record::decode(raw.words).map(|it| it.body) {
+                self.write_stack(catalog, stack, out);
+            }
+        }
+        (words, time)
     }
 
     fn write_stack(&mut self, catalog: &dyn Catalog, stack: Addresses<'_>, out: &mut Vec<u8>) {
@@ -211,13 +269,9 @@ impl PageMerge {
         let Some(Reverse((mut time, ring, index))) = self.queue.pop() else { return Ok(false) };
         let (part, pages, cut) = &mut self.rings[index];
         if let Some(piece) = pages.cut(cut, PAGES_BYTES) {
-            let (cpu, words) = (pages.cpu(), [&piece.opening, piece.words].concat());
-            for raw in Pages::new(cpu, piece.bookmark, words.clone()).iter() {
-                time = raw.time;
-                if let Some(Body::Stack(stack)) = record::decode(raw.words).map(|it| it.body) {
-                    stream.write_stack(&*trace.catalog, stack, out);
-                }
-            }
+            let (cpu, (words, last)) =
+                (pages.cpu(), stream.write_stacks(&*trace.catalog, piece, out));
+            time = last.unwrap_or(time);
             let earlier = trace.rings.rings[..ring].iter().rev();
             let number_on_cpu = earlier.take_while(|other| other.cpu == cpu).count();
             chunk::write(kind::PAGES, out, |out| {
@@ -239,22 +293,26 @@ struct Capture {
     stream: Stream,
     merge: PageMerge,
     has_names_left: bool,
+    /// The next part of the kept requests, until all are written.
+    next_kept: Option<usize>,
 }
 
 /// The capture of `trace`.
 pub fn document(trace: Trace) -> Result<Box<dyn Document>> {
     let (merge, stream) = (PageMerge::new(&trace)?, Stream::default());
-    Ok(Box::new(Capture { trace, stream, merge, has_names_left: true }))
+    Ok(Box::new(Capture { trace, stream, merge, has_names_left: true, next_kept: Some(0) }))
 }
 
 impl Document for Capture {
     fn fill(&mut self, out: &mut Vec<u8>) -> Result<bool> {
-        let Self { trace, stream, merge, has_names_left } = self;
+        let Self { trace, stream, merge, has_names_left, next_kept } = self;
         if stream.settings.is_none() {
             stream.describe(&trace.header, out);
         }
         if *has_names_left {
             *has_names_left = stream.write_names(&*trace.catalog, out);
+        } else if let Some((kept, index)) = trace.header.kept.as_ref().zip(*next_kept) {
+            *next_kept = stream.write_kept(trace, kept, index, out).then_some(index + 1);
         } else if !merge.write_next(trace, stream, out)? {
             stream.finish(&trace.header, out);
             return Ok(false);
