@@ -126,12 +126,13 @@ impl<F: Future, R: Retval<F::Output> + Unpin> Future for Awaiting<'_, F, R> {
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         let Self { guard: Resumer(guard), future, retval } = self.get_mut();
-        {
+        let future = {
             let _busy = thread::busy_unless_optimized();
             guard.resume();
             guard.is_suspended = false;
-        }
-        let poll = guard.call.poll(future.as_mut(), context, retval);
+            future.as_mut()
+        };
+        let poll = guard.call.poll(future, context, retval);
         let _busy = thread::busy_unless_optimized();
         if poll.is_pending() {
             guard.is_suspended = true;
