@@ -134,11 +134,11 @@ impl VisitMut for Variables {
 pub fn forget_parameters(signature: &Signature) -> TokenStream {
     let forget = |parameter: &FnArg| match parameter {
         FnArg::Receiver(syn::Receiver { self_token, .. }) => {
-            quote!(::core::mem::forget(#self_token);)
+            quote!(let _ = ::core::mem::ManuallyDrop::new(#self_token);)
         }
         FnArg::Typed(PatType { attrs, pat, .. }) => match &**pat {
             Pat::Ident(PatIdent { ident, by_ref: None, subpat: None, .. }) => {
-                quote!(#(#attrs)* ::core::mem::forget(#ident);)
+                quote!(#(#attrs)* let _ = ::core::mem::ManuallyDrop::new(#ident);)
             }
             _ => TokenStream::new(),
         },

@@ -4,10 +4,12 @@ use std::cell::RefCell;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::pin::{Pin, pin};
 use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use ftrace_sdk::traced;
 
 use crate::futures::shapes;
+use crate::support::{fresh, get, set, wait_until};
 use crate::trace::{block_on, graph, pause, poll, untraced};
 
 async fn later<T>(value: T) -> T {
@@ -23,7 +25,7 @@ macro_rules! hidden_await {
 
 #[traced]
 async fn everywhere() -> Option<u8> {
-    let Some(mut sum) = later(Some(later(1).await)).await else { return None };
+    let Some(mut sum) = later(Some(later(1).await)).await else { return Some(0) };
     later(Some(())).await?;
     if later(true).await {
         sum += (&mut pin!(later(2))).await;
@@ -135,4 +137,28 @@ fn check_endings<F: Future>(function: fn(bool) -> F) {
 fn a_call_tells_how_it_ended_and_holds_its_destructors() {
     check_endings(hooked);
     check_endings(wrapped);
+}
+
+#[traced]
+async fn woken_early() {
+    std::future::poll_fn(|context| {
+        context.waker().wake_by_ref();
+        Poll::Ready(())
+    })
+    .await;
+    pause().await;
+}
+
+#[test]
+fn a_wake_is_timed_to_the_next_poll_and_not_to_the_next_await() {
+    let _turn = fresh();
+    set("current_tracer", "wakeup");
+    let mut future = pin!(woken_early());
+    assert!(poll(future.as_mut()).is_pending());
+    let suspended = Instant::now();
+    wait_until("20 ms have passed", || suspended.elapsed() > Duration::from_millis(20));
+    assert!(poll(future).is_ready());
+    wait_until("the wait is shown", || {
+        get("tracing_max_latency").trim().parse::<u64>().unwrap() >= 15_000
+    });
 }
