@@ -321,3 +321,55 @@ fn a_condition_on_a_value_that_is_not_captured_is_refused() {
     );
     assert_eq!(get("set_ftrace_filter"), "#### all functions enabled ####\n");
 }
+
+/// The first line of the first tree in `snapshot_calls`, and the line that is marked as the cause.
+fn first_and_marked() -> (String, String) {
+    let text = get("snapshot_calls");
+    let mut lines = text.lines().filter(|line| !line.starts_with('#') && line.contains('|'));
+    let marked: Vec<_> = lines.clone().filter(|line| line.contains("took the snapshot")).collect();
+    assert_eq!(marked.len(), 1, "{text}");
+    (lines.next().unwrap().to_owned(), marked[0].to_owned())
+}
+
+#[test]
+fn a_fast_failure_comes_first_in_its_snapshot_before_many_slower_successes() {
+    #[traced(args(id), ret)]
+    fn check(id: u32) -> Result<(), u32> {
+        if id == 600 {
+            return Err(id);
+        }
+        std::thread::sleep(Duration::from_micros(100));
+        Ok(())
+    }
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set("set_ftrace_filter", "leaf\ncheck:snapshot:1 if retval ~ \"Err*\"");
+    assert_eq!((0..610).filter(|&id| check(id).is_err()).count(), 1);
+    let (first, marked) = first_and_marked();
+    assert!(first.contains("check(id=600)") && first == marked, "{first}\n{marked}");
+
+    set("snapshot", "1");
+    assert!(!get("snapshot_calls").contains("took the snapshot"));
+}
+
+#[test]
+fn the_async_call_that_took_a_snapshot_is_marked_inside_its_open_caller() {
+    #[traced(args(id))]
+    async fn query(id: u32) {
+        crate::pause().await;
+    }
+    #[traced(args(id))]
+    async fn serve(id: u32) {
+        query(id).await;
+    }
+    let _turn = fresh();
+    set("current_tracer", "function_graph");
+    set("set_ftrace_filter", "query:snapshot:1 if id == 2 && !panicked");
+    slow_call();
+    let mut calls: Vec<_> = (0..4).map(|id| Box::pin(serve(id))).collect();
+    while !calls.is_empty() {
+        calls.retain_mut(|call| !poll(call.as_mut()));
+    }
+    let (first, marked) = first_and_marked();
+    assert!(first.contains("serve(id=2)") && marked.contains("query(id=2)"), "{first}\n{marked}");
+}
