@@ -26,6 +26,7 @@ import { linesOf } from "../format.js";
 const COLUMN_RULE = "  |  ";
 /** Where the columns AT, WALL, BUSY and POLLS begin. */
 const COLUMN_STARTS = [0, 8, 18, 28];
+const FATE = / \[(panicked|cancelled|open|end not recorded)\](?: {2}<== took the snapshot)?$/;
 
 /**
  * @param {string} line
@@ -42,7 +43,7 @@ function parseTreeRow(line) {
   const indented = line.slice(rule + COLUMN_RULE.length);
   const text = indented.trimStart();
   const isCall = !/^(~ |\/\* |=> |\.\.\. )/.test(text);
-  const fate = (isCall && / \[(panicked|cancelled|open|end not recorded)\]$/.exec(text)?.[1]) || "";
+  const fate = (isCall && FATE.exec(text)?.[1]) || "";
   return { at, wall, busy, polls, depth: (indented.length - text.length) / 2, text, isCall, fate };
 }
 
