@@ -40,46 +40,27 @@
 
 #![cfg_attr(fuzzing, allow(missing_docs))]
 
-mod action;
+mod api;
 #[cfg(any(feature = "log", feature = "tracing"))]
 pub mod bridges;
-mod buffer;
-mod capture;
-mod clock;
-mod closest;
-mod contested;
-mod dump;
+mod control;
 mod error;
-mod event;
-mod expr;
 pub mod fs;
-#[cfg(fuzzing)]
-#[doc(hidden)]
-pub mod fuzzing;
 mod hook;
-mod instance;
-mod limit;
-mod macros;
 mod mcount;
-mod open_calls;
-mod published;
 mod read;
-mod registry;
-mod site;
-mod stack;
-mod switches;
+mod state;
 mod sys;
-mod thread;
-mod tracer;
-mod worker;
-mod wrappers;
+mod trigger;
 
 use ftrace_format::{options, record, value};
 
-pub use hook::{linked, linked_fn};
-pub use macros::{Event, traced};
-pub use switches::{dump, init, snapshot, tracing_off, tracing_on};
-pub use wrappers::{Blk, Critical};
-
+#[cfg(fuzzing)]
 #[doc(hidden)]
-pub mod __private;
+pub use api::fuzzing;
+pub use api::macros::{Event, traced};
+#[doc(hidden)]
+pub use api::private as __private;
+pub use api::switches::{dump, init, snapshot, tracing_off, tracing_on};
+pub use api::wrappers::{Blk, Critical};
+pub use hook::{linked, linked_fn};

@@ -4,13 +4,14 @@ use std::sync::Once;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
 
-use crate::event::Tracepoint;
-use crate::hook::bridged;
-use crate::hook::probe::ABSENT;
+use crate::control::{bridge, control};
+use crate::fs;
+use crate::hook::call::probe::ABSENT;
+use crate::hook::event::bridged;
 use crate::hook::record_event;
-use crate::instance::{bridge, control};
+use crate::state::event::Tracepoint;
+use crate::state::thread;
 use crate::value::{Field, Kind, Value};
-use crate::{fs, thread};
 
 const FIELDS: &[Field] = &[
     Field { name: "level", kind: Kind::Str },
@@ -68,7 +69,7 @@ impl<L: Log> Logger<L> {
     ///
     /// This starts the tracer, as [`init`](crate::init) does.
     pub fn new(inner: L, level: LevelFilter) -> Self {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         // Listed first, so that `FTRACE` can name them.
         LISTED.call_once(|| POINTS.iter().for_each(|point| _ = control().add_event(point)));
         fs::init();
@@ -101,7 +102,7 @@ impl<L: Log> Log for Logger<L> {
 
 #[inline(never)]
 fn record_log(record: &Record<'_>) {
-    let _busy = thread::busy();
+    let _suppressed = thread::suppress_mcount();
     bridged::with_values(
         1,
         usize::MAX,

@@ -5,8 +5,8 @@ use std::io::Write;
 
 use ftrace_format::render::{self, Document};
 
+use crate::control::memory::Allowance;
 use crate::error::{Errno, Error, Result};
-use crate::instance::memory::Allowance;
 
 pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 
@@ -128,14 +128,14 @@ impl File {
 
     /// Makes a pipe end once the records that it has now are read.
     pub fn end_when_empty(&mut self) {
-        let _busy = crate::thread::busy();
+        let _suppressed = crate::state::thread::suppress_mcount();
         self.ends_when_empty = true;
         self.source.stop_at_present();
     }
 
     /// The next piece of the file.
     pub fn next_chunk(&mut self) -> Chunk {
-        let _busy = crate::thread::busy();
+        let _suppressed = crate::state::thread::suppress_mcount();
         match self.source.next_chunk() {
             Chunk::Pending if self.ends_when_empty => Chunk::End,
             chunk => chunk,
@@ -157,9 +157,9 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        let _busy = crate::thread::busy();
+        let _suppressed = crate::state::thread::suppress_mcount();
         self.source = Box::new(Closed);
-        crate::stack::symbols::release();
+        crate::sys::stack::symbols::release();
     }
 }
 

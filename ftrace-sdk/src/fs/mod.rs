@@ -21,9 +21,9 @@ mod input;
 mod operations;
 mod path;
 mod pattern;
+mod pipe_reader;
 mod row;
 mod startup;
-mod tap;
 
 pub use file::{Chunk, File};
 pub use path::Entry;
@@ -37,15 +37,15 @@ pub(crate) use startup::refused::{
     is_waiting as startup_is_waiting, retry_for as retry_startup_for,
 };
 
+use crate::control::bridge;
 pub use crate::error::{Errno, Error};
-use crate::instance::bridge;
 
 /// The most bytes that one write may have.
 pub const MAX_WRITE: usize = 4 << 20;
 
 /// Starts the tracer if need be, and keeps the operation out of the trace.
 fn begin() -> impl Sized {
-    let busy = crate::thread::busy();
+    let busy = crate::state::thread::suppress_mcount();
     init();
     bridge::before_operation();
     busy
@@ -56,7 +56,7 @@ fn begin() -> impl Sized {
 /// # Errors
 /// A refused write changes nothing, and is noted in `error_log`.
 pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::write(path, data.as_ref(), false).inspect(|()| bridge::after_change())
 }
 
@@ -65,7 +65,7 @@ pub fn write(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
 /// # Errors
 /// As for [`write()`].
 pub fn append(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::write(path, data.as_ref(), true).inspect(|()| bridge::after_change())
 }
 
@@ -74,7 +74,7 @@ pub fn append(path: &str, data: impl AsRef<[u8]>) -> Result<(), Error> {
 /// # Errors
 /// If there is no such file, it cannot be read, or it is a pipe that another reader has open.
 pub fn open(path: &str) -> Result<File, Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::open(path)
 }
 
@@ -83,7 +83,7 @@ pub fn open(path: &str) -> Result<File, Error> {
 /// # Errors
 /// As for [`open`], or if there is no memory for it all.
 pub fn read(path: &str) -> Result<Vec<u8>, Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     open(path)?.read_all()
 }
 
@@ -92,7 +92,7 @@ pub fn read(path: &str) -> Result<Vec<u8>, Error> {
 /// # Errors
 /// As for [`read`], or if the file is a binary one.
 pub fn read_to_string(path: &str) -> Result<String, Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     String::from_utf8(read(path)?)
         .map_err(|_| Error::invalid(format!("{path} is not text; use `read`")))
 }
@@ -102,7 +102,7 @@ pub fn read_to_string(path: &str) -> Result<String, Error> {
 /// # Errors
 /// If there is no such directory.
 pub fn list(path: &str) -> Result<Vec<Entry>, Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::list(path)
 }
 
@@ -111,7 +111,7 @@ pub fn list(path: &str) -> Result<Vec<Entry>, Error> {
 /// # Errors
 /// If it names nothing.
 pub fn entry(path: &str) -> Result<Entry, Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::entry(path)
 }
 
@@ -120,7 +120,7 @@ pub fn entry(path: &str) -> Result<Entry, Error> {
 /// # Errors
 /// If the path is elsewhere, the instance exists, or a limit on instances or memory is reached.
 pub fn mkdir(path: &str) -> Result<(), Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::mkdir(path)
 }
 
@@ -129,6 +129,6 @@ pub fn mkdir(path: &str) -> Result<(), Error> {
 /// # Errors
 /// If there is no such instance, or one of its pipes is open.
 pub fn rmdir(path: &str) -> Result<(), Error> {
-    let _busy = begin();
+    let _suppressed = begin();
     operations::rmdir(path).inspect(|()| bridge::after_change())
 }

@@ -4,15 +4,15 @@ use super::MAX_WRITE;
 use super::file::File;
 use super::input::{Input, mangled};
 use super::path::{self, Entry, INSTANCES, Node};
-use super::row::{At, Row};
+use super::row::{FileContext, Row};
+use crate::control::{Control, control};
 use crate::error::{Errno, Error, Quoted, Result};
-use crate::instance::{Control, control};
 
 const MAX_INSTANCE_NAME: usize = 255;
 
-fn file<'a>(control: &'a mut Control, path: &str) -> Result<(&'static Row, At<'a>)> {
+fn file<'a>(control: &'a mut Control, path: &str) -> Result<(&'static Row, FileContext<'a>)> {
     match path::resolve(control, &path::segments(path))? {
-        Node::File(index, row, bound) => Ok((row, At { control, index, bound })),
+        Node::File(index, row, bound) => Ok((row, FileContext { control, index, bound })),
         Node::Directory => {
             Err(Error::new(Errno::EISDIR, format!("{} is a directory", Quoted(path))))
         }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::files;
 use super::row::Row;
+use crate::control::Control;
 use crate::error::{Errno, Error, Quoted, Result};
-use crate::instance::Control;
 
 pub(super) const INSTANCES: &str = "instances";
 

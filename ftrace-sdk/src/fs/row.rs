@@ -2,11 +2,11 @@
 
 use super::file::File;
 use super::input::Input;
+use crate::control::{Control, Instance};
 use crate::error::Result;
-use crate::instance::{Control, Instance};
 
 /// The place that a path led to.
-pub struct At<'a> {
+pub struct FileContext<'a> {
     pub control: &'a mut Control,
     /// The instance's index in `control`.
     pub index: usize,
@@ -14,7 +14,7 @@ pub struct At<'a> {
     pub bound: Vec<String>,
 }
 
-impl At<'_> {
+impl FileContext<'_> {
     pub fn instance(&self) -> &Instance {
         &self.control.instances[self.index]
     }
@@ -37,8 +37,8 @@ impl At<'_> {
 pub type Choices = fn(&Control, &[String]) -> Vec<String>;
 /// Finishes opening a file once the settings are unlocked.
 pub type Opener = Box<dyn FnOnce() -> Result<File>>;
-type Read = Box<dyn Fn(&At<'_>) -> Result<Opener> + Send + Sync>;
-type Write = Box<dyn Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync>;
+type Read = Box<dyn Fn(&FileContext<'_>) -> Result<Opener> + Send + Sync>;
+type Write = Box<dyn Fn(&mut FileContext<'_>, &Input<'_>) -> Result<()> + Send + Sync>;
 
 pub struct Row {
     /// A segment may end in a placeholder: `per_cpu/cpu{N}/stats`.
@@ -76,7 +76,7 @@ impl Row {
     }
 
     /// Reads as what `text` gives. It runs with the settings locked, so it must be short and quick.
-    pub fn text(self, text: impl Fn(&At<'_>) -> String + Send + Sync + 'static) -> Self {
+    pub fn text(self, text: impl Fn(&FileContext<'_>) -> String + Send + Sync + 'static) -> Self {
         self.opens(move |at| {
             let file = File::text(text(at))?;
             Ok(|| Ok(file))
@@ -85,7 +85,7 @@ impl Row {
 
     /// Reads as a line for each item, of which there may be very many. The items are taken as the
     /// file is read, with the settings unlocked.
-    pub fn listing<I>(self, items: impl Fn(&At<'_>) -> I + Send + Sync + 'static) -> Self
+    pub fn listing<I>(self, items: impl Fn(&FileContext<'_>) -> I + Send + Sync + 'static) -> Self
     where
         I: Iterator<Item: std::fmt::Display> + Send + 'static,
     {
@@ -98,13 +98,16 @@ impl Row {
     /// Reads as one line.
     pub fn line<T: std::fmt::Display>(
         self,
-        line: impl Fn(&At<'_>) -> T + Send + Sync + 'static,
+        line: impl Fn(&FileContext<'_>) -> T + Send + Sync + 'static,
     ) -> Self {
         self.text(move |at| format!("{}\n", line(at)))
     }
 
     /// `open` takes what it needs from the settings, and leaves slow work to the closure it gives.
-    pub fn opens<F>(self, open: impl Fn(&At<'_>) -> Result<F> + Send + Sync + 'static) -> Self
+    pub fn opens<F>(
+        self,
+        open: impl Fn(&FileContext<'_>) -> Result<F> + Send + Sync + 'static,
+    ) -> Self
     where
         F: FnOnce() -> Result<File> + 'static,
     {
@@ -114,7 +117,7 @@ impl Row {
     /// A write that leaves the plan as it is. It must not fail once it has changed anything.
     pub fn acts(
         self,
-        write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
+        write: impl Fn(&mut FileContext<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self { write: Some(Box::new(write)), ..self }
     }
@@ -122,7 +125,7 @@ impl Row {
     /// As [`Self::acts`], and then the settings are published.
     pub fn sets(
         self,
-        write: impl Fn(&mut At<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
+        write: impl Fn(&mut FileContext<'_>, &Input<'_>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         self.acts(move |at, input| {
             write(at, input)?;

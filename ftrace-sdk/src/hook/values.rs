@@ -4,9 +4,9 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
-use crate::buffer::BUFFERS;
+use crate::state::buffer::BUFFERS;
+use crate::state::thread::Thread;
 use crate::sys;
-use crate::thread::Thread;
 use crate::value::Encoder;
 
 /// The kernel puts at least this many bytes on the stack before it runs a signal handler.
@@ -91,7 +91,7 @@ pub(super) fn of_call<T>(
     then: impl FnOnce(&mut Encoder) -> T,
 ) -> T {
     let mut encoder = Encoder::new(count, crate::value::ARGUMENT_TEXT);
-    if let Some(thread) = crate::thread::existing() {
+    if let Some(thread) = crate::state::thread::existing() {
         sys::keeping_errno(|| collect(thread, &mut encoder, fill));
     }
     then(&mut encoder)

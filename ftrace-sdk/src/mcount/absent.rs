@@ -1,7 +1,7 @@
 //! Builds without the whole-program hook.
 
 use super::status::Status;
-use crate::site;
+use crate::state::site;
 
 /// Lists the program's sites. Runs once.
 pub fn init() {

@@ -4,11 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ftrace_format::catalog::{Catalog, Event, Function, Message, Symbol, ThreadName};
 
-use crate::event::{self, message};
 use crate::record::Addresses;
-use crate::site::{self, SiteId};
-use crate::stack::symbols;
-use crate::thread::{self, names};
+use crate::state::event::{self, message};
+use crate::state::site::{self, SiteId};
+use crate::state::thread::{self, names};
+use crate::sys::stack::symbols;
 use crate::value::Kind;
 
 /// Reads the program's own lists, which only grow. Crash dumps use it too.

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use ftrace_format::render::{CHUNK, Document, escape, value};
 
-use crate::event::hist::{self, Column, Histogram, Modifier, Row, Spec, Sum};
-use crate::stack::symbols;
-use crate::thread::names;
+use crate::state::thread::names;
+use crate::sys::stack::symbols;
+use crate::trigger::hist::{self, Column, Histogram, Modifier, Row, Spec, Sum};
 use crate::value::{Kind, Value};
 
 /// The counts are copied now. Their text can be far larger, so it is made as it is read.

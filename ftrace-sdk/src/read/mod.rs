@@ -2,6 +2,7 @@
 //! `ftrace-format` renders, and that crate does the rest.
 
 mod catalog;
+pub mod dump;
 pub mod hist;
 mod process;
 
@@ -17,12 +18,12 @@ use ftrace_ring::Records;
 pub use catalog::LiveCatalog;
 pub use process::{ForkGuard, note_streamed_callers, streamed_callers};
 
-use crate::buffer::{Cause, Source};
-use crate::clock::{self, Clock};
-use crate::open_calls::Census;
+use crate::hook::measure::latency::worst::Case;
 use crate::options::Options;
-use crate::tracer::worst::Case;
-use crate::tracer::{Calls, Stretch, Tracer};
+use crate::state::buffer::{Cause, Source};
+use crate::state::clock::{self, Clock};
+use crate::state::open_calls::OpenCallList;
+use crate::state::tracer::{Calls, LatencyKind, Tracer};
 
 /// The settings of an instance that bear on how its records are read.
 #[derive(Clone, Copy, Debug)]
@@ -51,7 +52,7 @@ impl View {
     }
 
     /// The open calls of `census`, and those that threads have been in ever since it was taken.
-    pub fn open_calls(&self, census: &Census) -> OpenCalls {
+    pub fn open_calls(&self, census: &OpenCallList) -> OpenCalls {
         let timebase = self.clock.timebase();
         let time = |ticks: u64| timebase.time(self.clock.stamp_at(ticks));
         let is_graph = self.tracer.calls == Calls::Graph;
@@ -89,7 +90,7 @@ pub fn worst_case(case: Case) -> WorstCase {
         cpu: case.cpu,
         tid: case.tids[1],
         place: case.place.to_string(),
-        waker: (case.stretch == Stretch::Wakeup).then_some(case.tids[0]),
+        waker: (case.stretch == LatencyKind::Wakeup).then_some(case.tids[0]),
         slowest: case.slowest.map(|(site, ticks)| (site, clock::nanos_in(ticks))),
     }
 }

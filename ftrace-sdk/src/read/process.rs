@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use ftrace_format::Program;
 use ftrace_format::time::{self, WallReading};
 
-use crate::clock::Clock;
+use crate::state::clock::Clock;
 
 /// A new reading of the wall clock is kept if the older ones miss it by this many nanoseconds.
 const MAX_DRIFT: u64 = 500_000;
@@ -56,7 +56,7 @@ fn describe_program() -> Program {
     #[cfg(target_os = "linux")]
     program
         .build_id
-        .extend(crate::stack::image::own().and_then(|it| it.build_id()).unwrap_or_default());
+        .extend(crate::sys::stack::image::own().and_then(|it| it.build_id()).unwrap_or_default());
     program.cpus = ftrace_ring::cpus();
     program.sdk_version = env!("CARGO_PKG_VERSION").to_owned();
     program

@@ -11,6 +11,7 @@ pub mod memory;
 mod portable;
 #[cfg(target_os = "linux")]
 pub mod scheduler;
+pub mod stack;
 
 use std::alloc::Layout;
 use std::ptr::NonNull;

@@ -12,12 +12,13 @@ use tracing_core::Metadata;
 
 use super::fields::MAX_FIELDS;
 use super::{interest, names};
-use crate::event::{self, Tracepoint};
-use crate::hook::probe::MAX_ARGS;
-use crate::instance::{Control, control, control_within};
-use crate::site::{Info, Name, Path, Site};
+use crate::control::{Control, control, control_within};
+use crate::fs;
+use crate::hook::call::probe::MAX_ARGS;
+use crate::state::buffer;
+use crate::state::event::{self, Tracepoint};
+use crate::state::site::{Info, Name, Path, Site};
 use crate::value::{Field, Kind};
-use crate::{buffer, fs};
 
 /// How long a callsite's first use waits for the settings, while anything is on.
 const PATIENCE: Duration = Duration::from_millis(500);

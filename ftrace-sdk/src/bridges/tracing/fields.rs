@@ -5,7 +5,7 @@ use std::fmt::Debug;
 
 use tracing_core::field::{Field, Visit};
 
-use crate::hook::bridged;
+use crate::hook::event::bridged;
 use crate::value::{Encoder, Value};
 
 /// Fields after so many are left out of an event.

@@ -4,9 +4,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use super::{callsites, stack};
+use crate::control::control;
 use crate::fs;
 use crate::hook::plan;
-use crate::instance::control;
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
 /// The plan that was looked at last.

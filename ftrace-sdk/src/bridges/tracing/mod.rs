@@ -17,13 +17,14 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::registry::{LookupSpan, SpanRef};
 
 use self::fields::MAX_FIELDS;
-use crate::hook::probe::ABSENT;
+use crate::control::bridge::{BRIDGE, Bridge};
+use crate::fs;
+use crate::hook::call::probe::ABSENT;
+use crate::hook::call::span::{Span, is_idle, wants_args};
 use crate::hook::record_event;
-use crate::hook::span::{Span, is_idle, wants_args};
-use crate::instance::bridge::{BRIDGE, Bridge};
-use crate::site::Site;
+use crate::state::site::Site;
+use crate::state::thread;
 use crate::value::{ARGUMENT_TEXT, Value};
-use crate::{fs, thread};
 
 /// A layer that makes each span a traced function, and each event an event.
 ///
@@ -49,7 +50,7 @@ impl Layer {
     /// This starts the tracer, as [`init`](crate::init) does.
     #[must_use]
     pub fn new() -> Self {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         // First, so that `FTRACE` can name what has not run yet.
         let _ = BRIDGE.set(Bridge {
             before_operation: callsites::clear_backlog,
@@ -130,7 +131,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         if callsites::register(metadata) {
             self.0.vote(metadata, Interest::sometimes());
         } else if interest::is_active() || !self.0.can_hint_off() {
@@ -172,7 +173,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         let Some(site) = site_if_on(attributes.metadata(), true) else { return };
         let mut call = Span::new(site, true);
         if wants_args(site) {
@@ -186,7 +187,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         let Some(span) = look_up(id, &context) else { return };
         if let Some(site) = site_if_on(span.metadata(), false).filter(|site| wants_args(site)) {
             let (count, record) =
@@ -198,28 +199,28 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         if let Some(span) = look_up(id, &context) {
             with_call_if_on(&span, Span::enter);
         }
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         if let Some(span) = look_up(id, &context) {
             with_call(&span, Span::exit);
         }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         if let Some(span) = look_up(&id, &context) {
             with_call_if_on(&span, Span::close);
         }
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let _busy = thread::busy();
+        let _suppressed = thread::suppress_mcount();
         let Some(point) = callsites::point(event.metadata()).filter(|point| point.is_on()) else {
             return;
         };

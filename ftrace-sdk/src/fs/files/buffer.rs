@@ -3,12 +3,12 @@
 use ftrace_ring::Side;
 
 use super::cpumask;
-use crate::buffer::Buffer;
-use crate::clock::Clock;
 use crate::error::{Error, Result};
 use crate::fs::file::File;
 use crate::fs::input::{Input, choose};
-use crate::fs::row::{At, Row};
+use crate::fs::row::{FileContext, Row};
+use crate::state::buffer::Buffer;
+use crate::state::clock::Clock;
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -42,7 +42,7 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// In KiB. The instance's own file leaves out the CPUs that the process cannot run on.
-fn size(at: &At<'_>) -> String {
+fn size(at: &FileContext<'_>) -> String {
     let is_meant = |&cpu: &usize| match at.cpu() {
         Some(named) => cpu == named,
         None => !at.control.spare_cpus[at.instance().slot].contains(cpu),
@@ -52,7 +52,7 @@ fn size(at: &At<'_>) -> String {
     if sizes.all(|size| size == first) { first.to_string() } else { "X".to_owned() }
 }
 
-fn resize(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn resize(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let bytes = input.size(1 << 10)?;
     if bytes == 0 {
         return Err(Error::invalid("a buffer cannot be empty; write a size such as 8M"));
@@ -82,21 +82,21 @@ fn stats(buffer: &Buffer, cpu: usize) -> String {
     )
 }
 
-fn set_cpumask(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn set_cpumask(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let mask = cpumask::parse(input.value("a hexadecimal mask")?, ftrace_ring::cpus())?;
     mask.iter().enumerate().for_each(|(cpu, &on)| at.ring().set_cpu_enabled(cpu, on));
     at.instance_mut().cpumask = mask;
     Ok(())
 }
 
-fn clocks(at: &At<'_>) -> String {
+fn clocks(at: &FileContext<'_>) -> String {
     let chosen = at.instance().buffer().clock();
     let names = Clock::available()
         .map(|(clock, name)| if clock == chosen { format!("[{name}]") } else { name.to_owned() });
     names.collect::<Vec<_>>().join(" ")
 }
 
-fn set_clock(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn set_clock(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let value = input.value("a clock's name")?;
     let bracketed =
         value.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map(|(name, _)| name);

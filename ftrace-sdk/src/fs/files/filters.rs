@@ -3,16 +3,16 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use crate::action::{self, Action, Command, Removal};
+use crate::control::functions::NamePattern;
+use crate::control::limit::Effort;
+use crate::control::{FunctionSet, Instance, memory};
 use crate::error::{Error, Quoted, Result};
-use crate::event;
 use crate::fs::input::{Input, is_separator};
 use crate::fs::pattern::{Choice, Chooser, unmatched_note};
-use crate::fs::row::{At, Row};
-use crate::instance::functions::NamePattern;
-use crate::instance::{FunctionSet, Instance, memory};
-use crate::limit::Effort;
-use crate::site::{self, SiteId};
+use crate::fs::row::{FileContext, Row};
+use crate::state::event;
+use crate::state::site::{self, SiteId};
+use crate::trigger::action::{self, Action, Command, Removal};
 
 pub const ALL_ENABLED: &str = "#### all functions enabled ####";
 const NONE_DISABLED: &str = "#### no functions disabled ####";
@@ -65,7 +65,7 @@ pub fn listing(
     head.into_iter().chain(set.clone().into_members().map(|function| Cow::Borrowed(function.name)))
 }
 
-fn enabled(at: &At<'_>) -> impl Iterator<Item = String> + use<> {
+fn enabled(at: &FileContext<'_>) -> impl Iterator<Item = String> + use<> {
     let (plan, mut users) = (at.control.compile(), BTreeMap::new());
     for (listed, site) in site::all().zip(plan.sites.iter()).filter(|(_, site)| site.users() > 0) {
         let (_, count) = users.entry(listed.function).or_insert((listed.name, 0));
@@ -148,7 +148,7 @@ pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
     Ok(set)
 }
 
-fn set_filter(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn set_filter(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let instance = at.instance();
     let mut filter = if input.append { instance.filter.clone() } else { FunctionSet::default() };
     let (mut triggers, events) = (instance.triggers.clone(), event::all().count());

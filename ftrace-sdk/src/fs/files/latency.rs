@@ -3,14 +3,14 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::selecting::micros;
-use crate::clock;
+use crate::control::Instance;
 use crate::error::{Error, Result};
-use crate::expr::number;
 use crate::fs::input::Input;
-use crate::fs::row::{At, Row};
-use crate::instance::Instance;
+use crate::fs::row::{FileContext, Row};
+use crate::state::clock;
+use crate::state::tracer::LatencyKind;
 use crate::sys::Policy;
-use crate::tracer::Stretch;
+use crate::trigger::expr::number;
 
 pub fn rows() -> Vec<Row> {
     let max = Row::new(
@@ -45,11 +45,11 @@ pub fn nothing_found(instance: &Instance) -> Option<String> {
     let tracer = instance.tracer;
     let mut text = format!("# tracer: {}\n#\n# Nothing has been found yet.\n", tracer.name);
     text.extend(tracer.stretches.iter().map(|stretch| match stretch {
-        Stretch::Section => {
+        LatencyKind::Section => {
             "# A lock is timed only if its guard is wrapped: ftrace_sdk::Critical::new(guard).\n"
         }
-        Stretch::Poll => "# A poll is timed only if it is of a traced async function.\n",
-        Stretch::Wakeup => "# A wakeup is timed only if it is of a traced async function.\n",
+        LatencyKind::Poll => "# A poll is timed only if it is of a traced async function.\n",
+        LatencyKind::Wakeup => "# A wakeup is timed only if it is of a traced async function.\n",
     }));
     if tracer.policy != Policy::Normal {
         text += "# Threads without a real-time or deadline policy are left out: try `wakeup`.\n";
@@ -67,7 +67,7 @@ fn time(input: &Input<'_>) -> Result<u64> {
     number::nanos(input.value("microseconds, or a time such as 20ms")?, 1000)
 }
 
-fn set_detector(at: &At<'_>, width: Option<u64>, window: Option<u64>) -> Result<()> {
+fn set_detector(at: &FileContext<'_>, width: Option<u64>, window: Option<u64>) -> Result<()> {
     let settings = &at.control.detector.0;
     let (width, window) = (
         width.unwrap_or(settings.width.load(Relaxed)),

@@ -4,8 +4,8 @@ use ftrace_ring::Refused;
 
 use crate::error::{Errno, Error, Result};
 use crate::fs::input::Input;
-use crate::fs::row::{At, Row};
-use crate::hook::marker::{self, MAX_BYTES};
+use crate::fs::row::{FileContext, Row};
+use crate::hook::event::marker::{self, MAX_BYTES};
 use crate::options::Flag;
 
 pub fn rows() -> Vec<Row> {
@@ -20,7 +20,7 @@ pub fn rows() -> Vec<Row> {
 }
 
 /// Text that is too long for one record goes on in the next.
-fn text(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn text(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     check(at)?;
     let line = input.bytes.strip_suffix(b"\n").unwrap_or(input.bytes);
     let mut rest = line.strip_suffix(b"\r").unwrap_or(line);
@@ -40,7 +40,7 @@ fn text(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     }
 }
 
-fn raw(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn raw(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     check(at)?;
     if !(4..=MAX_BYTES).contains(&input.bytes.len()) {
         return Err(Error::invalid(format!(
@@ -51,7 +51,7 @@ fn raw(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     marker::raw(at.instance().buffer(), input.bytes).map_err(refusal)
 }
 
-fn check(at: &At<'_>) -> Result<()> {
+fn check(at: &FileContext<'_>) -> Result<()> {
     let takes_markers = at.instance().options.has(Flag::Markers);
     takes_markers
         .then_some(())

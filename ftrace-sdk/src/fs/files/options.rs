@@ -2,7 +2,7 @@
 
 use crate::error::{Error, Quoted, Result};
 use crate::fs::input::Input;
-use crate::fs::row::{At, Row, lines};
+use crate::fs::row::{FileContext, Row, lines};
 use crate::options::{ALL, Flag};
 
 pub fn rows() -> Vec<Row> {
@@ -28,7 +28,7 @@ pub fn rows() -> Vec<Row> {
     std::iter::once(all).chain(each).collect()
 }
 
-fn set(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn set(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let text = input.text()?;
     let changes: Vec<_> = input
         .words()?

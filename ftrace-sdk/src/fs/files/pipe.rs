@@ -6,14 +6,14 @@ use ftrace_format::render::text::{Lines, Printer, Style};
 use ftrace_format::trace::Origin;
 use ftrace_ring::{Records, Side};
 
-use crate::clock::Clock;
+use crate::control::Instance;
 use crate::error::Result;
 use crate::fs::file::{Chunk, File, Source, TEXT};
-use crate::fs::row::{At, Row};
-use crate::fs::tap::{BATCH, Tap};
-use crate::instance::Instance;
+use crate::fs::pipe_reader::{BATCH, PipeReader};
+use crate::fs::row::{FileContext, Row};
 use crate::read::{self, View};
-use crate::thread::names;
+use crate::state::clock::Clock;
+use crate::state::thread::names;
 
 /// Bytes of records that a capture takes at a time. Each batch also looks for new names.
 const CAPTURE_BATCH: usize = 256 << 10;
@@ -28,9 +28,9 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn open_text(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
+fn open_text(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let pipe = TextPipe {
-        tap: Tap::open(at, Side::Live)?,
+        tap: PipeReader::open(at, Side::Live)?,
         printer: Printer::new(ftrace_ring::cpus(), Style::Pipe),
         clock: at.instance().view().clock,
         has_reported_drops: false,
@@ -39,7 +39,7 @@ fn open_text(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
 }
 
 struct TextPipe {
-    tap: Tap,
+    tap: PipeReader,
     printer: Printer,
     clock: Clock,
     /// Whether the last chunk only reported drops. The next does not, so that a reader which waits
@@ -80,9 +80,9 @@ impl Source for TextPipe {
     }
 }
 
-fn open_capture(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
+fn open_capture(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let pipe = CapturePipe {
-        tap: Tap::open(at, Side::Live)?,
+        tap: PipeReader::open(at, Side::Live)?,
         stream: Some(Stream::default()),
         clock: at.instance().view().clock,
         has_begun: false,
@@ -92,7 +92,7 @@ fn open_capture(at: &At<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
 }
 
 struct CapturePipe {
-    tap: Tap,
+    tap: PipeReader,
     /// `None` once the capture has ended.
     stream: Option<Stream>,
     /// A capture has one clock, so it ends if the instance's changes.

@@ -2,12 +2,12 @@
 
 use ftrace_format::render::escape;
 
-use crate::dump::oops;
+use crate::control::ErrorLog;
 use crate::error::{Error, Result};
 use crate::fs::file::File;
 use crate::fs::row::{Row, lines};
-use crate::instance::ErrorLog;
-use crate::thread::names;
+use crate::read::dump::oops;
+use crate::state::thread::names;
 
 pub fn rows() -> Vec<Row> {
     vec![

@@ -3,15 +3,15 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use crate::clock;
+use crate::control::memory;
 use crate::error::{Errno, Error, Result};
 use crate::fs::file::File;
 use crate::fs::input::Input;
-use crate::fs::row::{At, Row, cpus, lines};
-use crate::hook::profile::{Figures, Profile, Tally};
-use crate::instance::memory;
-use crate::site;
-use crate::thread::MAX_DEPTH;
+use crate::fs::row::{FileContext, Row, cpus, lines};
+use crate::hook::measure::profile::{Figures, Profile, Tally};
+use crate::state::clock;
+use crate::state::site;
+use crate::state::thread::MAX_DEPTH;
 
 /// Room for sites that appear while the profiler runs, as those of `tracing` spans do.
 const LATE_SITES: usize = 4096;
@@ -52,7 +52,7 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn switch(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn switch(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let (on, profiler) = (input.switch()?, &mut at.control.profiler);
     if on && !profiler.is_on {
         let counts = Profile::new(site::count() + LATE_SITES, memory::limit() / 4);

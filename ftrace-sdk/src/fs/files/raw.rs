@@ -7,8 +7,8 @@ use ftrace_ring::{Buffer, Side, Stats};
 
 use crate::error::Result;
 use crate::fs::file::{Chunk, File, Source};
-use crate::fs::row::{At, Row};
-use crate::fs::tap::{BATCH, Tap};
+use crate::fs::pipe_reader::{BATCH, PipeReader};
+use crate::fs::row::{FileContext, Row};
 use crate::read::{self, LiveCatalog};
 
 pub fn rows() -> Vec<Row> {
@@ -32,16 +32,17 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn open(at: &At<'_>, side: Side) -> Result<impl FnOnce() -> Result<File> + use<>> {
+fn open(at: &FileContext<'_>, side: Side) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let (ring, cpu) = (at.ring(), at.cpu().unwrap_or(0));
     let watch = Watch { ring, cpu, lost: lost(ring.stats(Side::Live, cpu)), is_awake: false };
     let watch = (side == Side::Live).then_some(watch);
-    let pipe = RawPipe { tap: Tap::open(at, side)?, pages: PageWriter::default(), side, watch };
+    let pipe =
+        RawPipe { tap: PipeReader::open(at, side)?, pages: PageWriter::default(), side, watch };
     Ok(|| Ok(File::new(CONTENT_TYPE, pipe)))
 }
 
 struct RawPipe {
-    tap: Tap,
+    tap: PipeReader,
     pages: PageWriter,
     side: Side,
     /// `None` for a reader that does not wait.

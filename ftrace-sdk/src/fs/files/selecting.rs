@@ -2,13 +2,13 @@
 
 use ftrace_ring::Side;
 
+use crate::control::Instance;
+use crate::control::events::pattern::Pattern;
 use crate::error::{Error, Quoted, Result};
-use crate::event::pattern::Pattern;
-use crate::expr::number;
 use crate::fs::input::{Input, choose, decimal};
-use crate::fs::row::{At, Row, lines};
-use crate::instance::Instance;
-use crate::tracer;
+use crate::fs::row::{FileContext, Row, lines};
+use crate::state::tracer;
+use crate::trigger::expr::number;
 
 /// What a list of the function tracers' threads reads as when it is empty.
 const NO_PID: &str = "no pid";
@@ -42,7 +42,7 @@ pub fn micros(nanos: u64) -> String {
     text.trim_end_matches('0').trim_end_matches('.').to_owned()
 }
 
-fn set_tracer(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn set_tracer(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let tracers = tracer::ALL.iter().map(|&tracer| (tracer, tracer.name));
     let chosen = choose(input.value("a tracer from available_tracers")?, "a tracer", tracers)?;
     if std::ptr::eq(chosen, at.instance().tracer) {
@@ -72,7 +72,7 @@ pub fn thread_list(
     list: fn(&Instance) -> &Vec<u32>,
     list_mut: fn(&mut Instance) -> &mut Vec<u32>,
 ) -> Row {
-    let text = move |at: &At<'_>| match list(at.instance()) {
+    let text = move |at: &FileContext<'_>| match list(at.instance()) {
         tids if tids.is_empty() => lines(empty.lines()),
         tids => lines(tids),
     };

@@ -3,8 +3,8 @@
 use super::filters::{self, ALL_ENABLED};
 use crate::fs::file::File;
 use crate::fs::row::{Row, lines};
-use crate::hook::deepest::{self, Deepest};
-use crate::stack::symbols;
+use crate::hook::measure::deepest::{self, Deepest};
+use crate::sys::stack::symbols;
 
 pub fn rows() -> Vec<Row> {
     vec![

@@ -6,17 +6,17 @@ use ftrace_format::Format;
 use ftrace_format::trace::Origin;
 use ftrace_ring::Side;
 
-use crate::buffer::Buffer;
+use crate::control::memory::{self, Allowance};
+use crate::control::{Instance, control};
 use crate::error::{Errno, Error, Result};
 use crate::fs::file::File;
 use crate::fs::input::Input;
-use crate::fs::row::{At, Opener, Row};
-use crate::instance::memory::{self, Allowance};
-use crate::instance::{Instance, control};
-use crate::open_calls::Census;
+use crate::fs::row::{FileContext, Opener, Row};
 use crate::options::Flag;
 use crate::read::{self, View};
-use crate::thread::names;
+use crate::state::buffer::Buffer;
+use crate::state::open_calls::OpenCallList;
+use crate::state::thread::names;
 
 pub fn rows() -> Vec<Row> {
     let text = Format::Text;
@@ -60,7 +60,7 @@ pub fn rows() -> Vec<Row> {
     rows
 }
 
-fn clear(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn clear(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     if !input.append {
         at.ring().clear(Side::Live, at.cpu());
         at.instance_mut().forget_worst_case();
@@ -68,7 +68,7 @@ fn clear(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
     Ok(())
 }
 
-fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn snapshot(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     match (
         input.number().map_err(|error| {
             error.hint("write 1 to take a snapshot, 2 to empty it, 0 to free it")
@@ -97,7 +97,7 @@ fn snapshot(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
 }
 
 /// Notes the settings. The copy and all that follows wait until they are unlocked.
-fn open(at: &At<'_>, format: Format, side: Side) -> Result<Opener> {
+fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
     let (id, slot, buffer) = (instance.id, instance.slot, instance.buffer());
     let (mut view, was_on) = (instance.view(), buffer.ring.is_on());
@@ -113,7 +113,7 @@ fn open(at: &At<'_>, format: Format, side: Side) -> Result<Opener> {
     }
     Ok(Box::new(move || {
         let allowance = Allowance::for_copy(buffer, side, cpu, format.weight())?;
-        let census = Census::take(slot, was_on);
+        let census = OpenCallList::take(slot, was_on);
         let (mut worst, mut cause, mut records);
         ((worst, records), cause) = match (worst_case, side) {
             (Some(worst_case), _) => (worst_case.read(cpu)?, None),

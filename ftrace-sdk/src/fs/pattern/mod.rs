@@ -4,13 +4,13 @@ mod tails;
 
 use self::tails::{Index, last_segments};
 use super::input::{JOINED_LINES, decimal};
-use crate::closest::closest;
+use crate::control::bridge;
+use crate::control::functions::{NamePattern, has_tail, tails};
+use crate::control::limit::Effort;
+use crate::error::closest::closest;
 use crate::error::{Errno, Error, Quoted, Result};
-use crate::expr::glob;
-use crate::instance::bridge;
-use crate::instance::functions::{NamePattern, has_tail, tails};
-use crate::limit::Effort;
-use crate::site::{self, SiteId};
+use crate::state::site::{self, SiteId};
+use crate::trigger::expr::glob;
 
 /// Each costs a pass over all functions.
 const MAX_SCANS: usize = 256;

@@ -1,7 +1,7 @@
 //! The tails of functions' names: `a::b::c`, `b::c` and `c`.
 
-use crate::instance::functions::has_tail;
-use crate::site::{self, Listed};
+use crate::control::functions::has_tail;
+use crate::state::site::{self, Listed};
 
 /// The last `count` segments of `name`, or all that it has.
 pub fn last_segments(name: &str, count: usize) -> &str {

@@ -6,8 +6,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::control::bridge;
 use crate::error::{Errno, Error};
-use crate::instance::bridge;
 
 /// A setting's name and value.
 type Setting = (String, String);
@@ -71,7 +71,7 @@ pub fn retry() {
 
 /// Runs when `event` has been listed, before its first occurrence is recorded.
 #[cfg(feature = "tracing")]
-pub fn retry_for(event: &crate::event::Listed) {
+pub fn retry_for(event: &crate::state::event::Listed) {
     if !HAS_ANY.load(Relaxed) {
         return;
     }

@@ -1,9 +1,9 @@
 //! Splitting the variable `FTRACE` into its settings.
 
-use crate::action;
 use crate::error::{Error, Quoted, Result};
-use crate::expr::number;
 use crate::fs::input::mangled;
+use crate::trigger::action;
+use crate::trigger::expr::number;
 
 /// `NAME` or `NAME=VALUE`.
 pub type Setting<'a> = (&'a str, Option<&'a str>);

@@ -10,8 +10,8 @@ use super::returns::{self, Link};
 use super::table::Table;
 use super::{signals, trampoline};
 use crate::hook::{self, Caller, Token};
-use crate::site::State;
-use crate::{buffer, thread};
+use crate::state::site::State;
+use crate::state::{buffer, thread};
 
 pub static TABLE: OnceLock<Table> = OnceLock::new();
 /// Whether any site is on. It spares calls that could not be patched off, or are not yet.

@@ -5,9 +5,9 @@ use std::ptr;
 
 use super::scan::{Frame, Instrumented};
 use super::table::Function;
-use crate::site::name::Parsed;
-use crate::site::{self, Info, Name, SITES, Site};
-use crate::stack::{image, symbols};
+use crate::state::site::name::Parsed;
+use crate::state::site::{self, Info, Name, SITES, Site};
+use crate::sys::stack::{image, symbols};
 
 /// How an instrumented function is recorded.
 enum Role {

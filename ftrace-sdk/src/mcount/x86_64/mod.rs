@@ -13,8 +13,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::status::Status;
-use crate::site::Site;
-use crate::stack::image::{self, Image};
+use crate::state::site::Site;
+use crate::sys::stack::image::{self, Image};
 use scan::{Frame, Instrumented};
 use table::{Function, Table};
 

@@ -12,8 +12,8 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 use crate::hook::Token;
+use crate::state::thread::{MAX_DEPTH, Thread};
 use crate::sys;
-use crate::thread::{MAX_DEPTH, Thread};
 
 const PER_MAPPING: usize = 512;
 /// Calls that are left by `longjmp`, or in a coroutine that is never resumed, keep theirs for good.

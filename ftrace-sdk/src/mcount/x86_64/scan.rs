@@ -9,7 +9,7 @@ use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::long_mode::{InstDecoder, Opcode, Operand, RegSpec};
 
 use super::patch::{self, CALL, CALL_LEN};
-use crate::stack::image::{Image, Segment};
+use crate::sys::stack::image::{Image, Segment};
 
 /// No prologue is longer, not even one that probes a large frame page by page.
 const MAX_PROLOGUE: usize = 256;

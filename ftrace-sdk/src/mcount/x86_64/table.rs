@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::patch::Opcode;
-use crate::site::{Site, SiteId};
+use crate::state::site::{Site, SiteId};
 
 /// The index has an entry for this many bytes of code.
 const STRIDE: usize = 64;

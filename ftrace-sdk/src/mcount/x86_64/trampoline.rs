@@ -10,7 +10,9 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use super::returns::Diverted;
-use crate::{hook, stack, thread};
+use crate::hook;
+use crate::state::thread;
+use crate::sys::stack;
 
 /// The bytes in a vector register, or zero while returns must not be diverted.
 static WIDTH: AtomicU8 = AtomicU8::new(0);

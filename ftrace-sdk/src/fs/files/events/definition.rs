@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
+use crate::control::functions::NamePattern;
 use crate::error::{Error, Quoted, Result};
-use crate::event;
 use crate::fs::input::is_separator;
 use crate::fs::pattern::{Choice, Chooser};
-use crate::hook::dynamic::{Fetch, MAX_FIELDS};
-use crate::hook::probe::{self, FIRST_ARG};
-use crate::instance::functions::NamePattern;
-use crate::site::{self, Info, Listed, UNLISTED_SPAN};
+use crate::hook::call::probe::{self, FIRST_ARG};
+use crate::hook::event::dynamic::{Fetch, MAX_FIELDS};
+use crate::state::event;
+use crate::state::site::{self, Info, Listed, UNLISTED_SPAN};
 use crate::value::Kind;
 
 const MAX_NAME: usize = 64;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::definition::Definition;
+use crate::control::DynamicEvent;
 use crate::error::{Errno, Error, Quoted, Result};
-use crate::event::{self, dynamic};
 use crate::fs::input::Input;
 use crate::fs::pattern::Chooser;
-use crate::fs::row::{At, Row, lines};
-use crate::instance::DynamicEvent;
+use crate::fs::row::{FileContext, Row, lines};
+use crate::state::event::{self, dynamic};
 
 const MAX_EVENTS: usize = 1024;
 /// Over all events, each counted once for every site that it is on.
@@ -50,12 +50,12 @@ fn lists(family: Option<&str>, event: &DynamicEvent) -> bool {
 }
 
 /// An event as it will be if the write is taken.
-enum Planned {
+enum General {
     Kept(DynamicEvent),
     New(Definition),
 }
 
-impl Planned {
+impl General {
     fn names(&self) -> (&str, &str) {
         match self {
             Self::Kept(kept) => (kept.event.system, kept.event.name),
@@ -87,7 +87,7 @@ impl Planned {
     }
 }
 
-fn write(at: &mut At<'_>, input: &Input<'_>, family: Option<&'static str>) -> Result<()> {
+fn write(at: &mut FileContext<'_>, input: &Input<'_>, family: Option<&'static str>) -> Result<()> {
     if input.lines()?.nth(2 * MAX_EVENTS).is_some() {
         return Err(Error::new(Errno::E2BIG, format!("a write can have {} lines", 2 * MAX_EVENTS)));
     }
@@ -95,7 +95,7 @@ fn write(at: &mut At<'_>, input: &Input<'_>, family: Option<&'static str>) -> Re
     // To remove one event is not to ask that all go, even in a write that truncates.
     let keeps_all = input.append || input.lines()?.any(|line| line.starts_with('-'));
     let kept = existing.iter().filter(|event| keeps_all || !lists(family, event));
-    let mut planned: Vec<_> = kept.cloned().map(Planned::Kept).collect();
+    let mut planned: Vec<_> = kept.cloned().map(General::Kept).collect();
     let mut chooser = Chooser::new(input.is_one_bare_line());
     for line in input.lines()? {
         match line.strip_prefix("-:") {
@@ -109,7 +109,7 @@ fn write(at: &mut At<'_>, input: &Input<'_>, family: Option<&'static str>) -> Re
     let stays = |old: &&DynamicEvent| {
         planned
             .iter()
-            .any(|each| matches!(each, Planned::Kept(kept) if kept.event.id == old.event.id))
+            .any(|each| matches!(each, General::Kept(kept) if kept.event.id == old.event.id))
     };
     let removed: Vec<_> = existing.iter().filter(|old| !stays(old)).map(|old| old.event).collect();
     removed.iter().try_for_each(|event| at.control.check_unused(event)).map_err(|error| {
@@ -132,7 +132,7 @@ fn default_group(family: Option<&'static str>, letter: char) -> Result<&'static 
     }
 }
 
-fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<Planned>) -> Result<()> {
+fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<General>) -> Result<()> {
     let is_dynamic = |id| existing.iter().any(|old| old.event.id == id);
     if planned.iter().any(|each| each.names() == (&new.group, &new.name))
         || event::find(&new.group, &new.name).is_some_and(|event| !is_dynamic(event.id))
@@ -140,7 +140,7 @@ fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<Planned>) -
         let message = format!("the event {}:{} exists already", new.group, new.name);
         return Err(Error::new(Errno::EEXIST, message).hint("choose another name"));
     }
-    let probes = planned.iter().map(Planned::probes).sum::<usize>() + new.sites.len();
+    let probes = planned.iter().map(General::probes).sum::<usize>() + new.sites.len();
     if planned.len() == MAX_EVENTS || probes > MAX_PROBES {
         let limits = format!(
             "there can be {MAX_EVENTS} dynamic events, on {MAX_PROBES} functions between them"
@@ -150,13 +150,13 @@ fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<Planned>) -
     // So a listing can be written back while its events are in use.
     let line = new.line();
     let same = existing.iter().find(|old| old.line == line);
-    planned.push(same.cloned().map_or(Planned::New(new), Planned::Kept));
+    planned.push(same.cloned().map_or(General::New(new), General::Kept));
     Ok(())
 }
 
 /// `path` is `NAME`, `GROUP/NAME`, or `GROUP/` for a whole group.
-fn remove(path: &str, planned: &mut Vec<Planned>) -> Result<()> {
-    let is_meant = |each: &mut Planned| match (path.split_once('/'), each.names()) {
+fn remove(path: &str, planned: &mut Vec<General>) -> Result<()> {
+    let is_meant = |each: &mut General| match (path.split_once('/'), each.names()) {
         (None, (_, name)) => name == path,
         (Some((wanted, "")), (group, _)) => group == wanted,
         (Some(wanted), names) => names == wanted,

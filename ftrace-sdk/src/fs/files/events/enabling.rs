@@ -1,14 +1,14 @@
 //! Files that list events, and turn them on and off.
 
 use super::{event_at, events_at, of_event, of_system};
+use crate::control::bridge;
+use crate::control::events::pattern::{Pattern, no_match};
+use crate::control::limit::Effort;
 use crate::error::{Error, Quoted, Result};
-use crate::event::pattern::{Pattern, no_match};
-use crate::event::{self, Listed};
-use crate::expr::glob;
 use crate::fs::input::{Input, JOINED_LINES};
-use crate::fs::row::{At, Row, lines};
-use crate::instance::bridge;
-use crate::limit::Effort;
+use crate::fs::row::{FileContext, Row, lines};
+use crate::state::event::{self, Listed};
+use crate::trigger::expr::glob;
 
 /// Patterns are remembered, for events that are yet to be listed.
 const MAX_PATTERN: usize = 512;
@@ -51,7 +51,7 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn is_on(at: &At<'_>, event: &'static Listed) -> bool {
+fn is_on(at: &FileContext<'_>, event: &'static Listed) -> bool {
     event.switch(at.instance().slot).is_on()
 }
 
@@ -63,7 +63,7 @@ fn sorted(events: impl Iterator<Item = &'static Listed>) -> String {
 
 /// The listing of `set_event`. Patterns for events that have not run yet come first, so that
 /// writing it back restores them. The names after them say which listed events are on.
-fn enabled(at: &At<'_>) -> String {
+fn enabled(at: &FileContext<'_>) -> String {
     let (mut text, choices) =
         (String::new(), at.instance().events.open_choices().collect::<Vec<_>>());
     for (pattern, on) in &choices {
@@ -80,7 +80,7 @@ fn enabled(at: &At<'_>) -> String {
     text + &sorted(event::offered().filter(|event| is_on(at, event)))
 }
 
-fn summary(at: &At<'_>) -> char {
+fn summary(at: &FileContext<'_>) -> char {
     let events = events_at(at);
     match events.iter().filter(|event| is_on(at, event)).count() {
         0 => '0',
@@ -89,12 +89,12 @@ fn summary(at: &At<'_>) -> char {
     }
 }
 
-fn enable_all(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn enable_all(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let pattern = Pattern::new(&format!("{}:*", at.bound.first().map_or("*", String::as_str)));
     input.bit().map(|on| at.instance_mut().events.choose(vec![(pattern, on)], true))
 }
 
-fn set_event(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn set_event(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let (text, mut choices) = (input.text()?, Vec::new());
     let (mut effort, events) = (Effort::default(), event::all().count());
     for word in input.words()? {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::{events_at, of_event, of_system};
 use crate::error::{Errno, Result};
-use crate::expr::Expr;
 use crate::fs::input::Input;
-use crate::fs::row::{At, Row};
+use crate::fs::row::{FileContext, Row};
+use crate::trigger::expr::Expr;
 
 const NONE: &str = "none";
 
@@ -19,8 +19,8 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn read(at: &At<'_>) -> String {
-    let filter = |event: &crate::event::Listed| at.instance().events.filters.get(&event.id);
+fn read(at: &FileContext<'_>) -> String {
+    let filter = |event: &crate::state::event::Listed| at.instance().events.filters.get(&event.id);
     let mut texts: Vec<_> =
         events_at(at).into_iter().filter_map(filter).map(|filter| filter.text()).collect();
     texts.dedup();
@@ -32,7 +32,7 @@ fn read(at: &At<'_>) -> String {
     .to_owned()
 }
 
-fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn write(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let whole = input.text()?;
     let lines =
         whole.split_inclusive(['\n', '\r']).filter(|line| !line.trim_start().starts_with('#'));

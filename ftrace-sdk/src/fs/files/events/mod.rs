@@ -12,10 +12,10 @@ use ftrace_format::render::dat::{HEADER_EVENT, HEADER_PAGE};
 use std::collections::BTreeSet;
 
 use super::selecting::thread_list;
-use crate::event::{self, Listed, PRINT};
-use crate::fs::row::{At, Row};
-use crate::instance::Control;
+use crate::control::Control;
+use crate::fs::row::{FileContext, Row};
 use crate::read::LiveCatalog;
+use crate::state::event::{self, Listed, PRINT};
 
 pub fn rows() -> Vec<Row> {
     let own = vec![
@@ -79,13 +79,13 @@ fn choices<const WITH_PRINT: bool>(_: &Control, bound: &[String]) -> Vec<String>
 }
 
 /// The events in the directory of the file at `at`, and below it.
-fn events_at(at: &At<'_>) -> Vec<&'static Listed> {
+fn events_at(at: &FileContext<'_>) -> Vec<&'static Listed> {
     let is_below =
         |event: &&Listed| at.bound.iter().zip([event.system, event.name]).all(|(a, b)| a == b);
     event::offered().filter(is_below).collect()
 }
 
 /// The event that the file at `at` belongs to.
-fn event_at(at: &At<'_>) -> &'static Listed {
+fn event_at(at: &FileContext<'_>) -> &'static Listed {
     events_at(at).first().copied().unwrap_or(&PRINT)
 }

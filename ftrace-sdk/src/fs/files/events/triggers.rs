@@ -3,18 +3,18 @@
 use std::sync::Arc;
 
 use super::{event_at, of_any_event};
-use crate::action::{self, Action, Command, Removal, Trigger};
+use crate::control::limit::Effort;
+use crate::control::memory::{self, Allowance};
+use crate::control::{EventTriggers, Instance};
 use crate::error::{Errno, Error, Quoted, Result};
-use crate::event::Listed;
-use crate::event::hist::{Controls, Histogram, MAX_MEMORY, Spec};
-use crate::expr::Expr;
 use crate::fs::file::{File, TEXT};
 use crate::fs::input::Input;
-use crate::fs::row::{At, Row, lines};
-use crate::instance::memory::{self, Allowance};
-use crate::instance::{EventTriggers, Instance};
-use crate::limit::Effort;
+use crate::fs::row::{FileContext, Row, lines};
 use crate::read;
+use crate::state::event::Listed;
+use crate::trigger::action::{self, Action, Command, Removal, Trigger};
+use crate::trigger::expr::Expr;
+use crate::trigger::hist::{Controls, Histogram, MAX_MEMORY, Spec};
 
 /// More than an event can hold. Each may allocate a histogram.
 const MAX_COMMANDS: usize = 64;
@@ -37,11 +37,11 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-fn armed(at: &At<'_>) -> EventTriggers {
+fn armed(at: &FileContext<'_>) -> EventTriggers {
     at.instance().events.triggers.get(&event_at(at).id).cloned().unwrap_or_default()
 }
 
-fn list(at: &At<'_>) -> String {
+fn list(at: &FileContext<'_>) -> String {
     let armed = armed(at);
     if armed.is_empty() {
         let names: Vec<_> = Command::names().chain([HIST]).collect();
@@ -50,7 +50,7 @@ fn list(at: &At<'_>) -> String {
     lines(&armed.triggers) + &lines(&armed.histograms)
 }
 
-fn write(at: &mut At<'_>, input: &Input<'_>) -> Result<()> {
+fn write(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     if input.text()?.is_empty() {
         let error = Error::invalid("nothing was written");
         return Err(error.hint("write a trigger, or remove one with ! before it, as in !traceoff"));

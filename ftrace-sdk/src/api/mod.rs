@@ -1,0 +1,10 @@
+//! What a program calls, and what the macros' output calls for it.
+
+mod args;
+#[cfg(fuzzing)]
+pub mod fuzzing;
+pub mod macros;
+#[doc(hidden)]
+pub mod private;
+pub mod switches;
+pub mod wrappers;

@@ -1,0 +1,50 @@
+//! What the macros and the project's other crates call. None of it is a stable interface.
+
+pub use ftrace_macros::{printk, scope, traced};
+
+pub use crate::api::args::{FieldType, Probe, count, printed};
+pub use crate::api::macros::{Event, EventType, call_once};
+pub use crate::hook::{
+    AsyncGuard, Guard, IfBoxed, SavedArgs, enter, enter_with, record_event, record_message,
+};
+pub use crate::state::event::message::{MESSAGES, Message};
+pub use crate::state::event::{EVENTS, Tracepoint, with_constants};
+pub use crate::state::site::{Info, Name, SITES, Site};
+pub use crate::state::thread::OWN_NAME as THREAD_NAME;
+pub use crate::sys::memory::affordable_threads;
+pub use crate::sys::spawn_thread;
+pub use crate::value::{Encoder, Field, Kind, Value};
+
+/// Runs first in a traced function named `main`. If that is the program's own and `FTRACE` is set,
+/// this starts the tracer, since a call to `init` inside `main` is too late to record `main`.
+pub fn before_main(module: &str) {
+    let _suppressed = crate::state::thread::suppress_mcount();
+    if !module.contains("::") && std::env::var_os("FTRACE").is_some() {
+        crate::fs::init();
+    }
+}
+
+/// Has function hooks pass this thread by from now on.
+pub fn mute_thread() {
+    let _suppressed = crate::state::thread::suppress_mcount();
+    crate::fs::init();
+    if let Some(thread) = crate::state::thread::current() {
+        thread.mute();
+    }
+}
+
+/// Lists functions that no code stands behind, for measuring a program of any size.
+pub fn add_functions(names: impl Iterator<Item = String>, args: &'static [&'static str]) {
+    let site = |name: String| {
+        let name: &str = name.leak();
+        let module = crate::state::site::name::around(name);
+        let (name, has_retval, is_async) = (Name::Given(name), false, false);
+        let info = Info { name, module, file: "", line: 0, address: 0, args, has_retval, is_async };
+        &*Box::leak(Box::new(Site::new(info)))
+    };
+    let sites: Vec<_> = names.map(site).collect();
+    crate::fs::init();
+    let control = crate::control::control();
+    crate::state::site::add(&sites);
+    control.publish();
+}

@@ -1,0 +1,97 @@
+//! Critical sections, for the tracers `irqsoff` and `preemptirqsoff`.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::panic::Location;
+
+use crate::hook::measure::latency::Begun;
+use crate::hook::measure::latency::worst::Place;
+use crate::hook::plan;
+use crate::state::tracer::LatencyKind;
+use crate::state::{clock, thread};
+
+/// Wraps a lock's guard, and so marks the time that it is held as a critical section.
+///
+/// The tracer `irqsoff` keeps the trace of the longest one. Under other tracers this costs a load
+/// and a branch at each end. It is `Send` if the guard is, and may be held across an `.await`.
+///
+/// ```
+/// # use std::sync::Mutex;
+/// let queue = Mutex::new(Vec::new());
+/// let mut jobs = ftrace_sdk::Critical::new(queue.lock().unwrap());
+/// jobs.push("resize");
+/// ```
+#[must_use = "the section ends when this is dropped"]
+pub struct Critical<G> {
+    /// First, so that the lock is free again before a long section is reported.
+    guard: G,
+    section: Section,
+}
+
+struct Section(Option<Begun>);
+
+impl<G> Critical<G> {
+    /// Begins a section, which traces name by the file and line of this call.
+    #[inline]
+    #[track_caller]
+    pub fn new(guard: G) -> Self {
+        let is_sought = !cfg!(feature = "off") && plan::seeks_sections();
+        Self { guard, section: Section(if is_sought { begin(Location::caller()) } else { None }) }
+    }
+
+    /// Ends the section and gives the guard back, as a condition variable needs it.
+    pub fn into_inner(this: Self) -> G {
+        drop(this.section);
+        this.guard
+    }
+}
+
+#[inline(never)]
+fn begin(location: &'static Location<'static>) -> Option<Begun> {
+    let _suppressed = thread::suppress_mcount();
+    let plan = plan::current()?;
+    let begun = Begun {
+        stretch: LatencyKind::Section,
+        place: Place::Source(location),
+        ticks: clock::ticks(),
+        tid: plan.thread().tid(),
+    };
+    begun.announce(plan.seeking(LatencyKind::Section));
+    Some(begun)
+}
+
+impl Drop for Section {
+    #[inline]
+    fn drop(&mut self) {
+        #[inline(never)]
+        fn end(begun: &Begun) {
+            let _suppressed = thread::suppress_mcount();
+            if let Some(plan) = plan::current() {
+                begun.end(&plan, plan.thread(), u32::MAX, clock::ticks(), None);
+            }
+        }
+        if let Some(begun) = &self.0 {
+            end(begun);
+        }
+    }
+}
+
+impl<G: Deref> Deref for Critical<G> {
+    type Target = G::Target;
+
+    fn deref(&self) -> &G::Target {
+        &self.guard
+    }
+}
+
+impl<G: DerefMut> DerefMut for Critical<G> {
+    fn deref_mut(&mut self) -> &mut G::Target {
+        &mut self.guard
+    }
+}
+
+impl<G: fmt::Debug> fmt::Debug for Critical<G> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.guard.fmt(f)
+    }
+}

@@ -1,0 +1,44 @@
+//! `error_log`: an instance's latest refusals.
+
+use std::collections::VecDeque;
+
+use crate::error::Error;
+use crate::state::clock::Clock;
+
+const ENTRIES: usize = 8;
+/// Characters of a command that are shown on each side of the caret.
+const CONTEXT: usize = 120;
+
+#[derive(Default)]
+pub struct ErrorLog(VecDeque<String>);
+
+impl ErrorLog {
+    /// `input` stands as the command unless the error points into a part of it.
+    pub fn add(&mut self, file: &str, input: &str, error: &Error) {
+        let (command, offset) =
+            error.place().map_or((input.trim(), 0), |place| (&place.command, place.offset));
+        let (before, after) = command.split_at_checked(offset).unwrap_or(("", command));
+        // One column for each character, so that the caret lands under the right one.
+        let printable = |c: char| if c.is_control() { ' ' } else { c };
+        let before: String = before
+            .chars()
+            .skip(before.chars().count().saturating_sub(CONTEXT))
+            .map(printable)
+            .collect();
+        let after: String = after.chars().take(CONTEXT).map(printable).collect();
+        let message: String = error.to_string().chars().map(printable).collect();
+        let micros = Clock::Mono.now() / 1000;
+        let (seconds, micros, column) =
+            (micros / 1_000_000, micros % 1_000_000, before.chars().count());
+        if self.0.len() == ENTRIES {
+            self.0.pop_front();
+        }
+        self.0.push_back(format!(
+            "[{seconds:5}.{micros:06}] {file}: error: {message}\n  Command: {before}{after}\n           {:column$}^\n", ""
+        ));
+    }
+
+    pub fn text(&self) -> String {
+        self.0.iter().map(String::as_str).collect()
+    }
+}

@@ -1,0 +1,99 @@
+//! The dynamic events that exist. All instances share them.
+
+use std::sync::Arc;
+
+use crate::control::Control;
+use crate::error::{Errno, Error, Result};
+use crate::hook::event::dynamic::{Fetch, Probe};
+use crate::hook::plan::Plan;
+use crate::state::event::Listed;
+use crate::state::site;
+
+/// A site, and where it has each of an event's fields.
+type Target = (&'static site::Listed, Arc<[Fetch]>);
+
+/// Finds an event's fields in a site. `None` if the site is not one of the event's.
+type Fit = Arc<dyn Fn(&site::Listed) -> Option<Arc<[Fetch]>> + Send + Sync>;
+
+#[derive(Clone)]
+pub struct DynamicEvent {
+    pub event: &'static Listed,
+    /// Its definition, as the files list it.
+    pub line: String,
+    /// The file besides `dynamic_events` that lists it, if any.
+    pub family: Option<&'static str>,
+    pub at_return: bool,
+    pub sites: Arc<[Target]>,
+    /// For the sites that are listed later.
+    #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
+    pub fit: Fit,
+}
+
+#[derive(Default)]
+pub struct DynamicEvents(Vec<DynamicEvent>);
+
+impl DynamicEvents {
+    pub fn iter(&self) -> impl Iterator<Item = &DynamicEvent> {
+        self.0.iter()
+    }
+
+    pub fn replace(&mut self, events: Vec<DynamicEvent>) {
+        self.iter().for_each(|old| old.event.set_offered(false));
+        self.0 = events;
+        self.iter().for_each(|new| new.event.set_offered(true));
+    }
+
+    /// Extends each event whose definition fits a site that has just been listed. True if any does.
+    #[cfg(feature = "tracing")]
+    pub(in crate::control) fn add_site(&mut self, listed: &'static site::Listed) -> bool {
+        let mut is_taken = false;
+        for dynamic in &mut self.0 {
+            if let Some(fetches) = (dynamic.fit)(listed) {
+                dynamic.sites = dynamic.sites.iter().cloned().chain([(listed, fetches)]).collect();
+                is_taken = true;
+            }
+        }
+        is_taken
+    }
+
+    /// Puts a probe on the sites of each event that something watches.
+    pub(super) fn plan(&self, plan: &mut Plan) {
+        for dynamic in self.iter() {
+            let id = dynamic.event.id;
+            let Some(Some(watchers)) = plan.events.get(id as usize) else { continue };
+            for (listed, fetches) in &*dynamic.sites {
+                let (fetches, watchers) = (fetches.clone(), watchers.clone());
+                let probe = Probe { id, function: listed.name, fetches, watchers };
+                if let Some(site) = plan.sites.get_mut(listed.id.0 as usize) {
+                    site.probes.get_or_insert_default().add_event(probe, dynamic.at_return);
+                }
+            }
+        }
+    }
+}
+
+impl Control {
+    /// Refuses to let a dynamic event go while any instance uses it.
+    pub fn check_unused(&self, event: &'static Listed) -> Result<()> {
+        for instance in &self.instances {
+            let place = if instance.slot == 0 {
+                String::new()
+            } else {
+                format!("instances/{}/", instance.name)
+            };
+            let directory = format!("{place}events/{}/{}", event.system, event.name);
+            let mend = if event.switch(instance.slot).is_on() {
+                format!("write 0 to {directory}/enable first")
+            } else if instance.events.triggers.contains_key(&event.id) {
+                format!("remove what is in {directory}/trigger first")
+            } else if instance.soft_events()(event) {
+                "remove the triggers that enable or disable it first".to_owned()
+            } else {
+                continue;
+            };
+            let message = format!("this would remove the event {event}, which is in use");
+            return Err(Error::new(Errno::EBUSY, message).hint(&mend));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! One event's triggers and histograms, in one instance.
+
+use std::sync::Arc;
+
+use crate::control::memory;
+use crate::error::{Errno, Error, Result};
+use crate::trigger::action::{Action, Removal, Trigger};
+use crate::trigger::hist::{Controls, Histogram, MAX_MEMORY, Spec};
+
+const MAX_TRIGGERS: usize = 32;
+const MAX_HISTOGRAMS: usize = 16;
+
+/// Clones share their counts.
+#[derive(Clone, Default)]
+pub struct EventTriggers {
+    pub triggers: Vec<Trigger>,
+    pub histograms: Vec<Histogram>,
+}
+
+impl EventTriggers {
+    pub fn is_empty(&self) -> bool {
+        self.triggers.is_empty() && self.histograms.is_empty()
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = &Action> {
+        self.triggers.iter().map(|trigger| &trigger.action)
+    }
+
+    /// The memory that its histograms take.
+    pub fn bytes(&self) -> usize {
+        self.histograms.iter().map(|histogram| histogram.spec.bytes()).sum()
+    }
+
+    /// One that is set already is armed again if it is spent or if `may_replace`.
+    pub fn add(&mut self, new: Trigger, may_replace: bool) -> Result<()> {
+        let target = |trigger: &Trigger| trigger.action.switch().map(|switch| switch.identity());
+        // To enable and disable one event on the same condition would do nothing.
+        let clashes = |old: &&mut Trigger| {
+            let undoes =
+                !old.action.is(&new.action) && target(old).is_some() && target(old) == target(&new);
+            let repeats = old.action.is(&new.action) && old.is_counted() == new.is_counted();
+            (undoes || repeats) && old.condition_key() == new.condition_key()
+        };
+        if let Some(old) = self.triggers.iter_mut().find(clashes) {
+            if !may_replace && !old.is_spent() {
+                let error = Error::new(Errno::EEXIST, format!("{old} is set already"));
+                return Err(error.hint(&format!("remove it first with !{}", old.removal())));
+            }
+            *old = new;
+        } else if self.triggers.len() == MAX_TRIGGERS {
+            return Err(too_many(MAX_TRIGGERS, "triggers"));
+        } else {
+            self.triggers.push(new);
+        }
+        Ok(())
+    }
+
+    /// Removing an action that the event does not have is no error, as in the kernel. Missing one
+    /// that it has, by a wrong condition, is.
+    pub fn remove(&mut self, removal: &Removal) -> Result<()> {
+        let removed = removal.apply(&mut self.triggers, |trigger| trigger);
+        if removed == 0 && self.actions().any(|action| action.is(&removal.action)) {
+            return Err(removal.nothing_found("this event has no"));
+        }
+        Ok(())
+    }
+
+    /// Makes a histogram. Those of other events take `elsewhere` bytes.
+    pub fn add_histogram(&mut self, spec: Spec, paused: bool, elsewhere: usize) -> Result<()> {
+        let is_same = |old: &Histogram| {
+            old.spec.looks_like(&spec) && old.spec.condition_text() == spec.condition_text()
+        };
+        if self.histograms.iter().any(is_same) {
+            let error = Error::new(Errno::EEXIST, "this histogram exists already");
+            return Err(error.hint("add :clear to empty it, or put ! before it to remove it"));
+        }
+        if self.histograms.len() == MAX_HISTOGRAMS {
+            return Err(too_many(MAX_HISTOGRAMS, "histograms"));
+        }
+        let total = elsewhere + self.bytes() + spec.bytes();
+        let limit = memory::limit().min(MAX_MEMORY as u64);
+        if total as u64 > limit {
+            let (total, limit) = (total >> 10, limit >> 10);
+            let message =
+                format!("all histograms would take {total} KiB, and the limit is {limit} KiB");
+            return Err(
+                Error::new(Errno::ENOMEM, message).hint("choose a smaller size=, or remove one")
+            );
+        }
+        self.histograms.push(Histogram::new(Arc::new(spec), paused)?);
+        Ok(())
+    }
+
+    /// The histogram that a command about `spec` means. Its condition may be left out if no other
+    /// has the same columns.
+    pub fn histogram(&self, spec: &Spec) -> Result<usize> {
+        let numbered = self.histograms.iter().enumerate();
+        let alike: Vec<_> = numbered.filter(|(_, old)| old.spec.looks_like(spec)).collect();
+        let exact =
+            alike.iter().find(|(_, old)| old.spec.condition_text() == spec.condition_text());
+        let only = alike.first().filter(|_| alike.len() == 1 && spec.condition.is_none());
+        exact.or(only).map(|&(index, _)| index).ok_or_else(|| {
+            Error::new(Errno::ENOENT, "this event has no such histogram")
+                .hint("give its keys, vals, sort and condition as the trigger file lists them")
+        })
+    }
+
+    pub fn control_histogram(&mut self, index: usize, controls: Controls) -> Result<()> {
+        let histogram = &mut self.histograms[index];
+        histogram.paused = controls.paused.unwrap_or(histogram.paused);
+        if controls.clear {
+            // Hooks may be counting in the old table, so it is replaced and not zeroed.
+            *histogram = Histogram::new(histogram.spec.clone(), histogram.paused)?;
+        }
+        Ok(())
+    }
+}
+
+fn too_many(limit: usize, what: &str) -> Error {
+    Error::new(Errno::ENOSPC, format!("an event can have {limit} {what}; remove one first"))
+}

@@ -1,0 +1,53 @@
+//! Leaves the child of a fork able to use every control file.
+//!
+//! The child has only the thread that forked. So a fork first takes the SDK's locks, and the child
+//! finds them free and their data whole. No read holds one of them for long.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::MutexGuard;
+
+use super::lock::{self, Locked};
+use super::memory;
+use crate::read;
+use crate::state::{thread, worker};
+use crate::sys;
+use crate::sys::stack::symbols;
+
+/// In the order in which they may be nested. Any other lock is taken only under the first.
+type Locks = (Locked, symbols::ForkGuard, read::ForkGuard, MutexGuard<'static, worker::Jobs>);
+
+thread_local! {
+    /// Has no destructor, so that a thread can fork while it exits.
+    static HELD: Cell<Option<ManuallyDrop<Locks>>> = const { Cell::new(None) };
+}
+
+/// Runs once.
+pub fn prepare() {
+    sys::around_fork(before, after, after_in_child);
+}
+
+extern "C" fn before() {
+    let _suppressed = thread::suppress_mcount();
+    let locks = (lock::lock(), symbols::ForkGuard::take(), read::ForkGuard::take(), worker::lock());
+    HELD.set(Some(ManuallyDrop::new(locks)));
+}
+
+extern "C" fn after() {
+    let _suppressed = thread::suppress_mcount();
+    drop(HELD.take().map(ManuallyDrop::into_inner));
+}
+
+/// Allocates nothing and starts no thread: the child may be about to call `exec` or `unshare`.
+extern "C" fn after_in_child() {
+    let _suppressed = thread::suppress_mcount();
+    thread::after_fork();
+    crate::state::buffer::after_fork();
+    crate::state::buffer::BUFFERS.iter().for_each(|buffer| buffer.end_pauses());
+    memory::forget_readers();
+    if let Some(mut locks) = HELD.take().map(ManuallyDrop::into_inner) {
+        locks.0.has_forked = true;
+        locks.1.in_child();
+        locks.3.in_child();
+    }
+}

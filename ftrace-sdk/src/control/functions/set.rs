@@ -1,0 +1,116 @@
+//! A set of functions, as the filter files hold them.
+
+use std::sync::Arc;
+
+use super::{NamePattern, has_room};
+use crate::control::bridge;
+use crate::error::Result;
+use crate::state::site::{self, Listed, SiteId};
+
+#[derive(Clone, Default)]
+pub struct FunctionSet {
+    /// By function id.
+    bits: Vec<u64>,
+    len: usize,
+    /// Oldest first. The last that matches a new site decides. The first always adds.
+    rules: Vec<Rule>,
+}
+
+/// A word of a write, kept for the sites that are listed later.
+#[derive(Clone)]
+struct Rule {
+    pattern: Arc<NamePattern>,
+    /// False for a word with a `!`.
+    adds: bool,
+    /// One of the functions that it has matched.
+    matched: Option<SiteId>,
+}
+
+impl FunctionSet {
+    /// False also while it has no member yet, but a pattern waits for one.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0 && (self.rules.is_empty() || !bridge::is_installed())
+    }
+
+    pub fn contains(&self, function: SiteId) -> bool {
+        self.bits
+            .get(function.0 as usize / 64)
+            .is_some_and(|word| word >> (function.0 % 64) & 1 == 1)
+    }
+
+    /// Reads the set as a filter, where an empty one lets everything through.
+    pub fn admits(&self, function: SiteId) -> bool {
+        self.contains(function) || self.is_empty()
+    }
+
+    pub fn into_members(self) -> impl Iterator<Item = &'static Listed> {
+        site::functions().filter(move |function| self.contains(function.id))
+    }
+
+    /// Adds or removes `functions`, which `pattern` matches now, and those that it matches later.
+    pub fn edit(&mut self, pattern: &NamePattern, functions: &[SiteId], adds: bool) -> Result<()> {
+        functions.iter().for_each(|&function| self.set(function, adds));
+        let matched = functions.first().copied();
+        // A listing that is written back has thousands of whole names, which need no rules.
+        let is_whole_name =
+            matched.and_then(site::get).is_some_and(|first| pattern.literal() == Some(first.name));
+        if adds && is_whole_name {
+            return Ok(());
+        }
+        let mut rules = std::mem::take(&mut self.rules);
+        rules.retain(|old| match adds {
+            true => *old.pattern != *pattern,
+            false => !pattern.covers(&old.pattern) && !self.has_lost_its_function(old),
+        });
+        rules.drain(..rules.iter().take_while(|rule| !rule.adds).count());
+        self.rules = rules;
+        if self.len == 0 && !bridge::is_installed() {
+            self.rules.clear();
+        }
+        let for_later = matched.is_none() || pattern.literal().is_none();
+        if (adds || !self.rules.is_empty()) && has_room(self.rules.len(), for_later)? {
+            self.rules.push(Rule { pattern: Arc::new(pattern.clone()), adds, matched });
+        }
+        Ok(())
+    }
+
+    /// Whether `rule` named a function that has since been removed by another spelling.
+    fn has_lost_its_function(&self, rule: &Rule) -> bool {
+        rule.adds
+            && rule.pattern.literal().is_some()
+            && rule.matched.is_some_and(|function| !self.contains(function))
+    }
+
+    /// Applies the kept patterns to a site that has just been listed.
+    #[cfg(feature = "tracing")]
+    pub fn add_site(&mut self, listed: &Listed) {
+        let mut verdict = None;
+        for rule in self.rules.iter_mut().filter(|rule| rule.pattern.matches(listed)) {
+            rule.matched.get_or_insert(listed.function);
+            verdict = Some(rule.adds);
+        }
+        // Another site of a known function cannot take it out: it may have been added by name.
+        if verdict == Some(true) && listed.id == listed.function {
+            self.set(listed.function, true);
+        }
+    }
+
+    /// The words that a listing needs before the members' names, so that writing it back covers
+    /// the same spans later. Each comes with whether it adds, and whether it has matched anything.
+    pub fn patterns(&self) -> impl Iterator<Item = (&NamePattern, bool, bool)> {
+        let is_needed =
+            |rule: &&Rule| !rule.adds || rule.matched.is_none() || rule.pattern.literal().is_none();
+        let rules = self.rules.iter().filter(|_| bridge::is_installed()).filter(is_needed);
+        let rules = rules.skip_while(|rule| !rule.adds);
+        rules.map(|rule| (&*rule.pattern, rule.adds, rule.matched.is_some()))
+    }
+
+    fn set(&mut self, function: SiteId, member: bool) {
+        if self.contains(function) != member {
+            let word = function.0 as usize / 64;
+            self.bits.resize(self.bits.len().max(word + 1), 0);
+            self.bits[word] ^= 1 << (function.0 % 64);
+            self.len = if member { self.len + 1 } else { self.len - 1 };
+        }
+    }
+}

@@ -1,0 +1,245 @@
+//! All instances and the settings that they share, and the lock around them.
+
+use std::cell::Cell;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+
+use super::events::DynamicEvents;
+use super::latency::Detector;
+use super::measuring::{Profiler, StackTracer};
+use super::{Instance, memory};
+use crate::error::{Errno, Error, Quoted, Result};
+use crate::hook::measure::deepest;
+use crate::mcount;
+use crate::read::dump::oops;
+use crate::state::buffer::BUFFERS;
+use crate::state::clock::{self, Clock};
+use crate::state::thread::{self, MAX_INSTANCES, names};
+use crate::state::{event, rcu};
+use crate::sys::{self, stack};
+
+pub struct Control {
+    /// The top instance is the first.
+    pub instances: Vec<Instance>,
+    pub ftrace_enabled: bool,
+    pub dynamic_events: DynamicEvents,
+    pub detector: Detector,
+    pub profiler: Profiler,
+    pub stack_tracer: StackTracer,
+    /// By slot.
+    pub spare_cpus: [memory::SpareCpus; MAX_INSTANCES],
+    /// Set in the child of a fork, until the settings are next locked there.
+    pub(super) has_forked: bool,
+    next_id: u64,
+    /// By slot. Each open file that reads a buffer bit by bit holds a clone.
+    leases: [Arc<()>; MAX_INSTANCES],
+}
+
+static CONTROL: LazyLock<Mutex<Control>> = LazyLock::new(|| Mutex::new(start()));
+
+/// Locks the settings. The first call starts the tracer. Hooks never call this.
+pub fn control() -> Locked {
+    let mut control = lock();
+    if std::mem::take(&mut control.has_forked) {
+        control.repair_after_fork();
+    }
+    control
+}
+
+/// As [`control`], but leaves the repairs after a fork for later, since they allocate.
+pub(super) fn lock() -> Locked {
+    Locked::new(CONTROL.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// As [`control`] in a tracer that has started, for code that can run anywhere: even in an
+/// allocator that the lock's holder has called, or under a lock that the holder waits for.
+#[cfg(feature = "tracing")]
+pub fn control_within(patience: std::time::Duration) -> Option<Locked> {
+    use std::sync::TryLockError;
+    let began = std::time::Instant::now();
+    while !IS_HOLDER.get() {
+        match CONTROL.try_lock() {
+            Ok(guard) => return Some(Locked::new(guard)),
+            Err(TryLockError::Poisoned(guard)) => return Some(Locked::new(guard.into_inner())),
+            Err(TryLockError::WouldBlock) if began.elapsed() >= patience => break,
+            Err(TryLockError::WouldBlock) => {
+                std::thread::sleep(std::time::Duration::from_micros(50));
+            }
+        }
+    }
+    None
+}
+
+/// The settings, to this thread alone.
+pub struct Locked(MutexGuard<'static, Control>);
+
+impl Locked {
+    fn new(guard: MutexGuard<'static, Control>) -> Self {
+        IS_HOLDER.set(true);
+        Self(guard)
+    }
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        IS_HOLDER.set(false);
+    }
+}
+
+impl Deref for Locked {
+    type Target = Control;
+
+    fn deref(&self) -> &Control {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut Control {
+        &mut self.0
+    }
+}
+
+fn start() -> Control {
+    sys::stay_loaded();
+    crate::state::buffer::init();
+    clock::init();
+    thread::init();
+    rcu::init();
+    mcount::init();
+    event::add_linked();
+    event::message::name_linked();
+    // The ring's own fork handlers are registered first, so that its lock is taken after ours.
+    ftrace_ring::mode();
+    super::fork::prepare();
+    let mut control = Control {
+        instances: Vec::new(),
+        ftrace_enabled: true,
+        dynamic_events: DynamicEvents::default(),
+        detector: Detector::default(),
+        profiler: Profiler::default(),
+        stack_tracer: StackTracer::default(),
+        spare_cpus: Default::default(),
+        has_forked: false,
+        next_id: 0,
+        leases: std::array::from_fn(|_| Arc::new(())),
+    };
+    control.add_top();
+    control
+}
+
+thread_local! {
+    static IS_HOLDER: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Control {
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.instances.iter().position(|instance| !name.is_empty() && instance.name == name)
+    }
+
+    pub fn by_id(&self, id: u64) -> Option<&Instance> {
+        self.instances.iter().find(|instance| instance.id == id)
+    }
+
+    /// Keeps the instance from being removed, and its slot from being reused, until dropped.
+    pub fn lease(&self, instance: &Instance) -> Arc<()> {
+        self.leases[instance.slot].clone()
+    }
+
+    fn repair_after_fork(&mut self) {
+        // The threads that would have closed the parent's open files do not exist here.
+        self.leases = std::array::from_fn(|_| Arc::new(()));
+        if let Err(error) = crate::state::worker::restart().and(self.restart_hwlat()) {
+            self.instances[0].errors.add("current_tracer", "", &error);
+        }
+    }
+
+    fn is_leased(&self, slot: usize) -> bool {
+        Arc::strong_count(&self.leases[slot]) > 1
+    }
+
+    /// The top instance exists even without memory: then it records nothing until it is resized.
+    fn add_top(&mut self) {
+        let mut top = Instance::new("", 0, 0);
+        top.buffer().set_clock(Clock::Local);
+        if let Err(error) = self.spare_cpus[0].resize_to_default(top.buffer()) {
+            top.errors.add("buffer_size_kb", "", &error);
+        }
+        self.instances.insert(0, top);
+        self.publish();
+    }
+
+    pub fn add(&mut self, name: &str) -> Result<()> {
+        if self.position(name).is_some() {
+            return Err(Error::new(
+                Errno::EEXIST,
+                format!("the instance {} exists already", Quoted(name)),
+            ));
+        }
+        let is_free = |&slot: &usize| {
+            !self.is_leased(slot) && self.instances.iter().all(|instance| instance.slot != slot)
+        };
+        let slot = (1..MAX_INSTANCES).find(is_free).ok_or_else(|| {
+            Error::new(
+                Errno::ENOSPC,
+                format!(
+                    "there can be {} instances beside the top one; remove one first",
+                    MAX_INSTANCES - 1
+                ),
+            )
+        })?;
+        self.spare_cpus[slot].resize_to_default(&BUFFERS[slot])?;
+        BUFFERS[slot].set_clock(Clock::Local);
+        // A trigger that fired as the slot's last instance went may have stopped the buffer.
+        BUFFERS[slot].ring.start();
+        self.next_id += 1;
+        self.instances.push(Instance::new(name, self.next_id, slot));
+        self.publish();
+        Ok(())
+    }
+
+    pub fn remove(&mut self, index: usize) -> Result<()> {
+        if self.is_leased(self.instances[index].slot) {
+            return Err(Error::new(
+                Errno::EBUSY,
+                "a pipe of this instance is open; close it first",
+            ));
+        }
+        let instance = self.instances.remove(index);
+        self.publish();
+        instance.buffer().ring.release();
+        Ok(())
+    }
+
+    /// Restores every default and frees the memory. Pipes of the top instance stay open.
+    pub fn reset(&mut self) {
+        let instances = std::mem::take(&mut self.instances);
+        self.ftrace_enabled = true;
+        self.dynamic_events.replace(Vec::new());
+        (self.detector, self.profiler, self.stack_tracer) = Default::default();
+        self.publish();
+        deepest::restart(0);
+        instances.into_iter().for_each(|instance| instance.buffer().ring.release());
+        let _ = oops::set(0);
+        names::resize(names::DEFAULT_SIZE);
+        self.spare_cpus = Default::default();
+        self.add_top();
+        stack::symbols::forget();
+        sys::trim_heap();
+    }
+
+    /// Puts the settings in force. When it returns, hooks that ran by the old ones have finished.
+    pub fn publish(&self) {
+        if self.takes_stacks() {
+            stack::prepare();
+        }
+        let switches = self.event_switches();
+        self.compile().publish();
+        // A trigger that is now gone may have enabled an event after that was left out of the plan.
+        if self.event_switches() != switches {
+            self.compile().publish();
+        }
+        mcount::patch();
+        self.publish_hwlat();
+    }
+}

@@ -1,0 +1,209 @@
+//! The sizes of buffers.
+//!
+//! A small container on a large host may run on few of the host's CPUs. The share is spent on
+//! those. The others are *spare*: they get smaller rings where memory is short, but never none, so
+//! that a thread which is moved to one later still records, and its losses are counted.
+
+use std::cell::LazyCell;
+
+use crate::error::{Errno, Error, Result};
+use crate::state::buffer::{BUFFERS, Buffer};
+use crate::sys::{memory, scheduler};
+
+/// The kernel's default, for each CPU.
+const DEFAULT_BYTES: u64 = 1408 << 10;
+const PAGE: u64 = 4 << 10;
+const SMALLEST_RING: u64 = 2 * PAGE;
+/// One side of a buffer of the default size takes at most this fraction of the share.
+const DEFAULT_PART: u64 = 4;
+/// One side's spare CPUs take at most this fraction of the share between them.
+const SPARE_PART: u64 = 16;
+
+/// A limit on all buffers together.
+#[derive(Clone, Copy)]
+struct Limit {
+    bytes: u64,
+    /// Whether it counts address space, and not the memory that can be touched.
+    is_on_mappings: bool,
+}
+
+fn limits() -> impl Iterator<Item = Limit> {
+    let resident = Limit { bytes: memory::resident_share(), is_on_mappings: false };
+    let mapped = memory::mapped_share().map(|bytes| Limit { bytes, is_on_mappings: true });
+    std::iter::once(resident).chain(mapped)
+}
+
+impl Limit {
+    fn cost_of_ring(self, bytes: u64) -> u64 {
+        match self.is_on_mappings && bytes != 0 {
+            true => ftrace_ring::Buffer::address_space(to_usize(bytes)) as u64,
+            false => bytes,
+        }
+    }
+
+    /// What one side takes, given each CPU's size.
+    fn cost(self, size: impl Fn(usize) -> u64) -> u64 {
+        let rings = (0..ftrace_ring::cpus()).map(|cpu| self.cost_of_ring(size(cpu)));
+        rings.fold(0, u64::saturating_add)
+    }
+
+    fn used_by(self, buffer: &Buffer) -> u64 {
+        self.cost(|cpu| size(buffer, cpu)) * sides(buffer)
+    }
+
+    fn used_by_others(self, buffer: &Buffer) -> u64 {
+        let others = BUFFERS.iter().filter(|&other| !std::ptr::eq(other, buffer));
+        others.map(|other| self.used_by(other)).sum()
+    }
+
+    /// The largest size up to `most` at which `count` rings fit in `budget`, or else the smallest.
+    fn largest_ring(self, count: usize, budget: u64, most: u64) -> u64 {
+        let each = budget / count.max(1) as u64;
+        let mut bytes = if most <= each { most } else { each / PAGE * PAGE };
+        // Address space is taken in powers of two.
+        while bytes > SMALLEST_RING && self.cost_of_ring(bytes) > each {
+            bytes = bytes.next_power_of_two() / 2;
+        }
+        bytes.max(SMALLEST_RING)
+    }
+
+    /// Refuses to let `buffer` grow to `bytes` in all if this limit would be passed.
+    fn admit(self, buffer: &Buffer, bytes: u64) -> Result<()> {
+        let total = self.used_by_others(buffer).saturating_add(bytes);
+        if total <= self.bytes || bytes <= self.used_by(buffer) {
+            return self.check_room(buffer, bytes);
+        }
+        let (verb, whole) = match self.is_on_mappings {
+            true => ("map", "what ulimit -v and ulimit -d allow"),
+            false => ("take", "the memory that this process may use"),
+        };
+        Err(refusal(format!(
+            "all buffers and snapshots would {verb} {} KiB over all CPUs, and the limit is {} KiB, \
+             an eighth of {whole}",
+            total >> 10,
+            self.bytes >> 10
+        )))
+    }
+
+    /// Refuses to let `buffer` grow to `bytes` in all if the program is close to a resource limit.
+    fn check_room(self, buffer: &Buffer, bytes: u64) -> Result<()> {
+        let growth = bytes.saturating_sub(self.used_by(buffer));
+        if !self.is_on_mappings || growth <= memory::room() {
+            return Ok(());
+        }
+        Err(refusal(format!(
+            "the buffer would map {} KiB more, which is over half of what ulimit -v and ulimit -d \
+             still allow",
+            growth >> 10
+        )))
+    }
+}
+
+fn refusal(message: String) -> Error {
+    Error::new(Errno::ENOMEM, message).hint("choose a smaller buffer_size_kb")
+}
+
+fn to_usize(bytes: u64) -> usize {
+    usize::try_from(bytes).unwrap_or(usize::MAX)
+}
+
+fn size(buffer: &Buffer, cpu: usize) -> u64 {
+    buffer.ring.size(cpu) as u64
+}
+
+fn sides(buffer: &Buffer) -> u64 {
+    1 + u64::from(buffer.ring.has_snapshot())
+}
+
+/// For each CPU, whether the process may run on it. It takes a system call for each thread.
+fn usable_cpus() -> Vec<bool> {
+    let count = ftrace_ring::cpus();
+    scheduler::cpus_of_all_threads(count).unwrap_or_else(|| vec![true; count])
+}
+
+/// Whether memory is so plentiful that it does not matter which CPUs are spare.
+fn fits_everywhere(buffer: &Buffer, bytes: u64) -> bool {
+    limits().all(|limit| {
+        let side = limit.cost(|_| bytes);
+        side <= limit.bytes / SPARE_PART
+            && limit.used_by_others(buffer) + side * sides(buffer) <= limit.bytes
+    })
+}
+
+/// Refuses to give `buffer` these sizes if a limit would be passed.
+fn admit(buffer: &Buffer, size: impl Fn(usize) -> u64) -> Result<()> {
+    limits()
+        .try_for_each(|limit| limit.admit(buffer, limit.cost(&size).saturating_mul(sides(buffer))))
+}
+
+pub fn alloc_snapshot(buffer: &Buffer) -> Result<()> {
+    limits().try_for_each(|limit| limit.admit(buffer, 2 * limit.cost(|cpu| size(buffer, cpu))))?;
+    Ok(buffer.ring.alloc_snapshot()?)
+}
+
+/// The CPUs of one buffer whose rings are smaller than `buffer_size_kb` says, because the process
+/// could not run on them when it was set.
+#[derive(Default)]
+pub struct SpareCpus {
+    /// In ascending order.
+    cpus: Vec<usize>,
+    /// The size that was asked for.
+    wanted: u64,
+}
+
+impl SpareCpus {
+    pub fn contains(&self, cpu: usize) -> bool {
+        self.cpus.binary_search(&cpu).is_ok()
+    }
+
+    /// Gives `buffer` the kernel's default size, or less where a snapshot would not fit beside it.
+    pub fn resize_to_default(&mut self, buffer: &Buffer) -> Result<()> {
+        let count = LazyCell::new(|| usable_cpus().into_iter().filter(|&is| is).count());
+        let bytes = match fits_everywhere(buffer, DEFAULT_BYTES) {
+            true => DEFAULT_BYTES,
+            false => limits().fold(DEFAULT_BYTES, |most, limit| {
+                limit.largest_ring(*count, limit.bytes / DEFAULT_PART, most)
+            }),
+        };
+        self.resize(buffer, None, bytes)
+    }
+
+    /// Sets the size of one CPU, or of all. One that is named gets it even if it is spare.
+    pub fn resize(&mut self, buffer: &Buffer, cpu: Option<usize>, bytes: u64) -> Result<()> {
+        if let Some(cpu) = cpu {
+            admit(buffer, |each| if each == cpu { bytes } else { size(buffer, each) })?;
+            buffer.ring.resize(Some(cpu), to_usize(bytes))?;
+            self.cpus.retain(|&spare| spare != cpu);
+            return Ok(());
+        }
+        let usable = match fits_everywhere(buffer, bytes) {
+            true => vec![true; ftrace_ring::cpus()],
+            false => usable_cpus(),
+        };
+        let usable_size = |cpu: usize| if usable[cpu] { bytes } else { 0 };
+        admit(buffer, usable_size)?;
+        let spare: Vec<usize> = (0..usable.len()).filter(|&cpu| !usable[cpu]).collect();
+        let spare_bytes = limits().fold(bytes, |most, limit| {
+            let side = limit.bytes.saturating_sub(limit.used_by_others(buffer)) / sides(buffer);
+            let budget = side.saturating_sub(limit.cost(usable_size)).min(limit.bytes / SPARE_PART);
+            limit.largest_ring(spare.len(), budget, most)
+        });
+        let size = |cpu: usize| if usable[cpu] { bytes } else { spare_bytes };
+        limits()
+            .try_for_each(|limit| limit.check_room(buffer, limit.cost(size) * sides(buffer)))?;
+        buffer.ring.resize_each(|cpu| Some(to_usize(size(cpu))))?;
+        *self = Self { cpus: if spare_bytes < bytes { spare } else { Vec::new() }, wanted: bytes };
+        Ok(())
+    }
+
+    /// Gives the full size to those that the process has come to use, as far as the share allows.
+    pub fn grow_usable(&mut self, buffer: &Buffer) {
+        let usable = LazyCell::new(usable_cpus);
+        let newly_usable: Vec<usize> =
+            self.cpus.iter().copied().filter(|&cpu| usable[cpu]).collect();
+        // A ring that is refused stays as it is, which `per_cpu/cpuN/buffer_size_kb` shows.
+        let _ = newly_usable
+            .into_iter()
+            .try_for_each(|cpu| self.resize(buffer, Some(cpu), self.wanted));
+    }
+}

@@ -1,0 +1,121 @@
+//! The settings, as plain data behind one lock. [`Control::publish`] is how hooks learn of them.
+
+pub mod bridge;
+mod compile;
+mod error_log;
+pub mod events;
+mod fork;
+pub mod functions;
+#[cfg(feature = "tracing")]
+mod late;
+mod latency;
+pub mod limit;
+mod lock;
+mod measuring;
+pub mod memory;
+mod triggers;
+
+pub use error_log::ErrorLog;
+pub use events::{DynamicEvent, EventTriggers};
+pub use functions::FunctionSet;
+#[cfg(feature = "tracing")]
+pub use lock::control_within;
+pub use lock::{Control, control};
+pub use triggers::FunctionTriggers;
+
+use crate::error::{Error, Result};
+use crate::hook::plan::Threads;
+use crate::options::{Flag, Options};
+use crate::read::View;
+use crate::state::buffer::{BUFFERS, Buffer};
+use crate::state::event;
+use crate::state::tracer::{self, Tracer};
+use crate::trigger::action::{self, TriggerContext};
+use crate::trigger::expr::glob;
+
+/// One buffer, and all that decides what goes into it.
+pub struct Instance {
+    /// Empty for the top instance.
+    pub name: String,
+    /// Tells this instance from those that had its name or its slot before.
+    pub id: u64,
+    pub slot: usize,
+    pub tracer: &'static Tracer,
+    pub options: Options,
+    pub filter: FunctionSet,
+    pub notrace: FunctionSet,
+    pub graph_function: FunctionSet,
+    pub graph_notrace: FunctionSet,
+    pub max_depth: u32,
+    pub threshold_nanos: u64,
+    pub threads: Threads,
+    /// By CPU, whether it records.
+    pub cpumask: Vec<bool>,
+    /// How full a ring is before a raw pipe wakes.
+    pub buffer_percent: u64,
+    pub triggers: FunctionTriggers,
+    pub events: events::Events,
+    pub latency: latency::Latency,
+    pub errors: ErrorLog,
+}
+
+impl Instance {
+    fn new(name: &str, id: u64, slot: usize) -> Self {
+        Self {
+            name: name.to_owned(),
+            id,
+            slot,
+            tracer: &tracer::NOP,
+            options: Options::default(),
+            filter: FunctionSet::default(),
+            notrace: FunctionSet::default(),
+            graph_function: FunctionSet::default(),
+            graph_notrace: FunctionSet::default(),
+            max_depth: 0,
+            threshold_nanos: 0,
+            threads: Threads::default(),
+            cpumask: vec![true; ftrace_ring::cpus()],
+            buffer_percent: 50,
+            triggers: FunctionTriggers::default(),
+            events: events::Events::new(slot),
+            latency: latency::Latency::default(),
+            errors: ErrorLog::default(),
+        }
+    }
+
+    pub fn buffer(&self) -> &'static Buffer {
+        &BUFFERS[self.slot]
+    }
+
+    pub fn view(&self) -> View {
+        View { tracer: self.tracer, options: self.options, clock: self.buffer().clock() }
+    }
+
+    /// Whether something may take a snapshot from a hook, where it cannot be allocated.
+    pub fn needs_snapshot(&self) -> bool {
+        self.actions().any(|action| action.is(&action::Action::Snapshot))
+    }
+
+    pub fn set_option(&mut self, flag: Flag, on: bool) {
+        self.options = self.options.with(flag, on);
+        self.buffer().ring.set_overwrite(self.options.has(Flag::Overwrite));
+    }
+}
+
+impl TriggerContext for Instance {
+    fn dump(&self) -> action::Dump {
+        crate::read::dump::buffer
+    }
+
+    fn switch(&self, system: &str, name: &str) -> Result<event::Switch> {
+        let event = event::find(system, name).ok_or_else(|| match glob::is_literal(name) {
+            true if bridge::is_installed() => {
+                events::pattern::no_match(&format!("{system}:{name}"))
+                    .hint("a trigger can switch an event of `tracing` only after that has run")
+            }
+            true => events::pattern::no_match(&format!("{system}:{name}")),
+            false => Error::invalid("a trigger switches one event; name it in full"),
+        })?;
+        Ok(event.switch(self.slot))
+    }
+}

@@ -1,0 +1,191 @@
+//! Triggers as they were written, kept for the sites that are listed later.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use super::FunctionTriggers;
+use crate::control::bridge;
+use crate::control::functions::{NamePattern, has_room};
+use crate::control::limit::Effort;
+use crate::error::{Error, Result};
+use crate::hook::call::probe;
+use crate::state::site::{self, SiteId};
+use crate::trigger::action::{Action, Command, Removal, Trigger};
+use crate::trigger::expr::{Expr, Key};
+use crate::value::{Field, Kind};
+
+#[derive(Clone)]
+pub struct Standing {
+    pattern: Arc<NamePattern>,
+    command: Arc<Command>,
+    condition: Option<(Arc<str>, Key)>,
+    /// The trigger whose count all of its functions share, if they share one.
+    shared: Option<Trigger>,
+    /// One of the functions that the pattern has matched.
+    matched: Option<SiteId>,
+}
+
+/// Checks the syntax of a condition for a span that has not run yet, whose fields are unknown.
+fn check_syntax(condition: &str) -> Result<()> {
+    let mut fields: Vec<_> = probe::ending(&site::UNLISTED_SPAN).collect();
+    // The fields' names must be static, so each unknown word is replaced by one stand-in.
+    fields.push(Field { name: "FIELD", kind: Kind::Any });
+    let is_known = |word: &str| {
+        !word.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            || ["true", "false"].iter().any(|known| known.eq_ignore_ascii_case(word))
+            || fields.iter().any(|field| field.name == word)
+    };
+    let (mut text, mut expects_field, mut quote) = (String::new(), true, None);
+    for piece in condition.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
+        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
+        let end = piece[word.len()..].chars().next();
+        let is_field = quote.is_none() && expects_field && !is_known(word);
+        text.extend([if is_field { "FIELD" } else { word }, &piece[word.len()..]]);
+        expects_field = expects_field && word.is_empty()
+            || ["&&", "||"].iter().any(|join| text.ends_with(join));
+        quote = match (quote, end) {
+            (None, Some('"' | '\'')) => end,
+            _ => quote.filter(|_| quote != end),
+        };
+    }
+    Expr::compile(&text, &fields)
+        .map(drop)
+        .map_err(|error| Error::new(error.errno(), error.to_string()))
+}
+
+impl FunctionTriggers {
+    /// As [`Self::add`] for `functions`, which `pattern` matches now, and for any that it matches
+    /// later.
+    pub fn add_for_pattern(
+        &mut self,
+        (pattern, functions): (&NamePattern, &[SiteId]),
+        command: Command,
+        condition: Option<&str>,
+        may_replace: bool,
+        effort: &mut Effort,
+    ) -> Result<()> {
+        let for_later = functions.is_empty() || pattern.literal().is_none();
+        let mut shared = None;
+        match self.add(functions, (&command, &mut shared), condition, may_replace, effort)? {
+            Some(misfit) if !for_later || !bridge::is_installed() => return Err(misfit),
+            Some(misfit) => condition.map_or(Ok(()), check_syntax).map_err(|_| misfit)?,
+            None if functions.is_empty() => condition.map_or(Ok(()), check_syntax)?,
+            None => {}
+        }
+        let key = condition.map(Key::of);
+        self.standing.retain(|old| {
+            !(old.command.action.is(&command.action)
+                && *old.pattern == *pattern
+                && old.command.count.is_some() == command.count.is_some()
+                && old.key() == key)
+        });
+        if has_room(self.standing.len(), for_later)? {
+            self.standing.push(Standing {
+                pattern: Arc::new(pattern.clone()),
+                command: Arc::new(command),
+                condition: condition.map(Arc::from).zip(key),
+                shared,
+                matched: functions.first().copied(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Forgets the standing triggers that `removal` undoes for `pattern`. True if a listing had one.
+    pub(super) fn forget(
+        &mut self,
+        pattern: &NamePattern,
+        functions: &[SiteId],
+        removal: &Removal,
+    ) -> bool {
+        let matches = |old: &Standing| {
+            let names_one = old.pattern.literal().is_some()
+                && old.matched.is_some_and(|function| functions.contains(&function));
+            removal.matches(&old.command.action, old.key())
+                && (names_one || pattern.covers(&old.pattern))
+        };
+        let is_exact =
+            |old: &Standing| matches(old) && removal.is_of_kind(old.command.count.is_some());
+        let has_exact = self.standing.iter().any(is_exact);
+        let is_undone = |old: &mut Standing| if has_exact { is_exact(old) } else { matches(old) };
+        self.standing.extract_if(.., is_undone).filter(Standing::is_open).count() > 0
+    }
+
+    /// What the triggers that wait for spans will do.
+    pub fn standing_actions(&self) -> impl Iterator<Item = &Action> {
+        let standing = self.standing.iter().filter(|_| bridge::is_installed());
+        standing.map(|standing| &standing.command.action)
+    }
+
+    /// Whether a trigger waits for a span that has not run yet.
+    #[cfg(feature = "tracing")]
+    pub fn awaits_spans(&self) -> bool {
+        self.standing.iter().any(Standing::is_open)
+    }
+
+    /// Arms a site that has just been listed. Gives the reasons why triggers could not be set.
+    #[cfg(feature = "tracing")]
+    pub fn add_site(&mut self, listed: &'static site::Listed) -> Vec<Error> {
+        let (mut standing, mut errors) = (std::mem::take(&mut self.standing), Vec::new());
+        for each in standing.iter_mut().filter(|each| each.pattern.matches(listed)) {
+            each.matched.get_or_insert(listed.function);
+            let compile = |text| Expr::compile(text, &probe::fields(&listed.site.info));
+            match each.condition.as_ref().map(|(text, _)| compile(text)).transpose() {
+                Ok(condition) => {
+                    errors.extend(self.arm(listed, each, condition.map(Arc::new)).err())
+                }
+                // A glob is meant for those of its functions that have the fields.
+                Err(misfit) => errors.extend(each.pattern.literal().map(|_| misfit)),
+            }
+        }
+        self.standing = standing;
+        errors
+    }
+
+    #[cfg(feature = "tracing")]
+    fn arm(
+        &mut self,
+        listed: &'static site::Listed,
+        standing: &mut Standing,
+        condition: Option<Arc<Expr>>,
+    ) -> Result<()> {
+        let trigger = super::trigger(&standing.command, &mut standing.shared, &condition);
+        let mut armed = self.by_function.get_mut(&listed.function).into_iter().flatten();
+        match armed.find(|old| super::is_same(&old.trigger, &trigger)) {
+            // Two patterns may have matched it.
+            Some(old) if old.sites.iter().any(|(site, _)| site.id == listed.id) => {}
+            Some(old) => old.sites.push((listed, condition)),
+            None => {
+                let armed = super::Armed { trigger, sites: vec![(listed, condition)] };
+                self.insert(listed.function, armed, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the triggers that wait for spans. `note` gives the comment for a pattern that has
+    /// matched nothing.
+    pub fn list_standing(&self, out: &mut String, note: fn(&NamePattern) -> String) {
+        for standing in self.standing.iter().filter(|standing| standing.is_open()) {
+            let Standing { pattern, command, condition, shared, matched } = standing;
+            out.extend(matched.is_none().then(|| note(pattern)));
+            let trigger = shared
+                .as_ref()
+                .map_or_else(|| Trigger::new(command, None), |shared| shared.on(None));
+            let condition =
+                condition.as_ref().map_or_else(String::new, |(text, _)| format!(" if {text}"));
+            let _ = writeln!(out, "{pattern}:{trigger}{condition}");
+        }
+    }
+}
+
+impl Standing {
+    fn key(&self) -> Option<Key> {
+        self.condition.as_ref().map(|(_, key)| *key)
+    }
+
+    /// Whether it says more than the triggers on the listed functions do.
+    fn is_open(&self) -> bool {
+        bridge::is_installed() && (self.matched.is_none() || self.pattern.literal().is_none())
+    }
+}

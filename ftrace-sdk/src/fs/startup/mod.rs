@@ -1,0 +1,161 @@
+//! Start-up: the variable `FTRACE`, which takes the kernel's boot parameters.
+
+pub mod refused;
+mod split;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Once, OnceLock};
+
+use self::split::split;
+use super::input::mangled;
+use super::{Chunk, operations};
+use crate::control::control;
+use crate::error::{Error, Quoted, Result};
+use crate::state::tracer;
+use crate::sys;
+use crate::trigger::expr::number;
+
+/// Parameters that are not named after their files. Any other name is taken as a file's path.
+const PARAMETERS: [(&str, &str); 10] = [
+    ("ftrace", "current_tracer"),
+    ("ftrace_filter", "set_ftrace_filter"),
+    ("ftrace_notrace", "set_ftrace_notrace"),
+    ("ftrace_graph_filter", "set_graph_function"),
+    ("ftrace_graph_notrace", "set_graph_notrace"),
+    ("ftrace_graph_max_depth", "max_graph_depth"),
+    ("trace_buf_size", "buffer_size_kb"),
+    ("trace_event", "set_event"),
+    ("stacktrace", "stack_tracer_enabled"),
+    ("stacktrace_filter", "stack_trace_filter"),
+];
+
+/// Where the trace goes at exit, and the process that is to write it: not a forked child.
+static OUTPUT: OnceLock<(PathBuf, u32)> = OnceLock::new();
+
+pub fn init() {
+    let _suppressed = crate::state::thread::suppress_mcount();
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        drop(control());
+        match std::env::var("FTRACE") {
+            Ok(variable) => apply_all(&variable),
+            Err(std::env::VarError::NotUnicode(_)) => {
+                complain("FTRACE", &"the variable is not UTF-8 text")
+            }
+            Err(std::env::VarError::NotPresent) => {}
+        }
+    });
+}
+
+fn complain(what: &str, why: &dyn std::fmt::Display) {
+    // `eprintln!` would panic if standard error were closed.
+    let _ = std::io::stderr().write_all(format!("ftrace: {what}: {why}\n").as_bytes());
+}
+
+/// Applies the settings in a value of `FTRACE`.
+pub fn apply_all(variable: &str) {
+    let mut settings = split(variable);
+    // The tracer starts last, so that it never runs without its filters.
+    settings.sort_by_key(|setting| {
+        setting.as_ref().is_ok_and(|(name, _)| {
+            ["ftrace", "current_tracer"].iter().any(|each| each.eq_ignore_ascii_case(name))
+        })
+    });
+    for setting in settings {
+        match setting {
+            Ok((name, value)) => apply(name, value).unwrap_or_else(|error| {
+                let what = format!("ignoring {} in FTRACE", Quoted(name));
+                if refused::keep(name.to_owned(), value.map(str::to_owned), &error) {
+                    let what = what.replacen("ignoring", "postponing", 1);
+                    complain(
+                        &what,
+                        &error.hint("it will apply if such an event of `tracing` runs"),
+                    );
+                } else {
+                    complain(&what, &error);
+                }
+            }),
+            Err(error) => complain("ignoring the end of FTRACE", &error),
+        }
+    }
+}
+
+fn apply(name: &str, value: Option<&str>) -> Result<()> {
+    let keyword = name.to_ascii_lowercase();
+    let file = PARAMETERS
+        .iter()
+        .find(|(parameter, _)| *parameter == keyword)
+        .map_or(name, |(_, file)| file);
+    match (keyword.as_str(), value) {
+        ("trace_output", Some(path)) if !path.is_empty() => set_output(path),
+        ("ftrace_dump_on_oops" | "stacktrace", None) => operations::write(file, b"1", true),
+        ("alloc_snapshot", None) => operations::write("snapshot", b"1", true),
+        // As in the kernel, this size is in bytes unless it has a unit.
+        ("trace_buf_size", Some(value)) => {
+            let kib = number::bytes(value, 1)?.div_ceil(1024);
+            operations::write(file, kib.to_string().as_bytes(), true)
+        }
+        (_, None) if tracer::ALL.iter().any(|tracer| tracer.name == keyword) => {
+            Err(Error::invalid(format!("it is a tracer; write ftrace={keyword}")))
+        }
+        _ if keyword != "trace_output"
+            && operations::entry(file).is_err()
+            && !name.contains('/') =>
+        {
+            let known = PARAMETERS.iter().map(|(parameter, _)| *parameter);
+            let others = ["trace_output", "trace_options", "trace_clock", "ftrace_dump_on_oops"];
+            let error = Error::invalid("it is neither a parameter nor a control file");
+            Err(mangled::explain(error.suggest(name, known.chain(others)), name.as_bytes()))
+        }
+        (_, Some(value)) if !value.is_empty() => {
+            operations::write(file, format!("{value}\n").as_bytes(), true)
+        }
+        _ => Err(Error::invalid(format!("it needs a value, as in {name}=VALUE"))),
+    }
+}
+
+fn set_output(path: &str) -> Result<()> {
+    // The program may change its directory before it exits.
+    let path = std::path::absolute(path).map_err(|error| Error::invalid(error.to_string()))?;
+    if path.is_dir() || !path.parent().is_some_and(Path::is_dir) {
+        return Err(Error::invalid(format!(
+            "{} is not a file in a directory that exists",
+            Quoted(&path.to_string_lossy())
+        )));
+    }
+    OUTPUT.set((path, std::process::id())).map_err(|_| Error::invalid("it is given twice"))?;
+    sys::at_exit(write_output);
+    Ok(())
+}
+
+/// Not every format can show a loss, and nobody is left to read `stats`.
+fn report_losses() {
+    let stats = (0..ftrace_ring::cpus())
+        .map(|cpu| crate::state::buffer::top().ring.stats(ftrace_ring::Side::Live, cpu));
+    let lost: u64 = stats.map(|stats| stats.overrun + stats.dropped).sum();
+    if lost > 0 {
+        complain(&format!("{lost} records were lost"), &"enlarge the buffer, or trace less");
+    }
+}
+
+extern "C" fn write_output() {
+    let _suppressed = crate::state::thread::suppress_mcount();
+    let Some((path, _)) = OUTPUT.get().filter(|(_, pid)| *pid == std::process::id()) else {
+        return;
+    };
+    let write = || -> std::result::Result<(), Box<dyn std::error::Error>> {
+        let suffix = ftrace_format::Format::of_file_name(&path.to_string_lossy()).suffix();
+        let mut trace = operations::open(&format!("trace{suffix}"))?;
+        let mut output = std::fs::File::create(path)?;
+        while let Chunk::Data(bytes) = trace.next_chunk() {
+            output.write_all(&bytes)?;
+        }
+        report_losses();
+        Ok(())
+    };
+    // A panic here would abort the process, and so change its exit status.
+    if let Ok(Err(error)) = std::panic::catch_unwind(write) {
+        complain(&format!("cannot write the trace to {}", path.display()), &error);
+    }
+}

@@ -1,0 +1,185 @@
+//! A future that wraps another, and records its polls as those of a call.
+
+#![allow(unsafe_code)]
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use super::Call;
+use crate::hook::path::frame::Token;
+use crate::record::End;
+use crate::state::open_calls::OpenCallSlot;
+use crate::state::site::State;
+use crate::state::thread;
+use crate::value::Encoder;
+
+/// A body, and the call that it is running as.
+#[must_use]
+pub struct Traced<F, R> {
+    /// Pinned. It comes before `ending`, so that a cancelled body's destructors run inside its
+    /// call.
+    body: F,
+    ending: Ending,
+    retval: R,
+}
+
+/// Closes the poll in which a body is dropped.
+struct Ending {
+    call: Call,
+    /// Tells a cancellation by a panic from a panic in the body's destructors.
+    was_panicking: bool,
+}
+
+/// Encodes a call's result, if its site captures that.
+pub type CaptureResult<T> = Option<fn(&T, &mut Encoder)>;
+
+/// A [`CaptureResult`], or `()` for one that is known to be `None` and takes no room.
+pub trait Retval<T> {
+    fn get(&self) -> CaptureResult<T>;
+}
+
+impl<T> Retval<T> for () {
+    #[inline(always)]
+    fn get(&self) -> CaptureResult<T> {
+        None
+    }
+}
+
+impl<T> Retval<T> for CaptureResult<T> {
+    #[inline(always)]
+    fn get(&self) -> CaptureResult<T> {
+        *self
+    }
+}
+
+impl Call {
+    /// Opens a poll, unless one is open or the call is over.
+    #[inline(always)]
+    fn resume(&mut self) {
+        if let Some(state) = self.site.state()
+            && self.token == Token::NONE
+            && !self.progress.has_ended
+        {
+            self.open_poll(state, false);
+        }
+    }
+
+    /// Makes the polls of `body` this call's.
+    #[inline(always)]
+    pub(in crate::hook) fn run<F: Future>(self, body: F) -> Traced<F, ()> {
+        Traced { body, ending: Ending { call: self, was_panicking: false }, retval: () }
+    }
+
+    /// As [`Self::run`], for a site that may capture its result.
+    #[inline(always)]
+    pub fn run_with<F: Future>(
+        self,
+        body: F,
+        retval: CaptureResult<F::Output>,
+    ) -> Traced<F, CaptureResult<F::Output>> {
+        Traced { body, ending: Ending { call: self, was_panicking: false }, retval }
+    }
+
+    /// Polls `future` inside the poll that is open. A result that `retval` captures ends the call.
+    #[inline(always)]
+    pub(in crate::hook) fn poll<F: Future>(
+        &mut self,
+        future: Pin<&mut F>,
+        context: &mut Context<'_>,
+        retval: &impl Retval<F::Output>,
+    ) -> Poll<F::Output> {
+        let (mut relayed, state) = (None, self.token.state());
+        let context = if !state.has(State::WAKES) {
+            context
+        } else {
+            let waker = self.progress.extras.relayed(state.id(), context.waker());
+            let relayed = std::ptr::from_mut(relayed.insert(Context::from_waker(waker)));
+            // SAFETY: only the lifetime changes, and `poll` takes any, so it can keep nothing that
+            // has it. A second call of `poll` would need no cast, but would stop its inlining.
+            unsafe { &mut *relayed.cast::<Context<'_>>() }
+        };
+        let poll = future.poll(context);
+        let _suppressed = thread::suppress_mcount_in_debug();
+        if let (Some(capture), Poll::Ready(result)) = (retval.get(), &poll)
+            && self.token != Token::NONE
+        {
+            self.close_with_result(&|encoder| capture(result, encoder));
+        }
+        poll
+    }
+}
+
+impl<F, R> Traced<F, R> {
+    #[inline(always)]
+    pub(in crate::hook) fn call(&mut self) -> &mut Call {
+        &mut self.ending.call
+    }
+}
+
+/// Closes the open poll, if there is one, with `end`: as a panic, unless it is told otherwise.
+struct Polling<'a> {
+    call: &'a mut Call,
+    end: End,
+}
+
+impl Drop for Polling<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let _suppressed = thread::suppress_mcount_in_debug();
+        self.call.progress.has_ended = self.end != End::Pending;
+        if self.call.token != Token::NONE {
+            self.call.close_poll(self.end);
+        }
+        if self.call.progress.has_ended {
+            // A finished future may be kept for long, and must not be listed as an open call.
+            self.call.progress.seat = OpenCallSlot::default();
+        }
+    }
+}
+
+impl<'a> Polling<'a> {
+    #[inline(always)]
+    fn new(call: &'a mut Call) -> Self {
+        let _suppressed = thread::suppress_mcount_in_debug();
+        call.resume();
+        Self { call, end: End::Panicked }
+    }
+}
+
+impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
+    type Output = F::Output;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        // SAFETY: nothing is moved out, and only `body` is ever pinned.
+        let this = unsafe { self.get_unchecked_mut() };
+        // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
+        let body = unsafe { Pin::new_unchecked(&mut this.body) };
+        let mut polling = Polling::new(&mut this.ending.call);
+        let poll = polling.call.poll(body, context, &this.retval);
+        let _suppressed = thread::suppress_mcount_in_debug();
+        polling.end = if poll.is_ready() { End::Returned } else { End::Pending };
+        poll
+    }
+}
+
+impl<F, R> Drop for Traced<F, R> {
+    #[inline]
+    fn drop(&mut self) {
+        let _suppressed = thread::suppress_mcount_in_debug();
+        let Ending { call, was_panicking } = &mut self.ending;
+        call.resume();
+        *was_panicking = call.token != Token::NONE && std::thread::panicking();
+    }
+}
+
+impl Drop for Ending {
+    #[inline]
+    fn drop(&mut self) {
+        let _suppressed = thread::suppress_mcount_in_debug();
+        if self.call.token != Token::NONE {
+            let has_panicked = !self.was_panicking && std::thread::panicking();
+            self.call.close_poll(if has_panicked { End::Panicked } else { End::Cancelled });
+        }
+    }
+}

@@ -1,0 +1,13 @@
+//! The kinds of call that can be traced: plain, async, linked, and spans of the crate `tracing`.
+
+pub mod awaits;
+mod future;
+pub mod guard;
+pub mod link;
+mod polls;
+pub mod probe;
+pub mod returned;
+#[cfg(feature = "tracing")]
+pub mod span;
+
+pub(super) use polls::{Call, Progress, new_id};

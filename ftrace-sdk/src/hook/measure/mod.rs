@@ -1,0 +1,5 @@
+//! Hooks that measure calls instead of recording them.
+
+pub mod deepest;
+pub mod latency;
+pub mod profile;

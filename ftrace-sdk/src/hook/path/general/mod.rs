@@ -1,0 +1,19 @@
+//! The planned path: the general way to record a call. It reads the plan, and so serves any mix of
+//! instances, filters, triggers and dynamic events.
+
+mod close;
+mod open;
+mod untraced;
+
+pub(in crate::hook) use close::{Closing, close};
+pub(in crate::hook) use open::{Opening, open, wants_values};
+
+/// Bits of a frame's `exit_work`: the work to do at a call's exit, besides recording it.
+mod duty {
+    /// Run the site's exit triggers and dynamic events.
+    pub const PROBES: u32 = 1;
+    /// Add the call to the profile.
+    pub const PROFILE: u32 = 2;
+    /// Tell the latency tracers: this is a poll that one of them watches, or a call inside one.
+    pub const LATENCY: u32 = 4;
+}

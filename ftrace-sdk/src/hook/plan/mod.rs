@@ -1,0 +1,287 @@
+//! The plan: all settings of all instances, boiled down to what hooks need.
+//!
+//! An instance is a bit in a mask, by the slot of its buffer.
+
+mod table;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
+
+pub use self::table::Table;
+use super::call::probe::Probes;
+use super::event::{Watcher, Watchers, route};
+use super::measure::latency::LatencyTarget;
+use super::measure::profile::Profile;
+use crate::options::{Flag, Options};
+use crate::state::buffer;
+use crate::state::event;
+use crate::state::rcu::{Pinned, Rcu};
+use crate::state::site::{self, Listed, Path, SPAWNED, SiteId, State};
+use crate::state::thread::MAX_INSTANCES;
+use crate::state::tracer::{LatencyKind, Tracer};
+
+static PLAN: Rcu<Plan> = Rcu::new();
+/// Whether a call that came in by [`Path::Graph`] may still leave by the short path.
+static LEAF_EXITS: AtomicBool = AtomicBool::new(false);
+/// Zero unless it may leave by the direct path. Else the ticks below which no trigger of a
+/// [`State::PROBED`] site can act on a call that returns.
+static TOP_ONLY_EXITS: AtomicU64 = AtomicU64::new(0);
+static SECTIONS: AtomicBool = AtomicBool::new(false);
+#[cfg(feature = "tracing")]
+pub(super) static ANY_SITE_ON: AtomicBool = AtomicBool::new(false);
+/// How many plans have been published.
+#[cfg(feature = "tracing")]
+static GENERATION: AtomicU64 = AtomicU64::new(0);
+static MESSAGES: AtomicU8 = AtomicU8::new(0);
+
+/// The top instance's bit.
+pub const TOP: u32 = 1;
+
+#[derive(Default)]
+pub struct Plan {
+    /// By site id.
+    pub sites: Table<SitePlan>,
+    /// For linked work, which every graph has.
+    pub spawned: SitePlan,
+    /// By slot.
+    pub channels: [InstancePlan; MAX_INSTANCES],
+    /// Instances whose tracer draws a graph.
+    pub graphs: u32,
+    /// Instances whose tracer names each call's parent.
+    pub entries: u32,
+    /// Instances that have a `set_graph_function`.
+    pub has_graph_filter: u32,
+    /// Instances that may turn a call down for its thread or its depth.
+    pub has_call_filter: u32,
+    /// By [`LatencyKind`], the instances whose tracer seeks the longest.
+    pub seekers: [u32; 3],
+    /// By tracepoint id.
+    pub events: Table<Option<Watchers>>,
+    /// What each instance asks of its markers.
+    pub markers: Vec<Watcher>,
+    pub profile: Option<Arc<Profile>>,
+}
+
+/// What one instance asks of every call.
+#[derive(Default)]
+pub struct InstancePlan {
+    pub tracer: &'static Tracer,
+    pub options: Options,
+    pub threads: Threads,
+    /// Zero for any depth.
+    pub max_depth: u32,
+    /// In ticks. Unless it is zero, graphs get only the exits of calls at least this long.
+    pub threshold: u64,
+    pub seeker: Option<LatencyTarget>,
+}
+
+/// A choice of threads, by sorted ids.
+#[derive(Clone, Debug, Default)]
+pub struct Threads {
+    /// All, if empty.
+    pub only: Vec<u32>,
+    pub never: Vec<u32>,
+}
+
+impl Threads {
+    pub fn is_all(&self) -> bool {
+        self.only.is_empty() && self.never.is_empty()
+    }
+
+    #[inline]
+    pub fn admits(&self, tid: u32) -> bool {
+        (self.only.is_empty() || self.only.binary_search(&tid).is_ok())
+            && self.never.binary_search(&tid).is_err()
+    }
+}
+
+/// What the instances ask of one site.
+#[derive(Default)]
+pub struct SitePlan {
+    /// Instances whose function tracer records it.
+    pub entries: u32,
+    /// Instances whose graph has it.
+    pub graphs: u32,
+    /// Instances that have it in `set_graph_function`.
+    pub roots: u32,
+    /// Instances that have it in `set_graph_notrace`.
+    pub hides: u32,
+    /// Instances whose latency tracer watches its polls, where they are the outermost.
+    pub polls: u32,
+    /// Whether it may be named as where a long poll's time went.
+    pub tracks_self_time: bool,
+    /// The function that the profiler counts it as.
+    pub profiled_as: Option<SiteId>,
+    pub measures_stack: bool,
+    pub probes: Option<Box<Probes>>,
+}
+
+impl SitePlan {
+    /// How many things want the site's calls, as `enabled_functions` counts them.
+    pub fn users(&self) -> u32 {
+        (self.entries | self.graphs | self.polls).count_ones()
+            + u32::from(self.profiled_as.is_some())
+            + u32::from(self.measures_stack)
+            + self.probes.as_deref().map_or(0, Probes::users)
+    }
+}
+
+/// The plan in force.
+#[inline(always)]
+pub fn current() -> Option<Pinned<Plan>> {
+    PLAN.read()
+}
+
+/// Changes whenever a plan is published.
+#[cfg(feature = "tracing")]
+pub fn generation() -> u64 {
+    GENERATION.load(Relaxed)
+}
+
+#[inline(always)]
+pub(super) fn allows_leaf_exits() -> bool {
+    LEAF_EXITS.load(Relaxed)
+}
+
+#[inline(always)]
+pub(super) fn top_only_exits() -> Option<u64> {
+    Some(TOP_ONLY_EXITS.load(Relaxed)).filter(|&ticks| ticks != 0)
+}
+
+#[inline(always)]
+pub fn seeks_sections() -> bool {
+    SECTIONS.load(Relaxed)
+}
+
+/// `None` while `trace_printk!` is off, else whether a stack trace follows each message.
+#[inline(always)]
+pub(super) fn messages() -> Option<bool> {
+    MESSAGES.load(Relaxed).checked_sub(1).map(|stacks| stacks != 0)
+}
+
+/// The flags that the clock and the ring set in every site's state.
+fn state_flags() -> u32 {
+    let is_portable = ftrace_ring::mode() != ftrace_ring::Mode::Rseq;
+    u32::from(!buffer::top().is_on_counter()) * State::NOT_LEAF
+        + u32::from(is_portable) * State::PORTABLE
+}
+
+impl Plan {
+    #[inline(always)]
+    pub fn site(&self, id: SiteId) -> Option<&SitePlan> {
+        self.sites.get(id.0 as usize).or_else(|| (id == SPAWNED.id).then_some(&self.spawned))
+    }
+
+    #[inline(always)]
+    pub fn seeking(&self, stretch: LatencyKind) -> u32 {
+        self.seekers[stretch as usize]
+    }
+
+    /// The sites that this plan is compiled for, each with its row.
+    pub fn sites_mut(&mut self) -> impl Iterator<Item = (&'static Listed, &mut SitePlan)> {
+        self.sites.iter_mut().filter_map(|(id, row)| Some((site::get(SiteId(id as u32))?, row)))
+    }
+
+    /// Adds this plan's row for `listed`, a new site, to the plan in force, and switches the site
+    /// to match. False if that plan has no room, and so must be replaced.
+    #[cfg(feature = "tracing")]
+    pub fn extend_sites(mut self, listed: &Listed) -> bool {
+        let id = listed.id.0 as usize;
+        let row = self.sites.get_mut(id).map(std::mem::take).unwrap_or_default();
+        if self.path(listed, &row) == Path::Off {
+            return true;
+        }
+        let Some(plan) = current() else { return false };
+        let Some(row) = plan.sites.set_spare(id, row) else { return false };
+        if let Some(probes) = row.probes.as_deref() {
+            // Its hooks convert ticks to nanoseconds, and must not wait for the clock's rate.
+            crate::state::clock::calibrate();
+            TOP_ONLY_EXITS.fetch_min(probes.idle_below().unwrap_or(u64::MAX), Relaxed);
+        }
+        listed.site.switch(plan.state(listed, state_flags()));
+        ANY_SITE_ON.store(true, Relaxed);
+        true
+    }
+
+    /// As [`Self::extend_sites`], for a new event.
+    #[cfg(any(test, feature = "log", feature = "tracing"))]
+    pub fn extend_events(listed: &event::Listed, watchers: Watchers) -> bool {
+        let route = route(Some(&watchers));
+        let Some(plan) = current() else { return false };
+        let row = plan.events.set_spare(listed.id as usize, Some(watchers));
+        row.inspect(|_| listed.point.switch(listed.id, route)).is_some()
+    }
+
+    /// Puts this plan in force, and switches every site to match.
+    pub fn publish(mut self) {
+        self.sites.add_spare_rows();
+        self.events.add_spare_rows();
+        let sites = site::all().chain([&SPAWNED]);
+        let is_short = buffer::top().is_on_counter();
+        let flags = state_flags();
+        let states: Vec<_> = sites.map(|listed| (listed, self.state(listed, flags))).collect();
+        let top = &self.channels[0];
+        let is_direct = self.graphs & TOP != 0 && self.top_is_plain();
+        let bounds = self.sites.iter().filter_map(|site| site.probes.as_deref()?.idle_below());
+        let top_only_exits = if is_direct { bounds.min().unwrap_or(u64::MAX) } else { 0 };
+        let messages = top
+            .options
+            .has(Flag::TracePrintk)
+            .then(|| 1 + u8::from(top.options.has(Flag::Stacktrace)));
+        let routes: Vec<_> =
+            self.events.iter().map(|watchers| route(watchers.as_deref())).collect();
+        let mut probes = self.sites.iter().filter_map(|site| site.probes.as_deref());
+        if probes.any(|probes| !probes.at_exit.is_empty()) || self.seekers != [0; 3] {
+            // Their hooks convert ticks to nanoseconds, and must not wait for the clock's rate.
+            crate::state::clock::calibrate();
+        }
+        let sections = self.seeking(LatencyKind::Section) != 0;
+        PLAN.replace(self);
+        SECTIONS.store(sections, Relaxed);
+        event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
+        LEAF_EXITS.store(is_direct && is_short, Relaxed);
+        TOP_ONLY_EXITS.store(top_only_exits, Relaxed);
+        MESSAGES.store(messages.unwrap_or(0), Relaxed);
+        states.iter().for_each(|&(listed, state)| listed.site.switch(state));
+        #[cfg(feature = "tracing")]
+        ANY_SITE_ON.store(states.iter().any(|(listed, _)| listed.site.is_on()), Relaxed);
+        #[cfg(feature = "tracing")]
+        GENERATION.fetch_add(1, Relaxed);
+    }
+
+    /// Whether the top instance records every call of a site that it wants, and nothing more.
+    fn top_is_plain(&self) -> bool {
+        let top = &self.channels[0];
+        let extras = if self.graphs & TOP != 0 {
+            top.threshold != 0
+        } else {
+            top.options.has(Flag::FuncStackTrace)
+        };
+        (self.has_graph_filter | self.has_call_filter) & TOP == 0 && !extras
+    }
+
+    fn state(&self, listed: &Listed, flags: u32) -> Option<State> {
+        let site = self.site(listed.id)?;
+        let probed = if site.probes.is_some() { State::PROBED } else { 0 };
+        State::new(listed.id, self.path(listed, site), flags | probed)
+    }
+
+    fn path(&self, listed: &Listed, site: &SitePlan) -> Path {
+        let (info, is_plain) = (&listed.site.info, self.top_is_plain());
+        let is_seldom_probed =
+            |probes: &Probes| site.graphs == TOP && probes.idle_below().is_some();
+        match (site.entries, site.graphs) {
+            _ if site.roots | site.hides != 0 => Path::General,
+            _ if !site.probes.as_deref().is_none_or(is_seldom_probed) => Path::General,
+            _ if site.profiled_as.is_some() || site.measures_stack => Path::General,
+            _ if site.polls != 0 || site.tracks_self_time => Path::General,
+            // A function that has an address is known as a parent by the return address.
+            (0, 0) if self.entries == 0 || info.address != 0 => Path::Off,
+            (0, 0) if listed.id == SPAWNED.id => Path::Off,
+            (0, 0) => Path::Parent,
+            (TOP, 0) if is_plain => Path::Function,
+            (0, TOP) if is_plain => Path::Graph,
+            _ => Path::General,
+        }
+    }
+}

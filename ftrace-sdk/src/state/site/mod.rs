@@ -1,0 +1,170 @@
+//! Sites: the places where a call can be traced.
+
+mod list;
+pub mod name;
+mod spawned;
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
+pub use spawned::{SPAWNED, UNLINKED};
+
+use crate::record::ID_SHIFT;
+pub use crate::record::SiteId;
+
+/// One traced function or scope.
+pub struct Site {
+    /// Zero while off, else the [`Path`] in the low bits and the id above [`ID_SHIFT`].
+    state: AtomicU32,
+    pub(crate) info: Info,
+}
+
+/// What is known of a site before it runs.
+pub struct Info {
+    /// Where the name comes from.
+    pub name: Name,
+    /// The defining module's path, for `:mod:`.
+    pub module: &'static str,
+    /// The source file, or nothing.
+    pub file: &'static str,
+    /// The line in `file`.
+    pub line: u32,
+    /// The function's address, or zero.
+    pub address: usize,
+    /// The names of the arguments that it captures.
+    pub args: &'static [&'static str],
+    /// Whether it captures its result.
+    pub has_retval: bool,
+    /// Whether its calls are made of polls.
+    pub is_async: bool,
+}
+
+/// Stands for a span of `tracing` that has not run yet, whose name and fields are unknown.
+pub const UNLISTED_SPAN: Info = Info {
+    name: Name::Given(""),
+    module: "",
+    file: "",
+    line: 0,
+    address: 0,
+    args: &[],
+    has_retval: false,
+    is_async: true,
+};
+
+/// Where a site's name comes from.
+pub enum Name {
+    /// The whole name, as the user gave it.
+    Given(&'static str),
+    /// The type name of an item nested in the function.
+    Nested(fn() -> &'static str),
+    /// A name that the user gave in place of the nested one.
+    Renamed(&'static str, fn() -> &'static str),
+    /// A symbol's clean name, its trait, and where in the name that would go.
+    Symbol(&'static str, Option<(&'static str, usize)>),
+}
+
+/// The way that a call takes through the hook. Common set-ups have short ways of their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Path {
+    Off = 0,
+    /// Only the top instance wants it, for a graph, on no conditions.
+    Graph = 1,
+    /// Only the top instance wants it, for the function tracer, on no conditions.
+    Function = 2,
+    /// Nothing wants it, but the calls inside may name it as their parent.
+    Parent = 3,
+    /// The plan says what to do.
+    General = 4,
+}
+
+/// The state of a site that is on, which is all that a hook needs to know of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct State(pub u32);
+
+impl State {
+    const PATH: u32 = 7;
+    /// Set in an open call's copy of the state if its thread was already unwinding.
+    pub const UNWINDING: u32 = 8;
+    /// Set in an open poll's copy of the state if a tracer wants to know when its call is woken.
+    pub const WAKES: u32 = 16;
+    /// The clock rules the short path out.
+    pub const NOT_LEAF: u32 = 32;
+    /// The ring has no restartable sequences.
+    pub const PORTABLE: u32 = 128;
+    /// With [`Path::Graph`]: triggers wait for a call that is long, or that does not return.
+    pub const PROBED: u32 = 64;
+
+    /// `None` for [`Path::Off`].
+    pub fn new(id: SiteId, path: Path, flags: u32) -> Option<Self> {
+        (path != Path::Off).then_some(Self(id.0 << ID_SHIFT | flags | path as u32))
+    }
+
+    #[inline(always)]
+    pub fn has(self, flag: u32) -> bool {
+        self.0 & flag != 0
+    }
+
+    #[inline(always)]
+    pub fn is_without(self, path: Path, flags: u32) -> bool {
+        self.0 & (Self::PATH | flags) == path as u32
+    }
+
+    #[inline(always)]
+    pub fn id(self) -> SiteId {
+        SiteId(self.0 >> ID_SHIFT)
+    }
+
+    #[inline(always)]
+    pub fn is(self, path: Path) -> bool {
+        self.0 & Self::PATH == path as u32
+    }
+
+    /// Whether the path is `Function` or `Parent`, so that a call's end is of no interest.
+    #[inline(always)]
+    pub fn is_untimed(self) -> bool {
+        self.0 & Path::Function as u32 != 0
+    }
+
+    #[inline(always)]
+    pub fn by(self, path: Path) -> Self {
+        Self(self.0 & !Self::PATH | path as u32)
+    }
+
+    #[inline(always)]
+    pub fn noting_wakes(self, are_watched: bool) -> Self {
+        Self(self.0 | if are_watched { Self::WAKES } else { 0 })
+    }
+
+    #[inline(always)]
+    pub fn noting_panic(self) -> Self {
+        if std::thread::panicking() { Self(self.0 | Self::UNWINDING) } else { self }
+    }
+}
+
+impl Site {
+    /// A site that is off.
+    #[must_use]
+    pub const fn new(info: Info) -> Self {
+        Self { state: AtomicU32::new(0), info }
+    }
+
+    /// Whether calls go to the hook.
+    #[inline(always)]
+    pub fn is_on(&self) -> bool {
+        self.state().is_some()
+    }
+
+    #[inline(always)]
+    pub(crate) fn state(&self) -> Option<State> {
+        let state = self.state.load(Relaxed);
+        (state != 0).then_some(State(state))
+    }
+
+    pub(crate) fn switch(&self, state: Option<State>) {
+        let state = state.map_or(0, |state| state.0);
+        // A store that changes nothing would still take the cache line from every CPU.
+        if self.state.load(Relaxed) != state {
+            self.state.store(state, Relaxed);
+        }
+    }
+}

@@ -1,0 +1,127 @@
+//! Where threads' states live. They are mapped, never unmapped, and reused once a thread ends,
+//! so a thread's first record needs neither the allocator nor a lock.
+
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use super::{Thread, names};
+use crate::sys::{self, ExitHook};
+
+static FIRST: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
+static AT_EXIT: ExitHook = ExitHook::new(release);
+
+thread_local! {
+    /// Has no destructor, so it still works in the destructors of other thread-locals.
+    static CURRENT: Cell<Option<&'static Thread>> = const { Cell::new(None) };
+    static IS_ENDING: Cell<bool> = const { Cell::new(false) };
+    static CLAIMING: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Runs once, before anything records.
+pub fn init() {
+    AT_EXIT.prepare();
+}
+
+/// This thread's state, if it has recorded before.
+#[inline(always)]
+pub fn existing() -> Option<&'static Thread> {
+    CURRENT.get()
+}
+
+/// This thread's state. `None` without memory, or in a handler that interrupts the first call.
+#[inline]
+pub fn current() -> Option<&'static Thread> {
+    existing().or_else(claim)
+}
+
+fn pooled() -> impl Iterator<Item = &'static Thread> {
+    // SAFETY: the links lead only to states, and those are never unmapped.
+    let follow = |link: &AtomicPtr<Thread>| unsafe { link.load(Ordering::Acquire).as_ref() };
+    std::iter::successors(follow(&FIRST), move |thread| follow(&thread.next))
+}
+
+/// The states of the live threads that have recorded.
+pub fn all() -> impl Iterator<Item = &'static Thread> {
+    pooled().filter(|thread| thread.tid.load(Ordering::Acquire) != 0)
+}
+
+#[cold]
+fn claim() -> Option<&'static Thread> {
+    if CLAIMING.replace(true) {
+        return None;
+    }
+    // A signal handler may have claimed one since the caller looked.
+    let thread = existing().or_else(|| {
+        let tid = sys::thread_id();
+        let take = |thread: &&Thread| {
+            let owner = thread.tid();
+            (owner == 0 || thread.is_late.load(Ordering::Relaxed) && sys::thread_has_ended(owner))
+                && thread
+                    .tid
+                    .compare_exchange(owner, tid, Ordering::AcqRel, Ordering::Relaxed)
+                    .is_ok()
+        };
+        let thread = pooled().find(take).or_else(|| map(tid))?;
+        thread.start_afresh();
+        thread.is_late.store(IS_ENDING.get(), Ordering::Relaxed);
+        if name(thread) == sys::comm(super::OWN_NAME.as_bytes()) {
+            thread.mute();
+        }
+        AT_EXIT.arm();
+        Some(thread)
+    });
+    CURRENT.set(thread);
+    CLAIMING.set(false);
+    thread
+}
+
+fn map(tid: u32) -> Option<&'static Thread> {
+    let pointer = sys::zeroed_pages(size_of::<Thread>())?.cast::<Thread>();
+    // SAFETY: a `Thread` is made of atomics, for which zeros are valid, and the pages stay mapped.
+    let thread = unsafe { pointer.as_ref() };
+    thread.tid.store(tid, Ordering::Relaxed);
+    let _ = FIRST.fetch_update(Ordering::AcqRel, Ordering::Acquire, |first| {
+        thread.next.store(first, Ordering::Relaxed);
+        Some(pointer.as_ptr())
+    });
+    Some(thread)
+}
+
+fn name(thread: &Thread) -> sys::Comm {
+    let name = sys::thread_name();
+    thread.name.set(thread.tid(), name);
+    names::save(thread.tid(), name);
+    name
+}
+
+fn release() {
+    let _suppressed = super::suppress_mcount();
+    IS_ENDING.set(true);
+    if let Some(thread) = existing() {
+        if cfg!(target_os = "linux") {
+            name(thread);
+        } else {
+            // The exit hook runs only once here, so another state would leak, and asking the
+            // standard library for the thread's name may panic by now. Later records are dropped.
+            CLAIMING.set(true);
+        }
+        CURRENT.set(None);
+        thread.tid.store(0, Ordering::Release);
+    }
+}
+
+/// In the child of a fork: the other threads are gone, and this one has a new id.
+pub fn after_fork() {
+    let own = existing();
+    for thread in all() {
+        if own.is_some_and(|own| ptr::eq(own, thread)) {
+            thread.tid.store(sys::thread_id(), Ordering::Relaxed);
+            name(thread);
+        } else {
+            thread.tid.store(0, Ordering::Release);
+        }
+    }
+}

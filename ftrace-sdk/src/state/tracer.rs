@@ -1,0 +1,85 @@
+//! The choices of `current_tracer`. A new tracer is one row.
+
+use crate::sys::Policy;
+
+/// What a tracer records of each call that passes the filters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Calls {
+    Nothing,
+    /// One record, with the caller.
+    Entries,
+    /// An entry and an exit, shown as a graph.
+    Graph,
+}
+
+/// A stretch of time that a latency tracer seeks the longest of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LatencyKind {
+    /// From waking an outermost async call to its next poll.
+    Wakeup,
+    /// One poll of an outermost async call.
+    Poll,
+    /// The life of a [`Critical`](crate::Critical).
+    Section,
+}
+
+#[derive(Debug)]
+pub struct Tracer {
+    pub name: &'static str,
+    pub calls: Calls,
+    /// If there are any, `trace` is the worst case of them so far.
+    pub stretches: &'static [LatencyKind],
+    /// Only threads under this scheduling policy, or a more urgent one, are measured.
+    pub policy: Policy,
+    /// Whether a thread of its own spins to find the machine's stalls.
+    pub spins: bool,
+    /// The events that choosing it turns on, as a word of `set_event`.
+    pub events: Option<&'static str>,
+}
+
+impl Tracer {
+    const fn new(name: &'static str, calls: Calls) -> Self {
+        Self { name, calls, stretches: &[], policy: Policy::Normal, spins: false, events: None }
+    }
+
+    const fn latency(
+        name: &'static str,
+        stretches: &'static [LatencyKind],
+        policy: Policy,
+    ) -> Self {
+        Self { stretches, policy, ..Self::new(name, Calls::Entries) }
+    }
+
+    pub fn keeps_worst(&self) -> bool {
+        !self.stretches.is_empty()
+    }
+}
+
+pub static NOP: Tracer = Tracer::new("nop", Calls::Nothing);
+pub static FUNCTION: Tracer = Tracer::new("function", Calls::Entries);
+pub static FUNCTION_GRAPH: Tracer = Tracer::new("function_graph", Calls::Graph);
+
+/// In the order of `available_tracers`.
+pub static ALL: &[&Tracer] = &[
+    #[cfg(target_os = "linux")]
+    &Tracer { spins: true, ..Tracer::new("hwlat", Calls::Nothing) },
+    #[cfg(not(feature = "off"))]
+    &Tracer { events: Some("block:block_rq_*"), ..Tracer::new("blk", Calls::Nothing) },
+    &FUNCTION_GRAPH,
+    #[cfg(target_os = "linux")]
+    &Tracer::latency("wakeup_dl", &[LatencyKind::Wakeup], Policy::Deadline),
+    #[cfg(target_os = "linux")]
+    &Tracer::latency("wakeup_rt", &[LatencyKind::Wakeup], Policy::RealTime),
+    &Tracer::latency("wakeup", &[LatencyKind::Wakeup], Policy::Normal),
+    &Tracer::latency("preemptirqsoff", &[LatencyKind::Poll, LatencyKind::Section], Policy::Normal),
+    &Tracer::latency("preemptoff", &[LatencyKind::Poll], Policy::Normal),
+    &Tracer::latency("irqsoff", &[LatencyKind::Section], Policy::Normal),
+    &FUNCTION,
+    &NOP,
+];
+
+impl Default for &'static Tracer {
+    fn default() -> Self {
+        &NOP
+    }
+}

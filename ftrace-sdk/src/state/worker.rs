@@ -1,0 +1,231 @@
+//! The tracer's one background thread, and the jobs that it runs.
+//!
+//! The thread starts with the first job, and sleeps while none is due. Jobs run one at a time, with
+//! no lock held. A job may lock the settings, but must unlock them before any slow work.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+
+use crate::error::{Errno, Error, Result};
+use crate::state::registry::Registry;
+use crate::state::thread;
+use crate::sys;
+
+static JOBS: Mutex<Jobs> = Mutex::new(Jobs { entries: Vec::new(), has_thread: false });
+/// The last is the worker, and the others were those of the processes that this one was forked
+/// from. It is a list so that hooks can read it without a lock.
+static THREADS: Registry<Thread> = Registry::new();
+
+/// When a job runs again. The default is: as soon as it is woken.
+#[derive(Clone, Copy, Default)]
+pub struct Next {
+    /// It does not run before this much time has passed, even if it is woken.
+    pub rest: Duration,
+    /// It runs after this much time, even if it is not woken.
+    pub period: Option<Duration>,
+}
+
+/// Work for the background thread. Once this is dropped, no further run begins.
+pub struct Job(Waker);
+
+/// Has a job run soon.
+#[derive(Clone)]
+pub struct Waker(Arc<AtomicBool>);
+
+impl Waker {
+    /// For hooks: takes no lock and allocates nothing. Only the first call since the job last began
+    /// makes a system call.
+    pub fn wake(&self) {
+        if !self.0.swap(true, SeqCst) {
+            sys::keeping_errno(unpark);
+        }
+    }
+}
+
+fn unpark() {
+    THREADS.get(THREADS.len().wrapping_sub(1)).map(Thread::unpark);
+}
+
+impl Job {
+    /// Calls `run` soon, and then as it asks. A fork can interrupt it, and the child calls it
+    /// again: so it must keep its state where a fork leaves that whole, as in the settings.
+    pub fn start(run: impl Fn() -> Next + Send + Sync + 'static) -> Result<Self> {
+        let (mut jobs, waker) = (lock(), Waker(Arc::new(AtomicBool::new(true))));
+        jobs.start_thread()?;
+        let (run, earliest) = (Arc::new(run), Instant::now());
+        jobs.entries.push(Entry { run, waker: waker.clone(), earliest, latest: None });
+        unpark();
+        Ok(Self(waker))
+    }
+
+    pub fn waker(&self) -> Waker {
+        self.0.clone()
+    }
+}
+
+impl Drop for Job {
+    fn drop(&mut self) {
+        let mut jobs = lock();
+        let entry = jobs.position(&self.0).map(|index| jobs.entries.remove(index));
+        // What the job's closure owns is dropped with the list unlocked.
+        drop((jobs, entry));
+    }
+}
+
+struct Entry {
+    run: Arc<dyn Fn() -> Next + Send + Sync>,
+    waker: Waker,
+    earliest: Instant,
+    latest: Option<Instant>,
+}
+
+impl Entry {
+    /// When it runs next; `None` until it is woken.
+    fn due(&self) -> Option<Instant> {
+        match self.waker.0.load(SeqCst) {
+            true => Some(self.earliest),
+            false => self.latest.map(|latest| latest.max(self.earliest)),
+        }
+    }
+}
+
+pub struct Jobs {
+    entries: Vec<Entry>,
+    has_thread: bool,
+}
+
+/// Outside this module, only a fork takes the lock.
+pub fn lock() -> MutexGuard<'static, Jobs> {
+    JOBS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Jobs {
+    fn position(&self, waker: &Waker) -> Option<usize> {
+        self.entries.iter().position(|entry| Arc::ptr_eq(&entry.waker.0, &waker.0))
+    }
+
+    fn start_thread(&mut self) -> Result<()> {
+        if !self.has_thread {
+            let thread = spawn("ftrace-worker", serve)?;
+            THREADS.push(|_| thread);
+            self.has_thread = true;
+        }
+        Ok(())
+    }
+
+    /// In the child of a fork, the thread is gone, perhaps in the middle of a job.
+    pub fn in_child(&mut self) {
+        self.has_thread = false;
+        self.entries.iter().for_each(|entry| entry.waker.0.store(true, SeqCst));
+    }
+}
+
+/// Starts the thread again in the child of a fork, if it has jobs.
+pub fn restart() -> Result<()> {
+    let mut jobs = lock();
+    if jobs.entries.is_empty() { Ok(()) } else { jobs.start_thread() }
+}
+
+/// Starts a thread that is not traced. It is for work that cannot be a job, such as spinning.
+pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
+    let started = sys::spawn_thread(name, move || {
+        let _suppressed = thread::suppress_mcount();
+        thread::current().inspect(|thread| thread.mute());
+        run();
+    });
+    started.map(|handle| handle.thread().clone()).map_err(|error| {
+        Error::new(Errno::ENOMEM, format!("cannot start the tracer's thread: {error}"))
+    })
+}
+
+fn serve() {
+    loop {
+        let (jobs, now) = (lock(), Instant::now());
+        let due = jobs.entries.iter().filter_map(|entry| Some((entry.due()?, entry)));
+        let first = due
+            .min_by_key(|&(due, _)| due)
+            .map(|(due, entry)| (due, entry.run.clone(), entry.waker.clone()));
+        drop(jobs);
+        match first {
+            Some((due, run, waker)) if due <= now => {
+                waker.0.store(false, SeqCst);
+                schedule(&waker, run());
+            }
+            Some((due, run, _)) => {
+                drop(run);
+                std::thread::park_timeout(due - now);
+            }
+            None => std::thread::park(),
+        }
+    }
+}
+
+fn schedule(waker: &Waker, next: Next) {
+    let (mut jobs, now) = (lock(), Instant::now());
+    if let Some(index) = jobs.position(waker) {
+        let entry = &mut jobs.entries[index];
+        entry.earliest = now.checked_add(next.rest).unwrap_or(now);
+        entry.latest = next.period.and_then(|period| now.checked_add(period));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, channel};
+
+    use super::*;
+
+    const HOUR: Duration = Duration::from_secs(3600);
+
+    fn counting(next: Next) -> (Job, Receiver<()>) {
+        let (ran, runs) = channel();
+        let job = Job::start(move || {
+            let _ = ran.send(());
+            next
+        });
+        (job.unwrap(), runs)
+    }
+
+    /// Waits until the worker has been through every job that is due.
+    fn settle() {
+        let (_job, runs) = counting(Next { period: Some(Duration::ZERO), ..Next::default() });
+        runs.iter().nth(1).unwrap();
+    }
+
+    #[test]
+    fn a_job_runs_at_its_start_and_when_woken_until_it_is_dropped() {
+        let (job, runs) = counting(Next::default());
+        let waker = job.waker();
+        for _ in 0..100 {
+            runs.recv().unwrap();
+            waker.wake();
+        }
+        runs.recv().unwrap();
+        settle();
+        assert!(runs.try_recv().is_err());
+        drop(job);
+        waker.wake();
+        assert!(runs.recv().is_err(), "the closure is dropped without another run");
+    }
+
+    #[test]
+    fn a_job_that_rests_holds_up_no_other() {
+        let (resting, runs) = counting(Next { rest: HOUR, period: Some(Duration::ZERO) });
+        runs.recv().unwrap();
+        resting.waker().wake();
+        let period = Some(Duration::from_millis(1));
+        let (_periodic, ticks) = counting(Next { period, ..Next::default() });
+        ticks.iter().nth(5).unwrap();
+        assert!(runs.try_recv().is_err());
+    }
+
+    #[test]
+    fn a_wake_comes_before_the_period() {
+        let (job, runs) = counting(Next { period: Some(HOUR), ..Next::default() });
+        runs.recv().unwrap();
+        job.waker().wake();
+        runs.recv().unwrap();
+    }
+}

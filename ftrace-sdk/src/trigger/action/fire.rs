@@ -1,0 +1,110 @@
+//! Running triggers around the record of what set them off.
+
+use super::{Action, Trigger};
+use crate::record::encode::Tag;
+use crate::state::buffer::{Cause, RecordWriter, Taking};
+use crate::sys;
+use crate::value::Value;
+
+/// Runs those of one instance's `triggers` whose conditions hold for `values`, and calls `record`.
+///
+/// A trigger that stops tracing or takes a snapshot acts first, and hands `record` a writer that
+/// still reaches the stopped trace. So no other thread gets a record in after the cause. `record`
+/// is also told whether it writes into a snapshot, which `cause` is then kept with.
+/// Only the first 64 triggers run; the files take fewer.
+#[inline]
+pub fn around(
+    triggers: &[Trigger],
+    values: &[Value<'_>],
+    writer: RecordWriter,
+    tag: Tag,
+    cause: &dyn Fn() -> Cause,
+    record: impl FnOnce(RecordWriter, bool),
+) {
+    let mut due = 0;
+    for (index, trigger) in triggers.iter().take(64).enumerate() {
+        let holds = !trigger.is_spent()
+            && trigger.condition.as_ref().is_none_or(|condition| condition.holds(values));
+        due |= u64::from(holds) << index;
+    }
+    if due == 0 {
+        return record(writer, false);
+    }
+    let due = Due { triggers, bits: due };
+    let (writer, records, taking) = before(due, writer, cause);
+    record(writer, taking.is_some());
+    drop(taking);
+    after(due, writer, records, tag);
+}
+
+#[derive(Clone, Copy)]
+struct Due<'a> {
+    triggers: &'a [Trigger],
+    bits: u64,
+}
+
+impl<'a> Due<'a> {
+    fn iter(self) -> impl Iterator<Item = &'a Trigger> {
+        let numbered = self.triggers.iter().take(64).enumerate();
+        numbered.filter(move |(index, _)| self.bits >> index & 1 == 1).map(|(_, trigger)| trigger)
+    }
+
+    /// Runs `act` for the triggers with this action until it succeeds. Acting twice could undo it.
+    fn once<T>(self, action: &Action, act: impl Fn(&Trigger) -> Option<T>) -> Option<T> {
+        self.iter()
+            .filter(|trigger| trigger.action.is(action))
+            .find_map(|trigger| trigger.counted(|| act(trigger)))
+    }
+}
+
+/// Gives the writer for the cause's record, whether tracing is on for it, and any snapshot taken.
+#[cold]
+fn before(
+    due: Due<'_>,
+    writer: RecordWriter,
+    cause: &dyn Fn() -> Cause,
+) -> (RecordWriter, bool, Option<Taking>) {
+    let buffer = writer.buffer();
+    let ring = &buffer.ring;
+    if !ring.is_on() {
+        due.once(&Action::TraceOn, |_| ring.start().then_some(()));
+    }
+    // A stopped trace is someone's evidence, and a snapshot would move it out of `trace`.
+    if !ring.is_on() {
+        return (writer, false, None);
+    }
+    let taking = due.once(&Action::Snapshot, |trigger| {
+        writer.take_snapshot(cause(), trigger.condition_key().map_or(0, |key| key.0))
+    });
+    let past_stop = due.once(&Action::TraceOff, |_| ring.stop());
+    let past_stop = past_stop.map(|ring_writer| buffer.writer_through(ring_writer));
+    (taking.as_ref().map(|taking| taking.writer).or(past_stop).unwrap_or(writer), true, taking)
+}
+
+#[cold]
+fn after(due: Due<'_>, writer: RecordWriter, records: bool, tag: Tag) {
+    if records {
+        due.once(&Action::Stacktrace, |_| {
+            writer.write_stack(tag);
+            Some(())
+        });
+    }
+    for trigger in due.iter() {
+        let (dump, cpu) = match trigger.action {
+            Action::Dump(dump) => (dump, None),
+            Action::CpuDump(dump) => (dump, Some(ftrace_ring::current_cpu())),
+            Action::EnableEvent(switch) | Action::DisableEvent(switch) => {
+                let on = matches!(trigger.action, Action::EnableEvent(_));
+                if switch.is_on() != on {
+                    trigger.counted(|| switch.set(on).then_some(()));
+                }
+                continue;
+            }
+            _ => continue,
+        };
+        trigger.counted(|| {
+            sys::keeping_errno(|| dump(writer.buffer(), cpu));
+            Some(())
+        });
+    }
+}

@@ -1,0 +1,51 @@
+//! Which triggers a `!ACTION [if CONDITION]` removes.
+
+use super::{Action, Command, Trigger};
+use crate::error::{Errno, Error, Quoted};
+use crate::trigger::expr::Key;
+
+pub struct Removal {
+    pub action: Action,
+    is_counted: bool,
+    condition: Option<(Key, String)>,
+}
+
+impl Removal {
+    pub fn new(command: &Command, condition: Option<&str>) -> Self {
+        let condition = condition.map(|text| (Key::of(text), Quoted(text).to_string()));
+        Self { action: command.action.clone(), is_counted: command.count.is_some(), condition }
+    }
+
+    /// Takes the triggers that it means out of `list`, and tells how many they were.
+    ///
+    /// Without a condition, those are all that have the action. With one it is a single trigger: if
+    /// a counted and an unlimited one have that condition, the one of the kind that was written.
+    pub fn apply<T>(&self, list: &mut Vec<T>, trigger: impl Fn(&T) -> &Trigger) -> usize {
+        let matches = |item: &T| self.matches(&trigger(item).action, trigger(item).condition_key());
+        let is_exact = |item: &T| matches(item) && self.is_of_kind(trigger(item).is_counted());
+        let has_exact = list.iter().any(is_exact);
+        list.extract_if(.., |item| if has_exact { is_exact(item) } else { matches(item) }).count()
+    }
+
+    /// Whether it can mean a trigger with this action and condition.
+    pub fn matches(&self, action: &Action, condition: Option<Key>) -> bool {
+        action.is(&self.action)
+            && self.condition.as_ref().is_none_or(|(key, _)| condition == Some(*key))
+    }
+
+    /// Whether a matching trigger that is counted, or is not, is preferred to one of the other kind.
+    pub fn is_of_kind(&self, is_counted: bool) -> bool {
+        self.condition.is_none() || is_counted == self.is_counted
+    }
+
+    /// The error for having removed nothing. `subject` begins the sentence.
+    pub fn nothing_found(&self, subject: &str) -> Error {
+        let action = &self.action;
+        let Some((_, condition)) = &self.condition else {
+            return Error::new(Errno::ENODEV, format!("{subject} {action} trigger to remove"));
+        };
+        let message = format!("{subject} {action} trigger with the condition {condition}");
+        Error::new(Errno::ENODEV, message)
+            .hint("give the condition as this file lists it, or none to remove them all")
+    }
+}
