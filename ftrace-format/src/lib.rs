@@ -36,6 +36,7 @@ pub mod kept;
 pub mod options;
 #[doc(hidden)]
 pub mod print;
+mod profile;
 pub mod record;
 #[doc(hidden)]
 pub mod render;

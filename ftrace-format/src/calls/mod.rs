@@ -201,6 +201,19 @@ impl<'a> Node<'a> {
         self.is_call().then_some(self.stored.site)
     }
 
+    /// The first site of a call's name, which all copies of a generic function share.
+    #[inline]
+    pub(crate) fn function(self) -> SiteId {
+        let site = self.stored.site;
+        self.calls.trace.catalog.function(site).map_or(site, |function| function.first_site)
+    }
+
+    /// Whether it is a call of a root.
+    #[inline]
+    pub(crate) fn is_root(self) -> bool {
+        self.stored.is_root()
+    }
+
     /// The name of a call's function; `spawned`, `waiting`, or nothing for an instant.
     pub fn name(self) -> &'a str {
         match self.stored.kind {
@@ -240,6 +253,18 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn busy_nanos(self) -> u64 {
         self.stored.busy
+    }
+
+    /// The part of its busy time that was in no traced call inside it.
+    pub fn self_nanos(self) -> u64 {
+        let inner = self.children().filter(|child| child.is_function()).map(Self::busy_nanos);
+        inner.fold(self.busy_nanos(), u64::saturating_sub)
+    }
+
+    /// The time for which it was suspended, and awaited no traced call.
+    pub fn waiting_nanos(self) -> u64 {
+        let waits = self.children().filter(|child| child.is_wait()).map(Self::wall_nanos);
+        waits.fold(0, u64::saturating_add)
     }
 
     /// How often it was polled. Zero for a plain call.

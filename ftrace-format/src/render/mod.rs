@@ -2,11 +2,14 @@
 
 mod calls;
 pub mod dat;
+pub mod diff;
 pub mod escape;
 mod folded;
 mod json;
 pub mod line;
+mod output;
 mod payload;
+mod profile;
 pub mod text;
 mod timeline;
 pub mod value;
@@ -89,6 +92,10 @@ pub enum Format {
     Calls,
     /// The same trees as JSON.
     CallsJson,
+    /// A line for each function, with its calls, its times and their percentiles.
+    Profile,
+    /// The same profile as JSON.
+    ProfileJson,
 }
 
 struct Row {
@@ -158,6 +165,22 @@ const ROWS: &[Row] = &[
         help: "The same trees as JSON.",
         weight: 8,
         open: calls::json_document,
+    },
+    Row {
+        format: Format::Profile,
+        suffix: "_profile",
+        content_type: PLAIN_TEXT,
+        help: "For each function of a graph: its calls, wall, busy, self and waiting time.",
+        weight: 8,
+        open: profile::text_document,
+    },
+    Row {
+        format: Format::ProfileJson,
+        suffix: "_profile.json",
+        content_type: JSON,
+        help: "The same profile as JSON.",
+        weight: 8,
+        open: profile::json_document,
     },
 ];
 

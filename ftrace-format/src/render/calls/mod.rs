@@ -3,20 +3,18 @@
 //! Which trees are shown, with which lines and notes, is decided once, for text and JSON alike.
 
 mod json;
-mod notes;
+pub mod notes;
 mod outline;
 mod rank;
 #[cfg(test)]
 mod tests;
 mod text;
 
-use std::collections::TryReserveError;
-use std::fmt;
-
 use super::Document;
 use super::line::Line;
+use super::output::Output;
 use crate::calls::{Calls, Node};
-use crate::error::{Allocated, Result};
+use crate::error::Result;
 use crate::trace::Trace;
 use outline::Outline;
 use rank::{LeftOut, Ranking};
@@ -64,7 +62,7 @@ fn report<L: Layout>(trace: &Trace) -> Result<String> {
     };
     L::begin(trace, &notes::summary(calls, &ranking), &mut Line::new(&mut out));
     for (index, ranked) in std::mem::take(&mut ranking.shown).into_iter().enumerate() {
-        if out.text.len() >= L::MAX_BYTES {
+        if out.len() >= L::MAX_BYTES {
             ranking.left_out.add(&ranked)?;
             continue;
         }
@@ -74,27 +72,4 @@ fn report<L: Layout>(trace: &Trace) -> Result<String> {
     }
     L::end(trace, &ranking.left_out, &mut Line::new(&mut out));
     Ok(out.finish()?)
-}
-
-/// Text that remembers if it could not grow.
-#[derive(Default)]
-struct Output {
-    text: String,
-    failure: Option<TryReserveError>,
-}
-
-impl Output {
-    fn finish(self) -> Allocated<String> {
-        self.failure.map_or(Ok(self.text), Err)
-    }
-}
-
-impl fmt::Write for Output {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        match self.text.try_reserve(text.len()) {
-            Ok(()) => self.text.push_str(text),
-            Err(failure) => self.failure = Some(failure),
-        }
-        Ok(())
-    }
 }

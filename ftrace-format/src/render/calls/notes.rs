@@ -13,6 +13,9 @@ pub fn why_empty(trace: &Trace) -> String {
         _ if !settings.timebase.tells_time() => {
             "this trace_clock does not tell time; write local to it".into()
         }
+        _ if trace.kept().is_some() && trace.record_count() == 0 => {
+            "the capture holds only kept requests, which `ftrace report --kept` shows".into()
+        }
         _ if !settings.is_graph => format!(
             "the tracer is {tracer}, which does not record how calls nest and end; \
              write function_graph to current_tracer"
@@ -51,24 +54,30 @@ fn trigger(trace: &Trace) -> Option<String> {
     Some(format!("the snapshot was taken by {source}{length}"))
 }
 
-pub fn summary(calls: &Calls<'_>, ranking: &Ranking<'_>) -> Vec<String> {
-    let (trace, coverage) = (calls.trace(), &calls.coverage);
-    let open_calls = trace.header.open_calls.as_ref();
+/// How many records there are, and which are missing.
+pub fn on_records(calls: &Calls<'_>) -> Vec<String> {
+    let coverage = &calls.coverage;
     let since = |time: u64| Nanos(coverage.last.saturating_sub(time));
-    let Ranking { total, open, instants, .. } = *ranking;
-
     let mut records = format!("records: {} over {}", coverage.records(), since(coverage.first));
     match (coverage.lost(), coverage.complete_from) {
         (0, _) => {}
         (lost, u64::MAX) => records += &format!("; lost: {lost}"),
         (lost, from) => records += &format!("; lost: {lost}, but none in the last {}", since(from)),
     }
-    let mut notes =
-        vec![format!("outermost calls: {total}, slowest first; still open: {open}"), records];
+    let mut notes = vec![records];
     if let dropped @ 1.. = coverage.dropped_at_end {
         notes.push(format!("records dropped after these, as the buffer was full: {dropped}"));
     }
-    notes.extend(trace.cut_note());
+    notes.extend(calls.trace().cut_note());
+    notes
+}
+
+pub(super) fn summary(calls: &Calls<'_>, ranking: &Ranking<'_>) -> Vec<String> {
+    let (trace, coverage) = (calls.trace(), &calls.coverage);
+    let open_calls = trace.header.open_calls.as_ref();
+    let Ranking { total, open, instants, .. } = *ranking;
+    let mut notes = vec![format!("outermost calls: {total}, slowest first; still open: {open}")];
+    notes.extend(on_records(calls));
     let is_shown = ranking.shown.first().is_some_and(|tree| tree.has_trigger);
     let whereabouts = if is_shown { "; its tree comes first" } else { ", which is in no tree" };
     notes.extend(trigger(trace).map(|note| note + whereabouts));
@@ -89,7 +98,7 @@ pub fn summary(calls: &Calls<'_>, ranking: &Ranking<'_>) -> Vec<String> {
     notes
 }
 
-pub fn of_tree(calls: &Calls<'_>, tree: &Ranked<'_>, outline: &Outline<'_>) -> Vec<String> {
+pub(super) fn of_tree(calls: &Calls<'_>, tree: &Ranked<'_>, outline: &Outline<'_>) -> Vec<String> {
     let thinned = (outline.rows > MAX_ROWS).then(|| {
         format!("of its {} lines, the {MAX_ROWS} that took longest are shown", outline.rows)
     });

@@ -8,6 +8,7 @@ use crate::calls::{Node, NodeKind, Outcome, Start};
 use crate::record::Body;
 use crate::render::View;
 use crate::render::line::{Line, Nanos};
+use crate::render::output::note;
 use crate::trace::Trace;
 
 const CAPTIONS: &str = "#     AT      WALL      BUSY  POLLS  |  CALL\n";
@@ -80,12 +81,6 @@ impl Layout for Text {
 fn title(trace: &Trace, line: &mut Line<'_>) {
     note(&format!("tracer: {}", trace.tracer()), line);
     line.put("#\n");
-}
-
-fn note(text: &str, line: &mut Line<'_>) {
-    line.put("# ");
-    line.escaped(text);
-    line.put("\n");
 }
 
 fn write_row(view: &View<'_>, tree: &Tree<'_>, row: &Row<'_>, line: &mut Line<'_>) {
