@@ -13,11 +13,11 @@ pub use crate::trigger::expr::glob::Glob;
 pub use crate::trigger::expr::{Expr, number};
 pub use crate::trigger::hist::Spec;
 
+use crate::hook::tracer;
 use crate::options::{self, Options};
 use crate::read::{self, View};
 use crate::state::clock::Clock;
 use crate::state::open_calls::OpenCallList;
-use crate::state::tracer;
 
 /// `records` as a trace of this program. The numbers choose the settings.
 pub fn trace(records: Records, [tracer, clock, side]: [usize; 3], flags: u64) -> Trace {

@@ -2,10 +2,10 @@
 
 use super::{Control, Instance};
 use crate::hook::plan::{InstancePlan, Plan, SitePlan, Table};
+use crate::hook::tracer::Calls;
 use crate::options::Flag;
 use crate::state::clock;
 use crate::state::site::{self, SiteId};
-use crate::state::tracer::Calls;
 
 impl Control {
     pub fn compile(&self) -> Plan {
@@ -18,7 +18,7 @@ impl Control {
     pub(super) fn compile_calls(&self, sites: Table<SitePlan>) -> Plan {
         let mut plan = Plan { sites, ..Plan::default() };
         for instance in &self.instances {
-            plan.channels[instance.slot] = instance.channel();
+            plan.instances[instance.slot] = instance.plan();
             if self.ftrace_enabled {
                 instance.plan_calls(&mut plan);
                 instance.plan_latency(&mut plan);
@@ -51,7 +51,7 @@ impl Instance {
         self.filter.admits(function) && !self.notrace.contains(function)
     }
 
-    fn channel(&self) -> InstancePlan {
+    fn plan(&self) -> InstancePlan {
         let is_graph = self.tracer.calls == Calls::Graph;
         // Calibrating the clock can take a moment, which start-up is spared.
         let threshold = if self.threshold_nanos == 0 {
@@ -65,7 +65,7 @@ impl Instance {
             threads: self.threads.clone(),
             max_depth: if is_graph { self.max_depth } else { 0 },
             threshold,
-            seeker: None,
+            latency_target: None,
         }
     }
 

@@ -5,9 +5,9 @@
 
 use super::{Control, FunctionSet, Instance};
 use crate::hook::plan::Table;
+use crate::hook::tracer::Calls;
 use crate::state::event::{self, Listed};
 use crate::state::site::{self, Site};
-use crate::state::tracer::Calls;
 
 impl Instance {
     /// Every set that must follow its patterns for new sites.

@@ -1,13 +1,19 @@
-//! The recording path: what runs in the traced program's own threads.
+//! The recording code, which runs on the traced program's own threads.
 //!
-//! Nothing here takes a lock, allocates, or panics, and all of it may be interrupted by a signal
-//! handler that records too. The control path speaks to it only through [`plan`].
+//! Hooks never wait for a lock and never panic, and a signal handler that also records may
+//! interrupt them anywhere. They read the settings only through [`plan`].
+//!
+//! Hooks for plain calls, events and messages do not allocate, so they can run inside an allocator
+//! or a signal handler. Async calls, which never run there, allocate to keep arguments, to box a
+//! returned future and to time wakeups. Spans allocate too. So do the functions that build and
+//! publish a plan or read a profile, which only the control path calls.
 
 pub mod call;
 pub mod event;
 pub mod measure;
 mod path;
 pub mod plan;
+pub mod tracer;
 mod values;
 
 pub use call::awaits::{AsyncGuard, SavedArgs};

@@ -12,8 +12,8 @@ use crate::value::Encoder;
 /// The kernel puts at least this many bytes on the stack before it runs a signal handler.
 const SIGNAL_FRAME: usize = 128 * size_of::<usize>();
 
-/// Lets `fill` add its values. A panic in it is caught. Calls that it makes are not traced, since
-/// the program would not make them untraced, and they might capture the same value without end.
+/// Lets `fill` add its values, and catches a panic in it. Calls that it makes are not traced: they
+/// happen only because of tracing, and capturing their values could recurse forever.
 #[inline(always)]
 pub(super) fn collect(thread: &Thread, encoder: &mut Encoder, fill: impl FnOnce(&mut Encoder)) {
     let limit = thread.limit.load(Relaxed);
@@ -70,7 +70,8 @@ pub(super) fn skip(thread: &Thread, records: impl FnOnce(&mut dyn FnMut(usize)))
     match thread.capture_top.load(Relaxed) {
         // The capture is just starting or ending, so only a handler can be here.
         0 => records(&mut count_dropped),
-        // A handler would be further away. This spares simple getters the system calls.
+        // A signal handler's frame would be deeper in the stack than this. So the capture made this
+        // call itself, which is no loss, and simple getters cost no system call.
         top if top.abs_diff(stack_address()) < SIGNAL_FRAME => {}
         _ => {
             let signal_mask = sys::signal_mask();

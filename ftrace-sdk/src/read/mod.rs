@@ -18,12 +18,13 @@ use ftrace_ring::Records;
 pub use catalog::LiveCatalog;
 pub use process::{ForkGuard, note_streamed_callers, streamed_callers};
 
+use crate::hook::measure::latency::LatencyKind;
 use crate::hook::measure::latency::worst::Case;
+use crate::hook::tracer::{Calls, Tracer};
 use crate::options::Options;
-use crate::state::buffer::{Cause, Source};
+use crate::state::buffer::{Cause, CauseSource};
 use crate::state::clock::{self, Clock};
 use crate::state::open_calls::OpenCallList;
-use crate::state::tracer::{Calls, LatencyKind, Tracer};
 
 /// The settings of an instance that bear on how its records are read.
 #[derive(Clone, Copy, Debug)]
@@ -51,28 +52,28 @@ impl View {
         Header { program, settings: self.settings(origin), wall_readings, ..Header::default() }
     }
 
-    /// The open calls of `census`, and those that threads have been in ever since it was taken.
-    pub fn open_calls(&self, census: &OpenCallList) -> OpenCalls {
+    /// The open calls of `open_calls`, and those that threads have been in ever since it was taken.
+    pub fn open_calls(&self, open_calls: &OpenCallList) -> OpenCalls {
         let timebase = self.clock.timebase();
         let time = |ticks: u64| timebase.time(self.clock.stamp_at(ticks));
         let is_graph = self.tracer.calls == Calls::Graph;
-        let suspended = census.waiting.iter().filter(|_| is_graph);
-        let running = census.running().into_iter().filter(|_| is_graph);
+        let suspended = open_calls.suspended.iter().filter(|_| is_graph);
+        let running = open_calls.running().into_iter().filter(|_| is_graph);
         OpenCalls {
-            copied: time(census.taken),
+            copied: time(open_calls.taken),
             now: timebase.time(self.clock.now()),
-            is_recording: census.is_recording,
+            is_recording: open_calls.is_recording,
             suspended: suspended.map(|&it| SuspendedCall { start: time(it.start), ..it }).collect(),
-            unlisted: census.unlisted,
+            unlisted: open_calls.unlisted,
             running: running.map(|it| RunningCall { start: time(it.start), ..it }).collect(),
         }
     }
 
     pub fn snapshot_cause(&self, cause: Cause) -> SnapshotCause {
         let source = match cause.source {
-            Source::Call(site) => TriggerSource::Call(site),
-            Source::Event(id) => TriggerSource::Event(id),
-            Source::Marker => TriggerSource::Marker,
+            CauseSource::Call(site) => TriggerSource::Call(site),
+            CauseSource::Event(id) => TriggerSource::Event(id),
+            CauseSource::Marker => TriggerSource::Marker,
         };
         let wall = cause.ending.map(|ending| clock::nanos_in(ending.duration));
         SnapshotCause {
@@ -89,8 +90,8 @@ pub fn worst_case(case: Case) -> WorstCase {
         nanos: clock::nanos_in(case.ticks),
         cpu: case.cpu,
         tid: case.tids[1],
-        place: case.place.to_string(),
-        waker: (case.stretch == LatencyKind::Wakeup).then_some(case.tids[0]),
+        place: case.location.to_string(),
+        waker: (case.kind == LatencyKind::Wakeup).then_some(case.tids[0]),
         slowest: case.slowest.map(|(site, ticks)| (site, clock::nanos_in(ticks))),
     }
 }

@@ -10,5 +10,6 @@ pub mod rcu;
 pub mod registry;
 pub mod site;
 pub mod thread;
-pub mod tracer;
 pub mod worker;
+
+pub(crate) use crate::hook::tracer;

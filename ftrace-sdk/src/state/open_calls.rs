@@ -1,29 +1,29 @@
-//! The calls that are open, known without the ring, which may long have overwritten their entries.
+//! The calls that are open. The ring cannot tell, since it may have overwritten their entries.
 //!
-//! Those that are running are in their threads' frames. An outermost async call takes a seat in a
-//! table when it is first suspended, and leaves it when it ends.
+//! Running calls are in their threads' frames. An outermost async call takes a row in a table when
+//! it is first suspended, and frees it when it ends.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
-pub use ftrace_format::trace::{RunningCall as Running, SuspendedCall as Waiting};
+use ftrace_format::trace::{RunningCall, SuspendedCall};
 
 use crate::state::clock;
 use crate::state::site::{Path, SiteId, State};
 use crate::state::thread::{self, Frame};
 
-const SEATS: usize = 8192;
-/// How many seats a call tries, and how far apart they are.
+const ROWS: usize = 8192;
+/// How many rows a call tries, and how far apart they are.
 const TRIES: usize = 16;
 const STRIDE: usize = 523;
-/// In place of a call's id while its seat is being filled in.
+/// Stands in for a call's id while its row is being filled in.
 const TAKEN: u64 = u64::MAX;
 
-static TABLE: [Place; SEATS] = [const { Place::new() }; SEATS];
-/// Open calls that found no seat, in all instances.
+static TABLE: [Row; ROWS] = [const { Row::new() }; ROWS];
+/// Open calls that found no free row, in all instances.
 static UNLISTED: AtomicU64 = AtomicU64::new(0);
 
-struct Place {
+struct Row {
     /// Zero while free.
     call: AtomicU64,
     start: AtomicU64,
@@ -32,7 +32,7 @@ struct Place {
     instances: AtomicU32,
 }
 
-impl Place {
+impl Row {
     const fn new() -> Self {
         Self {
             call: AtomicU64::new(0),
@@ -43,45 +43,45 @@ impl Place {
         }
     }
 
-    fn try_fill(&self, waiting: Waiting, instances: u32) -> bool {
+    fn try_fill(&self, suspended: SuspendedCall, instances: u32) -> bool {
         let is_ours = self.call.load(Relaxed) == 0
             && self.call.compare_exchange(0, TAKEN, Acquire, Relaxed).is_ok();
         if is_ours {
             // Keeps the new fields from being seen under the old id.
             fence(Release);
-            self.start.store(waiting.start, Relaxed);
-            self.site.store(waiting.site.0, Relaxed);
-            self.tid.store(waiting.tid, Relaxed);
+            self.start.store(suspended.start, Relaxed);
+            self.site.store(suspended.site.0, Relaxed);
+            self.tid.store(suspended.tid, Relaxed);
             self.instances.store(instances, Relaxed);
-            self.call.store(waiting.call, Release);
+            self.call.store(suspended.call, Release);
         }
         is_ours
     }
 
-    fn get(&self, slot: usize) -> Option<Waiting> {
+    fn get(&self, slot: usize) -> Option<SuspendedCall> {
         let call = Some(self.call.load(Acquire)).filter(|&call| call != 0 && call != TAKEN)?;
         let (site, tid) = (SiteId(self.site.load(Relaxed)), self.tid.load(Relaxed));
         let (start, instances) = (self.start.load(Relaxed), self.instances.load(Relaxed));
         // Keeps the fields from being read after the id is checked again.
         fence(Acquire);
         let is_wanted = self.call.load(Relaxed) == call && instances >> slot & 1 == 1;
-        is_wanted.then_some(Waiting { call, site, tid, start })
+        is_wanted.then_some(SuspendedCall { call, site, tid, start })
     }
 }
 
-/// A call's place in the table, which it leaves when this is dropped.
+/// A call's row in the table, which is freed when this is dropped.
 #[derive(Default)]
 pub struct OpenCallSlot(u16);
 
 impl OpenCallSlot {
     const UNLISTED: u16 = u16::MAX;
 
-    /// Lists a call that started at so many ticks, for `instances`. Takes no lock.
-    pub fn take(waiting: Waiting, instances: u32) -> Self {
+    /// Lists a call as open in `instances`. Takes no lock.
+    pub fn take(suspended: SuspendedCall, instances: u32) -> Self {
         // A thread's ids come in sequence, which keeps it to cache lines of its own.
         let mut tries =
-            (0..TRIES).map(|n| (waiting.call as usize).wrapping_add(n * STRIDE) % SEATS);
-        let Some(index) = tries.find(|&index| TABLE[index].try_fill(waiting, instances)) else {
+            (0..TRIES).map(|n| (suspended.call as usize).wrapping_add(n * STRIDE) % ROWS);
+        let Some(index) = tries.find(|&index| TABLE[index].try_fill(suspended, instances)) else {
             UNLISTED.fetch_add(1, Relaxed);
             return Self(Self::UNLISTED);
         };
@@ -97,7 +97,7 @@ impl OpenCallSlot {
     fn leave(&self) {
         let _suppressed = thread::suppress_mcount();
         match TABLE.get(usize::from(self.0).wrapping_sub(1)) {
-            Some(place) => place.call.store(0, Release),
+            Some(row) => row.call.store(0, Release),
             None => _ = UNLISTED.fetch_sub(1, Relaxed),
         }
     }
@@ -113,8 +113,8 @@ impl Drop for OpenCallSlot {
 }
 
 /// The outermost async calls that are open in the instance at `slot`. Allocates nothing.
-pub fn waiting(slot: usize) -> impl Iterator<Item = Waiting> {
-    TABLE.iter().filter_map(move |place| place.get(slot))
+pub fn suspended(slot: usize) -> impl Iterator<Item = SuspendedCall> {
+    TABLE.iter().filter_map(move |row| row.get(slot))
 }
 
 impl Frame {
@@ -123,7 +123,7 @@ impl Frame {
         State(self.state.load(Relaxed))
     }
 
-    /// The instances whose graph has this call, by whichever path it came.
+    /// The instances whose graph has this call, whichever path opened it.
     #[inline(always)]
     pub fn graphs(&self) -> u32 {
         let state = self.state();
@@ -141,24 +141,25 @@ pub struct OpenCallList {
     slot: usize,
     pub taken: u64,
     pub is_recording: bool,
-    pub waiting: Vec<Waiting>,
+    pub suspended: Vec<SuspendedCall>,
     pub unlisted: u64,
 }
 
 impl OpenCallList {
     pub fn take(slot: usize, is_recording: bool) -> Self {
         let taken = clock::ticks();
-        let (waiting, unlisted) = (waiting(slot).collect(), UNLISTED.load(Relaxed));
-        Self { slot, taken, is_recording, waiting, unlisted }
+        let (suspended, unlisted) = (suspended(slot).collect(), UNLISTED.load(Relaxed));
+        Self { slot, taken, is_recording, suspended, unlisted }
     }
 
-    /// The calls that threads have been in ever since, each thread's outermost first.
-    pub fn running(&self) -> Vec<Running> {
+    /// The calls that were running when the list was taken and still are. Each thread's outermost
+    /// call comes first.
+    pub fn running(&self) -> Vec<RunningCall> {
         let mut running = Vec::new();
         for thread in thread::all() {
             let in_graph =
                 thread.open_frames().iter().filter(|frame| frame.graphs() >> self.slot & 1 == 1);
-            let calls = (0..).zip(in_graph).map(|(depth, frame)| Running {
+            let calls = (0..).zip(in_graph).map(|(depth, frame)| RunningCall {
                 site: frame.state().id(),
                 tid: thread.tid(),
                 depth,

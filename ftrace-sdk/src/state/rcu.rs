@@ -18,10 +18,11 @@ use crate::state::thread::{self, Thread};
 use crate::sys;
 
 const FINISHED: u64 = 1 << 16;
-/// A thread that stays pinned for longer, under a debugger say, no longer holds the writer up.
+/// How long the writer waits for readers. A thread may stay pinned longer, as under a debugger; a
+/// later replacement then frees the value.
 const PATIENCE: Duration = Duration::from_millis(250);
 
-/// Whether the kernel fences readers on the writer's behalf, which spares them a fence each.
+/// Whether the writer can have the kernel fence all threads, so that readers need no fence.
 static KERNEL_FENCES: AtomicBool = AtomicBool::new(false);
 
 /// Runs once, before anything is published.
@@ -34,7 +35,8 @@ pub struct Rcu<T: Send + Sync> {
     retired: Mutex<Vec<Retired<T>>>,
 }
 
-/// A replaced value, and the threads that may still be reading it with their words at the time.
+/// A replaced value, with each thread that may still be reading it and that thread's pin word at
+/// the replacement.
 struct Retired<T> {
     value: AtomicPtr<T>,
     readers: Vec<(&'static Thread, u64)>,
@@ -90,7 +92,7 @@ impl<T> Retired<T> {
     }
 }
 
-/// Stays on its thread, whose word nothing else may write.
+/// Not `Send`, since only a thread itself may write its pin word.
 struct Pin(&'static Thread, PhantomData<*const ()>);
 
 impl Pin {

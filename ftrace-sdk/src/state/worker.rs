@@ -14,8 +14,8 @@ use crate::state::thread;
 use crate::sys;
 
 static JOBS: Mutex<Jobs> = Mutex::new(Jobs { entries: Vec::new(), has_thread: false });
-/// The last is the worker, and the others were those of the processes that this one was forked
-/// from. It is a list so that hooks can read it without a lock.
+/// The last entry is the worker. Earlier ones were the workers of the processes that this one was
+/// forked from. It is a list so that hooks can read it without a lock.
 static THREADS: Registry<Thread> = Registry::new();
 
 /// When a job runs again. The default is: as soon as it is woken.
@@ -30,7 +30,7 @@ pub struct Next {
 /// Work for the background thread. Once this is dropped, no further run begins.
 pub struct Job(Waker);
 
-/// Has a job run soon.
+/// Asks the worker to run a job soon.
 #[derive(Clone)]
 pub struct Waker(Arc<AtomicBool>);
 
@@ -49,13 +49,14 @@ fn unpark() {
 }
 
 impl Job {
-    /// Calls `run` soon, and then as it asks. A fork can interrupt it, and the child calls it
-    /// again: so it must keep its state where a fork leaves that whole, as in the settings.
+    /// Calls `run` soon, and again as its result asks. A fork can interrupt a run, and the child
+    /// then runs the job again. So the job must keep its state where a fork leaves it consistent,
+    /// such as in the settings.
     pub fn start(run: impl Fn() -> Next + Send + Sync + 'static) -> Result<Self> {
         let (mut jobs, waker) = (lock(), Waker(Arc::new(AtomicBool::new(true))));
         jobs.start_thread()?;
         let (run, earliest) = (Arc::new(run), Instant::now());
-        jobs.entries.push(Entry { run, waker: waker.clone(), earliest, latest: None });
+        jobs.entries.push(ScheduledJob { run, waker: waker.clone(), earliest, latest: None });
         unpark();
         Ok(Self(waker))
     }
@@ -74,14 +75,14 @@ impl Drop for Job {
     }
 }
 
-struct Entry {
+struct ScheduledJob {
     run: Arc<dyn Fn() -> Next + Send + Sync>,
     waker: Waker,
     earliest: Instant,
     latest: Option<Instant>,
 }
 
-impl Entry {
+impl ScheduledJob {
     /// When it runs next; `None` until it is woken.
     fn due(&self) -> Option<Instant> {
         match self.waker.0.load(SeqCst) {
@@ -92,7 +93,7 @@ impl Entry {
 }
 
 pub struct Jobs {
-    entries: Vec<Entry>,
+    entries: Vec<ScheduledJob>,
     has_thread: bool,
 }
 

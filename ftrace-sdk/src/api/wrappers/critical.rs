@@ -4,10 +4,10 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 
-use crate::hook::measure::latency::Begun;
-use crate::hook::measure::latency::worst::Place;
+use crate::hook::measure::latency::Interval;
+use crate::hook::measure::latency::LatencyKind;
+use crate::hook::measure::latency::worst::CodeLocation;
 use crate::hook::plan;
-use crate::state::tracer::LatencyKind;
 use crate::state::{clock, thread};
 
 /// Wraps a lock's guard, and so marks the time that it is held as a critical section.
@@ -28,15 +28,15 @@ pub struct Critical<G> {
     section: Section,
 }
 
-struct Section(Option<Begun>);
+struct Section(Option<Interval>);
 
 impl<G> Critical<G> {
     /// Begins a section, which traces name by the file and line of this call.
     #[inline]
     #[track_caller]
     pub fn new(guard: G) -> Self {
-        let is_sought = !cfg!(feature = "off") && plan::seeks_sections();
-        Self { guard, section: Section(if is_sought { begin(Location::caller()) } else { None }) }
+        let is_measured = !cfg!(feature = "off") && plan::measures_sections();
+        Self { guard, section: Section(if is_measured { begin(Location::caller()) } else { None }) }
     }
 
     /// Ends the section and gives the guard back, as a condition variable needs it.
@@ -47,31 +47,31 @@ impl<G> Critical<G> {
 }
 
 #[inline(never)]
-fn begin(location: &'static Location<'static>) -> Option<Begun> {
+fn begin(location: &'static Location<'static>) -> Option<Interval> {
     let _suppressed = thread::suppress_mcount();
     let plan = plan::current()?;
-    let begun = Begun {
-        stretch: LatencyKind::Section,
-        place: Place::Source(location),
+    let interval = Interval {
+        kind: LatencyKind::Section,
+        location: CodeLocation::Line(location),
         ticks: clock::ticks(),
         tid: plan.thread().tid(),
     };
-    begun.announce(plan.seeking(LatencyKind::Section));
-    Some(begun)
+    interval.record_start(plan.measuring(LatencyKind::Section));
+    Some(interval)
 }
 
 impl Drop for Section {
     #[inline]
     fn drop(&mut self) {
         #[inline(never)]
-        fn end(begun: &Begun) {
+        fn end(interval: &Interval) {
             let _suppressed = thread::suppress_mcount();
             if let Some(plan) = plan::current() {
-                begun.end(&plan, plan.thread(), u32::MAX, clock::ticks(), None);
+                interval.end(&plan, plan.thread(), u32::MAX, clock::ticks(), None);
             }
         }
-        if let Some(begun) = &self.0 {
-            end(begun);
+        if let Some(interval) = &self.0 {
+            end(interval);
         }
     }
 }

@@ -20,7 +20,7 @@ use self::fields::MAX_FIELDS;
 use crate::control::bridge::{BRIDGE, Bridge};
 use crate::fs;
 use crate::hook::call::probe::ABSENT;
-use crate::hook::call::span::{Span, is_idle, wants_args};
+use crate::hook::call::span::{SpanCall, is_idle, wants_args};
 use crate::hook::record_event;
 use crate::state::site::Site;
 use crate::state::thread;
@@ -77,7 +77,7 @@ impl Default for Layer {
 
 /// A span's call, among its extensions. It has a lock of its own so that other layers can read
 /// theirs while a hook runs.
-struct Traced(Mutex<Span>);
+struct SpanExtension(Mutex<SpanCall>);
 
 #[inline]
 fn look_up<'a, S>(id: &Id, context: &'a Context<'_, S>) -> Option<SpanRef<'a, S>>
@@ -88,26 +88,26 @@ where
 }
 
 /// Gives `span` its call, unless another thread or a second layer of ours was first.
-fn attach<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, call: Span) {
+fn attach<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, call: SpanCall) {
     let mut extensions = span.extensions_mut();
-    if extensions.get_mut::<Traced>().is_none() {
-        extensions.insert(Traced(Mutex::new(call)));
+    if extensions.get_mut::<SpanExtension>().is_none() {
+        extensions.insert(SpanExtension(Mutex::new(call)));
     }
 }
 
 /// False if `span` has no call.
-fn with_call<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: impl FnOnce(&mut Span)) -> bool {
+fn with_call<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: impl FnOnce(&mut SpanCall)) -> bool {
     let extensions = span.extensions();
-    let traced = extensions.get::<Traced>();
+    let traced = extensions.get::<SpanExtension>();
     traced.map(|traced| act(&mut traced.0.lock().unwrap_or_else(PoisonError::into_inner))).is_some()
 }
 
 /// As [`with_call`]. A span that was made while its site was off gets a call once that is on.
-fn with_call_if_on<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: fn(&mut Span)) {
+fn with_call_if_on<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: fn(&mut SpanCall)) {
     if !with_call(span, act)
         && let Some(site) = site_if_on(span.metadata(), false)
     {
-        attach(span, Span::new(site, false));
+        attach(span, SpanCall::new(site, false));
         with_call(span, act);
     }
 }
@@ -175,7 +175,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
         let Some(site) = site_if_on(attributes.metadata(), true) else { return };
-        let mut call = Span::new(site, true);
+        let mut call = SpanCall::new(site, true);
         if wants_args(site) {
             let (count, record) =
                 (site.info.args.len(), |visit: &mut dyn Visit| attributes.record(visit));
@@ -201,21 +201,21 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
         if let Some(span) = look_up(id, &context) {
-            with_call_if_on(&span, Span::enter);
+            with_call_if_on(&span, SpanCall::enter);
         }
     }
 
     fn on_exit(&self, id: &Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
         if let Some(span) = look_up(id, &context) {
-            with_call(&span, Span::exit);
+            with_call(&span, SpanCall::exit);
         }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
         if let Some(span) = look_up(&id, &context) {
-            with_call_if_on(&span, Span::close);
+            with_call_if_on(&span, SpanCall::close);
         }
     }
 

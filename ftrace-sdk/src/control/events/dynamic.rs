@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::control::Control;
 use crate::error::{Errno, Error, Result};
-use crate::hook::event::dynamic::{Fetch, Probe};
+use crate::hook::event::dynamic::{EventProbe, Fetch};
 use crate::hook::plan::Plan;
 use crate::state::event::Listed;
 use crate::state::site;
@@ -63,7 +63,7 @@ impl DynamicEvents {
             let Some(Some(watchers)) = plan.events.get(id as usize) else { continue };
             for (listed, fetches) in &*dynamic.sites {
                 let (fetches, watchers) = (fetches.clone(), watchers.clone());
-                let probe = Probe { id, function: listed.name, fetches, watchers };
+                let probe = EventProbe { id, function: listed.name, fetches, watchers };
                 if let Some(site) = plan.sites.get_mut(listed.id.0 as usize) {
                     site.probes.get_or_insert_default().add_event(probe, dynamic.at_return);
                 }

@@ -8,10 +8,10 @@ use std::sync::{Arc, Once};
 use std::time::{Duration, Instant, SystemTime};
 
 use crate::error::Result;
+use crate::hook::measure::latency::events::LatencyEvent;
 use crate::hook::measure::latency::worst::Worst;
 use crate::record::encode::{self, Tag};
 use crate::state::buffer::Buffer;
-use crate::state::event::builtin::Own;
 use crate::state::{clock, worker};
 use crate::sys;
 use crate::value::{Encoder, Value};
@@ -156,7 +156,7 @@ fn spin(settings: &Settings, stop: &AtomicBool) -> Sample {
 }
 
 fn record(buffer: &'static Buffer, number: u64, sample: &Sample) {
-    let Some(id) = Own::Hwlat.id() else { return };
+    let Some(id) = LatencyEvent::Hwlat.id() else { return };
     let since_epoch = sample
         .first_at
         .and_then(|time| time.duration_since(SystemTime::UNIX_EPOCH).ok())

@@ -8,10 +8,10 @@ use ftrace_ring::{Records, Side};
 use crate::control::memory::Allowance;
 use crate::control::{Instance, control};
 use crate::error::Result;
+use crate::hook::measure::latency::LatencyKind;
 use crate::hook::measure::latency::worst::{Case, Worst};
 use crate::record;
 use crate::state::buffer::Buffer;
-use crate::state::tracer::LatencyKind;
 use crate::state::worker::Next;
 
 /// How soon a copy is tried again if there was no memory for it.
@@ -51,14 +51,14 @@ impl WorstCase {
 
     /// The worst case, if its records are still only in the ring.
     fn newer_case(&self) -> Option<Case> {
-        let case = (*self.worst.case.lock_soon()?)?;
+        let case = (*self.worst.case.lock_sleeping()?)?;
         self.kept.as_ref().is_none_or(|kept| kept.0 != case).then_some(case)
     }
 
     fn copy(&self, case: Case) -> Result<Kept> {
         // What every thread did explains a wait. Other cases need only their own threads' records.
         let is_involved = |raw: ftrace_ring::Record<'_>| {
-            case.stretch == LatencyKind::Wakeup
+            case.kind == LatencyKind::Wakeup
                 || record::decode(raw.words).is_some_and(|record| case.tids.contains(&record.tid))
         };
         let all = self.buffer.ring.copy(Side::Live, None)?;
@@ -81,7 +81,7 @@ pub fn keep(instance: u64) -> Next {
     let mut control = control();
     let mut latencies = control.instances.iter_mut().map(|instance| &mut instance.latency);
     if let Some(latency) = latencies.find(|latency| Arc::ptr_eq(&latency.worst, &source.worst))
-        && latency.worst.case.lock_soon().is_some_and(|case| case.is_some())
+        && latency.worst.case.lock_sleeping().is_some_and(|case| case.is_some())
     {
         latency.kept = Some(kept);
     }

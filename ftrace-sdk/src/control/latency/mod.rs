@@ -9,12 +9,11 @@ pub use hwlat::Detector;
 
 use super::{Control, Instance};
 use crate::error::{Errno, Error, Result};
-use crate::hook::measure::latency::LatencyTarget;
 use crate::hook::measure::latency::worst::Worst;
+use crate::hook::measure::latency::{LatencyKind, LatencyTarget, events};
 use crate::hook::plan::Plan;
+use crate::hook::tracer::Tracer;
 use crate::state::clock;
-use crate::state::event::builtin;
-use crate::state::tracer::{LatencyKind, Tracer};
 use crate::state::worker::Job;
 
 #[derive(Default)]
@@ -39,7 +38,7 @@ impl Control {
             ));
         }
         if tracer.spins || tracer.keeps_worst() {
-            builtin::list_own();
+            events::add_to_list();
             latency.since = clock::ticks();
         }
         if tracer.spins {
@@ -74,7 +73,7 @@ impl Instance {
     /// Forgets the worst case's trace, but not its length.
     pub fn forget_worst_case(&mut self) {
         self.latency.kept = None;
-        self.latency.worst.case.lock_soon().and_then(|mut case| case.take());
+        self.latency.worst.case.lock_sleeping().and_then(|mut case| case.take());
     }
 
     pub(super) fn plan_latency(&self, plan: &mut Plan) {
@@ -83,13 +82,16 @@ impl Instance {
             return;
         };
         let bit = 1 << self.slot;
-        plan.channels[self.slot].seeker = Some(LatencyTarget {
+        plan.instances[self.slot].latency_target = Some(LatencyTarget {
             since: self.latency.since,
             worst: self.latency.worst.clone(),
             keeper: keeper.waker(),
         });
-        self.tracer.stretches.iter().for_each(|&stretch| plan.seekers[stretch as usize] |= bit);
-        if self.tracer.stretches != [LatencyKind::Section] {
+        self.tracer
+            .latency_kinds
+            .iter()
+            .for_each(|&kind| plan.latency_instances[kind as usize] |= bit);
+        if self.tracer.latency_kinds != [LatencyKind::Section] {
             for (listed, site) in plan.sites_mut() {
                 site.polls |=
                     if listed.site.info.is_async && !self.notrace.contains(listed.function) {
@@ -97,7 +99,7 @@ impl Instance {
                     } else {
                         0
                     };
-                site.tracks_self_time |= self.tracer.stretches.contains(&LatencyKind::Poll)
+                site.tracks_self_time |= self.tracer.latency_kinds.contains(&LatencyKind::Poll)
                     && self.selects(listed.function);
             }
         }

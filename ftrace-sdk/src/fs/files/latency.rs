@@ -7,8 +7,8 @@ use crate::control::Instance;
 use crate::error::{Error, Result};
 use crate::fs::input::Input;
 use crate::fs::row::{FileContext, Row};
+use crate::hook::measure::latency::LatencyKind;
 use crate::state::clock;
-use crate::state::tracer::LatencyKind;
 use crate::sys::Policy;
 use crate::trigger::expr::number;
 
@@ -44,7 +44,7 @@ pub fn nothing_found(instance: &Instance) -> Option<String> {
     }
     let tracer = instance.tracer;
     let mut text = format!("# tracer: {}\n#\n# Nothing has been found yet.\n", tracer.name);
-    text.extend(tracer.stretches.iter().map(|stretch| match stretch {
+    text.extend(tracer.latency_kinds.iter().map(|kind| match kind {
         LatencyKind::Section => {
             "# A lock is timed only if its guard is wrapped: ftrace_sdk::Critical::new(guard).\n"
         }

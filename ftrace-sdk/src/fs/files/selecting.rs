@@ -7,7 +7,7 @@ use crate::control::events::pattern::Pattern;
 use crate::error::{Error, Quoted, Result};
 use crate::fs::input::{Input, choose, decimal};
 use crate::fs::row::{FileContext, Row, lines};
-use crate::state::tracer;
+use crate::hook::tracer;
 use crate::trigger::expr::number;
 
 /// What a list of the function tracers' threads reads as when it is empty.

@@ -12,7 +12,7 @@ use super::input::mangled;
 use super::{Chunk, operations};
 use crate::control::control;
 use crate::error::{Error, Quoted, Result};
-use crate::state::tracer;
+use crate::hook::tracer;
 use crate::sys;
 use crate::trigger::expr::number;
 

@@ -52,7 +52,8 @@ impl AsyncGuard {
         Awaiting { guard: Resumer(self), future, retval: () }
     }
 
-    /// Closes the open poll as pending, and gives the call for another future to go on with.
+    /// Closes the open poll as pending, and returns the call so that another future can continue
+    /// it.
     #[inline(always)]
     pub fn suspend(mut self) -> Call {
         let _suppressed = thread::suppress_mcount_in_debug();

@@ -13,20 +13,21 @@ use crate::state::site::State;
 use crate::state::thread;
 use crate::value::Encoder;
 
-/// A body, and the call that it is running as.
+/// A future whose polls are recorded as those of one call.
 #[must_use]
-pub struct Traced<F, R> {
-    /// Pinned. It comes before `ending`, so that a cancelled body's destructors run inside its
-    /// call.
+pub struct TracedFuture<F, R> {
+    /// Pinned. It is declared before `closer`, so that a cancelled body's destructors run inside
+    /// its call.
     body: F,
-    ending: Ending,
+    closer: Closer,
     retval: R,
 }
 
-/// Closes the poll in which a body is dropped.
-struct Ending {
+/// Closes the poll that is open while the body is dropped.
+struct Closer {
     call: Call,
-    /// Tells a cancellation by a panic from a panic in the body's destructors.
+    /// Whether the thread was unwinding before the drop. If so, a panic cancelled the call; if not,
+    /// a panic came from the body's destructors.
     was_panicking: bool,
 }
 
@@ -64,10 +65,10 @@ impl Call {
         }
     }
 
-    /// Makes the polls of `body` this call's.
+    /// Wraps `body`, so that its polls are recorded as polls of this call.
     #[inline(always)]
-    pub(in crate::hook) fn run<F: Future>(self, body: F) -> Traced<F, ()> {
-        Traced { body, ending: Ending { call: self, was_panicking: false }, retval: () }
+    pub(in crate::hook) fn run<F: Future>(self, body: F) -> TracedFuture<F, ()> {
+        TracedFuture { body, closer: Closer { call: self, was_panicking: false }, retval: () }
     }
 
     /// As [`Self::run`], for a site that may capture its result.
@@ -76,8 +77,8 @@ impl Call {
         self,
         body: F,
         retval: CaptureResult<F::Output>,
-    ) -> Traced<F, CaptureResult<F::Output>> {
-        Traced { body, ending: Ending { call: self, was_panicking: false }, retval }
+    ) -> TracedFuture<F, CaptureResult<F::Output>> {
+        TracedFuture { body, closer: Closer { call: self, was_panicking: false }, retval }
     }
 
     /// Polls `future` inside the poll that is open. A result that `retval` captures ends the call.
@@ -88,15 +89,16 @@ impl Call {
         context: &mut Context<'_>,
         retval: &impl Retval<F::Output>,
     ) -> Poll<F::Output> {
-        let (mut relayed, state) = (None, self.token.state());
+        let (mut timing_context, state) = (None, self.token.state());
         let context = if !state.has(State::WAKES) {
             context
         } else {
-            let waker = self.progress.extras.relayed(state.id(), context.waker());
-            let relayed = std::ptr::from_mut(relayed.insert(Context::from_waker(waker)));
+            let waker = self.progress.extras.timing_waker(state.id(), context.waker());
+            let timing_context =
+                std::ptr::from_mut(timing_context.insert(Context::from_waker(waker)));
             // SAFETY: only the lifetime changes, and `poll` takes any, so it can keep nothing that
             // has it. A second call of `poll` would need no cast, but would stop its inlining.
-            unsafe { &mut *relayed.cast::<Context<'_>>() }
+            unsafe { &mut *timing_context.cast::<Context<'_>>() }
         };
         let poll = future.poll(context);
         let _suppressed = thread::suppress_mcount_in_debug();
@@ -109,14 +111,15 @@ impl Call {
     }
 }
 
-impl<F, R> Traced<F, R> {
+impl<F, R> TracedFuture<F, R> {
     #[inline(always)]
     pub(in crate::hook) fn call(&mut self) -> &mut Call {
-        &mut self.ending.call
+        &mut self.closer.call
     }
 }
 
-/// Closes the open poll, if there is one, with `end`: as a panic, unless it is told otherwise.
+/// Closes the open poll with `end` when dropped. `end` starts as `Panicked`, in case the poll
+/// unwinds.
 struct Polling<'a> {
     call: &'a mut Call,
     end: End,
@@ -132,7 +135,7 @@ impl Drop for Polling<'_> {
         }
         if self.call.progress.has_ended {
             // A finished future may be kept for long, and must not be listed as an open call.
-            self.call.progress.seat = OpenCallSlot::default();
+            self.call.progress.listing = OpenCallSlot::default();
         }
     }
 }
@@ -146,7 +149,7 @@ impl<'a> Polling<'a> {
     }
 }
 
-impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
+impl<F: Future, R: Retval<F::Output>> Future for TracedFuture<F, R> {
     type Output = F::Output;
 
     #[inline]
@@ -155,7 +158,7 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
         let this = unsafe { self.get_unchecked_mut() };
         // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
         let body = unsafe { Pin::new_unchecked(&mut this.body) };
-        let mut polling = Polling::new(&mut this.ending.call);
+        let mut polling = Polling::new(&mut this.closer.call);
         let poll = polling.call.poll(body, context, &this.retval);
         let _suppressed = thread::suppress_mcount_in_debug();
         polling.end = if poll.is_ready() { End::Returned } else { End::Pending };
@@ -163,17 +166,17 @@ impl<F: Future, R: Retval<F::Output>> Future for Traced<F, R> {
     }
 }
 
-impl<F, R> Drop for Traced<F, R> {
+impl<F, R> Drop for TracedFuture<F, R> {
     #[inline]
     fn drop(&mut self) {
         let _suppressed = thread::suppress_mcount_in_debug();
-        let Ending { call, was_panicking } = &mut self.ending;
+        let Closer { call, was_panicking } = &mut self.closer;
         call.resume();
         *was_panicking = call.token != Token::NONE && std::thread::panicking();
     }
 }
 
-impl Drop for Ending {
+impl Drop for Closer {
     #[inline]
     fn drop(&mut self) {
         let _suppressed = thread::suppress_mcount_in_debug();

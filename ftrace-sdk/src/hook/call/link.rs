@@ -7,12 +7,13 @@ use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 
+use ftrace_format::trace::SuspendedCall;
+
 use super::Call;
-use super::future::Traced;
-use crate::hook::call;
-use crate::hook::plan;
+use super::future::TracedFuture;
+use crate::hook::{call, plan};
 use crate::record::encode::{self, Tag};
-use crate::state::open_calls::{OpenCallSlot, Waiting};
+use crate::state::open_calls::OpenCallSlot;
 use crate::state::site::{SPAWNED, UNLINKED};
 use crate::state::thread::{self, Thread};
 use crate::state::{buffer, clock};
@@ -51,7 +52,7 @@ pub fn linked_fn<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     }
 }
 
-/// Records the spawning. Gives the call to come, and the thread's `inside` for it to inherit.
+/// Records the spawn. Returns the new call, and the thread's `inside` mask for it to inherit.
 #[inline(never)]
 fn link() -> Option<(Call, u32)> {
     let _suppressed = thread::suppress_mcount();
@@ -63,10 +64,10 @@ fn link() -> Option<(Call, u32)> {
         return None;
     }
     let (id, tid) = (call::new_id(thread), thread.tid());
-    let waiting = Waiting { call: id, site: SPAWNED.id, tid, start: clock::ticks() };
-    let call = Call::spawned(id, OpenCallSlot::take(waiting, graphs));
+    let suspended = SuspendedCall { call: id, site: SPAWNED.id, tid, start: clock::ticks() };
+    let call = Call::spawned(id, OpenCallSlot::take(suspended, graphs));
     // Under a threshold, short work leaves no record, and would seem never to have run.
-    for (_, buffer) in buffer::each(graphs).filter(|&(slot, _)| plan.channels[slot].threshold == 0)
+    for (_, buffer) in buffer::each(graphs).filter(|&(slot, _)| plan.instances[slot].threshold == 0)
     {
         buffer.writer().write_fixed(encode::spawn(Tag::new(tid), id));
     }
@@ -74,14 +75,14 @@ fn link() -> Option<(Call, u32)> {
 }
 
 struct Linked<F> {
-    /// Pinned. Dropped by hand, so that a cancellation too is in the spawner's scope.
-    traced: ManuallyDrop<Traced<F, ()>>,
+    /// Pinned. Dropped by hand, so that the spawner's graph filter also applies to a cancellation.
+    traced: ManuallyDrop<TracedFuture<F, ()>>,
     /// The instances for which the spawner was inside a function of `set_graph_function`.
     inside: u32,
     has_begun: bool,
 }
 
-/// While this lives, the thread is inside `set_graph_function` for more instances.
+/// Adds instances to the thread's `inside` mask, and restores the old mask when dropped.
 struct Scope(&'static Thread, u32);
 
 impl Scope {
@@ -105,7 +106,7 @@ impl<F: Future> Future for Linked<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        // SAFETY: nothing is moved out of the body, which is all that `Traced` pins.
+        // SAFETY: nothing is moved out of the body, which is all that `TracedFuture` pins.
         let this = unsafe { self.get_unchecked_mut() };
         let _scope = Scope::enter(this.inside);
         if !std::mem::replace(&mut this.has_begun, true)

@@ -1,8 +1,10 @@
-//! Async calls. Each poll is an entry and an exit on its thread, and bears its call's id.
+//! Async calls. Each poll is recorded as an entry and an exit on its thread, with its call's id.
 
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Waker;
+
+use ftrace_format::trace::SuspendedCall;
 
 use crate::hook::measure::latency::wake::TimingWaker;
 use crate::hook::path::frame::{Caller, Token};
@@ -10,7 +12,7 @@ use crate::hook::path::general::{Closing, Opening};
 use crate::hook::path::{leaf, top_only};
 use crate::hook::values;
 use crate::record::{CallId, End, Poll, Totals, VALUE_BITS};
-use crate::state::open_calls::{OpenCallSlot, Waiting};
+use crate::state::open_calls::OpenCallSlot;
 use crate::state::site::{self, Site, SiteId, State};
 use crate::state::thread::{self, Thread};
 use crate::value::Encoder;
@@ -36,60 +38,63 @@ pub(in crate::hook) struct Progress {
     pub has_ended: bool,
     /// The call's entry in the table of open calls. An outermost call takes one when it is first
     /// suspended.
-    pub seat: OpenCallSlot,
+    pub listing: OpenCallSlot,
     pub extras: Extras,
 }
 
 /// State that only some tracers need for a call. It is boxed, to keep every other future small.
 #[derive(Default)]
-pub(in crate::hook) struct Extras(ManuallyDrop<Option<Box<Kept>>>);
+pub(in crate::hook) struct Extras(ManuallyDrop<Option<Box<BoxedExtras>>>);
 
 #[derive(Default)]
-struct Kept {
+struct BoxedExtras {
     /// The encoded arguments, for a trigger or a dynamic event at the call's end.
     args: Vec<u32>,
-    relay: Option<TimingWaker>,
+    timing_waker: Option<TimingWaker>,
 }
 
 impl Extras {
     /// Copies `args` to the heap. This hook may allocate, since an allocator or a signal handler is
     /// never an async function.
     pub fn keeping(args: &[u32]) -> Self {
-        Self(ManuallyDrop::new(Some(Box::new(Kept { args: args.to_vec(), relay: None }))))
+        Self(ManuallyDrop::new(Some(Box::new(BoxedExtras {
+            args: args.to_vec(),
+            timing_waker: None,
+        }))))
     }
 
     pub fn args(&self) -> &[u32] {
-        self.0.as_ref().map_or(&[], |kept| &kept.args)
+        self.0.as_ref().map_or(&[], |boxed| &boxed.args)
     }
 
-    /// The waker for a poll whose wakes are watched.
+    /// The waker to poll with while a wakeup tracer times this call.
     #[inline(never)]
-    pub fn relayed(&mut self, site: SiteId, executors: &Waker) -> &Waker {
+    pub fn timing_waker(&mut self, site: SiteId, executor_waker: &Waker) -> &Waker {
         let _suppressed = thread::suppress_mcount();
         self.0
             .get_or_insert_default()
-            .relay
+            .timing_waker
             .get_or_insert_with(|| TimingWaker::new(site))
-            .polled(executors)
+            .for_poll(executor_waker)
     }
 
-    fn poll_is_over(&mut self) {
-        self.0.iter_mut().flat_map(|kept| &mut kept.relay).for_each(TimingWaker::poll_is_over);
+    fn end_poll(&mut self) {
+        self.0.iter_mut().flat_map(|boxed| &mut boxed.timing_waker).for_each(TimingWaker::end_poll);
     }
 }
 
-/// Written by hand to mark the thread busy, so that a whole-program trace does not show the drop.
+/// Written by hand to suppress `mcount`, so that a whole-program trace does not show the drop.
 impl Drop for Extras {
     #[inline(always)]
     fn drop(&mut self) {
         #[inline(never)]
-        fn free(kept: Box<Kept>) {
+        fn free(boxed: Box<BoxedExtras>) {
             let _suppressed = thread::suppress_mcount();
-            drop(kept);
+            drop(boxed);
         }
         let _suppressed = thread::suppress_mcount_in_debug();
-        if let Some(kept) = self.0.take() {
-            free(kept);
+        if let Some(boxed) = self.0.take() {
+            free(boxed);
         }
     }
 }
@@ -99,7 +104,7 @@ impl Progress {
         self.id
     }
 
-    /// The ticks that its counted polls add up to.
+    /// The sum of its timed polls, in ticks.
     #[cfg(feature = "tracing")]
     pub fn busy(&self) -> u64 {
         self.busy
@@ -151,12 +156,12 @@ pub(in crate::hook) fn new_id(thread: &Thread) -> CallId {
 fn open(state: State, id: CallId, is_first: bool) -> (Token, CallId) {
     let _suppressed = thread::suppress_mcount();
     let Some(thread) = thread::current() else {
-        return (leaf::open_directly(state, None, Caller::Innermost), id);
+        return (leaf::open_top_only(state, None, Caller::Innermost), id);
     };
     let call = if id == 0 { new_id(thread) } else { id };
     let poll = Some(Poll { call, is_first });
     let token = leaf::try_open::<false>(thread, state, poll, Caller::default);
-    (token.unwrap_or_else(|| leaf::open_directly(state, poll, Caller::Innermost)), call)
+    (token.unwrap_or_else(|| leaf::open_top_only(state, poll, Caller::Innermost)), call)
 }
 
 #[inline(never)]
@@ -211,8 +216,8 @@ impl Call {
     }
 
     /// A call for work that was spawned through `linked`, before its first poll.
-    pub(in crate::hook) fn spawned(id: CallId, seat: OpenCallSlot) -> Self {
-        let progress = Progress { id, seat, ..Progress::default() };
+    pub(in crate::hook) fn spawned(id: CallId, listing: OpenCallSlot) -> Self {
+        let progress = Progress { id, listing, ..Progress::default() };
         Self { site: site::SPAWNED.site, token: Token::NONE, progress }
     }
 
@@ -231,27 +236,27 @@ impl Call {
         if leaf::try_leave(thread, token) {
             return;
         }
-        if end == End::Pending && self.progress.polls == 0 && !self.progress.seat.is_taken() {
-            self.sit_if_outermost(thread, token);
+        if end == End::Pending && self.progress.polls == 0 && !self.progress.listing.is_taken() {
+            self.list_if_outermost(thread, token);
         }
         let has_totals = end != End::Pending && self.progress.is_resumed;
         match if has_totals { None } else { leaf::try_exit::<false>(thread, token, end) } {
             Some((start, now)) => _ = self.progress.add_poll(start, now, end),
-            None => self.close_directly(token, end),
+            None => self.close_top_only(token, end),
         }
     }
 
     #[inline(never)]
-    fn close_directly(&mut self, token: Token, end: End) {
+    fn close_top_only(&mut self, token: Token, end: End) {
         top_only::close(token, Closing { end, retval: None, call: Some(&mut self.progress) });
         if token.state().has(State::WAKES) {
-            self.progress.extras.poll_is_over();
+            self.progress.extras.end_poll();
         }
     }
 
     /// Lists the call as open in each instance whose graph has no async call around it.
     #[inline(never)]
-    fn sit_if_outermost(&mut self, thread: &Thread, token: Token) {
+    fn list_if_outermost(&mut self, thread: &Thread, token: Token) {
         let frames = thread.open_frames().get(..=token.level().height());
         let Some((frame, outer)) = frames.and_then(<[_]>::split_last) else { return };
         let mut graphs = frame.graphs();
@@ -266,8 +271,8 @@ impl Call {
         if graphs != 0 {
             let (call, site, start) =
                 (self.progress.id, token.state().id(), frame.start.load(Relaxed));
-            self.progress.seat =
-                OpenCallSlot::take(Waiting { call, site, tid: thread.tid(), start }, graphs);
+            self.progress.listing =
+                OpenCallSlot::take(SuspendedCall { call, site, tid: thread.tid(), start }, graphs);
         }
     }
 

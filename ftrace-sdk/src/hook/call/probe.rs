@@ -1,20 +1,20 @@
-//! Probes: what looks at a call's values as it begins or ends.
+//! Probes: the triggers and dynamic events that look at a call's values when it begins or ends.
 
 use std::ptr;
 
 use crate::hook::event::dynamic;
 use crate::record::End;
 use crate::record::encode::Tag;
-use crate::state::buffer::{self, Cause, Ending, RecordWriter};
+use crate::state::buffer::{self, CallEnd, Cause, RecordWriter};
 use crate::state::clock;
 use crate::state::site::Info;
 use crate::trigger::action::{self, Trigger};
 use crate::trigger::expr::Expr;
 use crate::value::{Field, Kind, Value, Values};
 
-/// `#[traced]` takes no more.
+/// The most arguments that `#[traced]` captures.
 pub const MAX_ARGS: usize = 16;
-/// What is known only at a call's end. The result and then the arguments follow these.
+/// The fields that are known only at a call's end. The result and then the arguments follow them.
 const ENDING: [Field; 4] = [
     Field { name: "duration", kind: Kind::Time },
     Field { name: "busy", kind: Kind::Time },
@@ -28,7 +28,8 @@ pub const FIRST_ARG: usize = RETVAL + 1;
 
 /// The fields that conditions on this site may name, in the order of [`with_values`].
 pub fn fields(info: &Info) -> Vec<Field> {
-    // An argument keeps its name. A field that it hides, or that the site lacks, has none.
+    // An argument may have the name of a built-in field. That field then gets an empty name, as
+    // does `retval` on a site that does not capture its result.
     let unless_hidden = |field: Field| Field {
         name: if info.args.contains(&field.name) { "" } else { field.name },
         ..field
@@ -50,7 +51,7 @@ pub struct Probes {
     pub at_exit: Triggers,
     /// Whether a probe at the exit needs the arguments.
     pub keeps_args: bool,
-    /// The least duration at which a trigger at the exit can act on a call that returns.
+    /// The shortest duration at which an exit trigger can fire for a call that returns normally.
     least_ticks: Option<u64>,
 }
 
@@ -75,13 +76,14 @@ impl Probes {
         }
     }
 
-    pub fn add_event(&mut self, probe: dynamic::Probe, at_exit: bool) {
+    pub fn add_event(&mut self, probe: dynamic::EventProbe, at_exit: bool) {
         let is_arg = |fetch: &_| matches!(fetch, dynamic::Fetch::Value(FIRST_ARG..));
         self.keeps_args |= at_exit && probe.fetches.iter().any(is_arg);
         if at_exit { &mut self.at_exit } else { &mut self.at_entry }.events.push(probe);
     }
 
-    /// The ticks below which a call that returns sets nothing off, if there are such.
+    /// A duration in ticks below which no probe acts on a call that returns normally. `None` if a
+    /// call of any length may need a probe.
     pub fn idle_below(&self) -> Option<u64> {
         let only_triggers_at_exit =
             self.at_entry.is_empty() && self.at_exit.events.is_empty() && !self.keeps_args;
@@ -99,7 +101,7 @@ impl Probes {
 pub struct Triggers {
     pub mask: u32,
     by_slot: Vec<Vec<Trigger>>,
-    events: Vec<dynamic::Probe>,
+    events: Vec<dynamic::EventProbe>,
 }
 
 impl Triggers {
@@ -129,8 +131,8 @@ impl Triggers {
         self.by_slot[slot].push(trigger);
     }
 
-    /// Runs the triggers, and has `record` write to each of the instances in `recording`. Its last
-    /// argument says whether this call has just taken that instance's snapshot.
+    /// Runs the triggers, and calls `record` for each instance in `recording`. The last argument of
+    /// `record` says whether this call has just taken that instance's snapshot.
     #[inline]
     pub(in crate::hook) fn around(
         &self,
@@ -168,13 +170,13 @@ pub(in crate::hook) struct Outcome {
 }
 
 impl Outcome {
-    /// As a snapshot keeps it. `retval` is the encoded result, if that is captured.
-    pub fn ending(self, retval: &[u32]) -> Ending {
+    /// Converts it for a snapshot's cause. `retval` is the encoded result, if that is captured.
+    pub fn ending(self, retval: &[u32]) -> CallEnd {
         let is_err = matches!(
             Values::new(retval).next(),
             Some(Value::Formatted(text)) if text.starts_with("Err(")
         );
-        Ending {
+        CallEnd {
             duration: self.wall,
             end: self.end,
             has_failed: self.end != End::Returned || is_err,
@@ -182,8 +184,8 @@ impl Outcome {
     }
 }
 
-/// Calls `then` with a call's values, by the indexes of [`fields`]. Without an outcome, those of
-/// the call's end are stand-ins.
+/// Calls `then` with a call's values, in the order of [`fields`]. Without an outcome, the fields of
+/// the call's end are [`ABSENT`].
 #[inline]
 pub(in crate::hook) fn with_values(
     outcome: Option<Outcome>,

@@ -1,4 +1,4 @@
-//! Calls that go on in the future that their function returns.
+//! Calls that continue in the future that their function returns.
 
 #![allow(unsafe_code)]
 
@@ -7,7 +7,7 @@ use std::ops::Deref;
 use std::pin::Pin;
 
 use super::awaits::AsyncGuard;
-use super::future::{CaptureResult, Traced};
+use super::future::{CaptureResult, TracedFuture};
 use crate::state::thread;
 
 impl AsyncGuard {
@@ -26,7 +26,7 @@ impl AsyncGuard {
 )]
 pub trait BoxedFuture: Future + Sized {
     /// Gives `traced` the type of the future inside it.
-    fn boxed(traced: Traced<Self, CaptureResult<Self::Output>>) -> Self;
+    fn boxed(traced: TracedFuture<Self, CaptureResult<Self::Output>>) -> Self;
 }
 
 macro_rules! boxed_futures {
@@ -37,7 +37,7 @@ macro_rules! boxed_futures {
     ($new:path => $ty:ty) => {
         impl<T> BoxedFuture for $ty {
             #[inline(never)]
-            fn boxed(traced: Traced<Self, CaptureResult<T>>) -> Self {
+            fn boxed(traced: TracedFuture<Self, CaptureResult<T>>) -> Self {
                 let _suppressed = thread::suppress_mcount();
                 let boxed: $ty = $new(traced);
                 // SAFETY: only the lifetime of the trait object changes. The new box holds a `Self`
@@ -79,7 +79,7 @@ impl<F> Deref for IfBoxed<F> {
     }
 }
 
-/// Stands for a result that is no boxed future.
+/// The fallback of [`IfBoxed`], for a result that is not a boxed future.
 pub struct NotBoxed;
 
 impl NotBoxed {

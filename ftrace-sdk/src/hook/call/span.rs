@@ -1,7 +1,7 @@
 //! Spans: async calls whose polls another library opens and closes, on any threads, in any order.
 //!
-//! No exit is known to be the last, so each one suspends the call, and one more poll ends it.
-//! Unlike the other hooks, this one allocates.
+//! No exit is known to be the last, so each one suspends the call, and an extra poll at the span's
+//! close ends it. This hook allocates.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::panicking;
@@ -17,21 +17,21 @@ use crate::state::site::{Path, Site};
 use crate::state::thread::{self, Thread};
 use crate::value::{ARGUMENT_TEXT, Encoder, Value, Values};
 
-/// How many there are.
+/// How many [`SpanCall`]s exist.
 static SPANS: AtomicUsize = AtomicUsize::new(0);
 
-/// Whether no span has a call or could get one, so that none need be looked up.
+/// Whether no span has a call or could get one, so that the bridge can skip its lookups.
 #[inline]
 pub fn is_idle() -> bool {
     !plan::ANY_SITE_ON.load(Relaxed) && SPANS.load(Relaxed) == 0
 }
 
-pub struct Span {
+pub struct SpanCall {
     call: Call,
     /// Whether its first poll is yet to come.
     is_new: bool,
     has_panicked: bool,
-    /// Encoded.
+    /// The encoded arguments.
     args: Box<[u32]>,
     visits: Vec<Visit>,
     times: Times,
@@ -74,9 +74,9 @@ impl Times {
 struct Visit {
     thread: &'static Thread,
     token: Token,
-    /// Tells the poll's frame from a later one of the same site in its place.
+    /// The poll's start. It tells the poll's frame from a later frame of the same site and depth.
     start: Option<u64>,
-    /// Entries that were made inside this one. They are no polls of their own.
+    /// How often the thread has entered the span again while inside. These are not separate polls.
     nested: usize,
     was_panicking: bool,
 }
@@ -91,8 +91,8 @@ pub fn wants_args(site: &Site) -> bool {
     !site.info.args.is_empty() && site.state().is_some_and(top_only::wants_values)
 }
 
-impl Span {
-    /// Unless `is_new`, it was made while its site was off.
+impl SpanCall {
+    /// `is_new` is false for a span that was created while its site was off.
     pub fn new(site: &'static Site, is_new: bool) -> Self {
         SPANS.fetch_add(1, Relaxed);
         let call = Call::unopened(site);
@@ -176,7 +176,7 @@ impl Span {
     }
 }
 
-impl Drop for Span {
+impl Drop for SpanCall {
     fn drop(&mut self) {
         SPANS.fetch_sub(1, Relaxed);
     }

@@ -1,4 +1,5 @@
-//! Values that another library hands over through the program's own `Debug` and `Display`.
+//! Capturing the values of a `log` or `tracing` event, which runs the program's `Debug` and
+//! `Display` code.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -9,8 +10,9 @@ use crate::value::{Encoder, Values};
 
 /// Calls `then` with the `count` values that `fill` adds, each with at most `text_limit` bytes.
 ///
-/// A muted thread does neither: the endpoint's own libraries would log about each trace that it
-/// sends. Nor does one that is formatting a value already, which might never end.
+/// Neither is called on a muted thread, since the endpoint's libraries would log about each trace
+/// that it sends. Nor are they while the thread is already formatting a value, which could recurse
+/// forever.
 #[inline]
 pub fn with_values(
     count: usize,

@@ -1,4 +1,4 @@
-//! Dynamic events: a probe makes an event of a call's values.
+//! Dynamic events: events whose fields are taken from a traced call's values.
 
 use std::sync::Arc;
 
@@ -20,14 +20,14 @@ pub enum Fetch {
 }
 
 /// One dynamic event, on one site.
-pub struct Probe {
+pub struct EventProbe {
     pub id: u32,
     pub function: &'static str,
     pub fetches: Arc<[Fetch]>,
     pub watchers: Watchers,
 }
 
-impl Probe {
+impl EventProbe {
     #[inline(never)]
     pub(in crate::hook) fn fire(&self, call: &[Value<'_>], tid: u32, now: u64) {
         let mut values = [ABSENT; MAX_FIELDS];
@@ -38,6 +38,6 @@ impl Probe {
             };
         }
         let values = values.get(..self.fetches.len()).unwrap_or(&values);
-        event::tell(&self.watchers, self.id, values, tid, Some(now));
+        event::dispatch(&self.watchers, self.id, values, tid, Some(now));
     }
 }

@@ -5,7 +5,7 @@ use ftrace_ring::{MAX_RECORD, Refused};
 use super::Watcher;
 use crate::hook::plan;
 use crate::record::encode::{self, Head, Tag};
-use crate::state::buffer::{Buffer, RecordWriter, Source};
+use crate::state::buffer::{Buffer, CauseSource, RecordWriter};
 use crate::state::thread;
 use crate::trigger::action::Action;
 use crate::value::Value;
@@ -25,7 +25,7 @@ pub fn text(buffer: &'static Buffer, text: &[u8]) -> Result<(), Refused> {
     if starts || buffer.ring.is_on() {
         let tid = plan.thread().tid();
         let value = str::from_utf8(text).map_or(Value::Bytes(text), Value::Str);
-        watcher.around(Source::Marker, &[value], buffer.writer(), tid, |writer| {
+        watcher.around(CauseSource::Marker, &[value], buffer.writer(), tid, |writer| {
             result = write(writer, encode::marker, text);
             watcher.follow_with_stack(writer, Tag::new(tid));
         });

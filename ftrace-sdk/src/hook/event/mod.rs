@@ -11,22 +11,21 @@ use std::sync::Arc;
 
 use super::plan::{self, Threads};
 use crate::record::encode::{self, Tag};
-use crate::state::buffer::{self, Buffer, Cause, RecordWriter, Source};
-use crate::state::event::Switch;
-use crate::state::event::{Route, Tracepoint};
+use crate::state::buffer::{self, Buffer, Cause, CauseSource, RecordWriter};
+use crate::state::event::{Route, Switch, Tracepoint};
 use crate::state::thread;
 use crate::trigger::action::{self, Trigger};
 use crate::trigger::expr::Expr;
 use crate::trigger::hist::Histogram;
 use crate::value::{Encoder, Value};
 
-/// What one instance asks of one event.
+/// One instance's settings for one event.
 pub struct Watcher {
     pub buffer: &'static Buffer,
     pub switch: Switch,
     /// Whether the event has triggers, or a trigger may flip its switch.
     pub is_soft: bool,
-    /// `None` for all.
+    /// The threads to record. `None` for all.
     pub threads: Option<Arc<Threads>>,
     pub filter: Option<Arc<Expr>>,
     /// Whether a stack trace follows each record.
@@ -61,8 +60,8 @@ pub(super) fn route(watchers: Option<&[Watcher]>) -> Route {
 #[inline(never)]
 pub fn record_event(point: &'static Tracepoint, values: &[Value<'_>]) {
     let _suppressed = crate::state::thread::suppress_mcount();
-    let Some((id, is_short)) = point.state() else { return };
-    match thread::existing().filter(|_| is_short) {
+    let Some((id, is_top_only)) = point.state() else { return };
+    match thread::existing().filter(|_| is_top_only) {
         Some(thread) => write_top(Tag::new(thread.tid()), id, values),
         None => by_plan(id, values),
     }
@@ -77,14 +76,14 @@ fn write_top(tag: Tag, id: u32, values: &[Value<'_>]) {
 fn by_plan(id: u32, values: &[Value<'_>]) {
     let Some(plan) = plan::current() else { return buffer::top().ring.count_dropped() };
     if let Some(Some(watchers)) = plan.events.get(id as usize) {
-        tell(watchers, id, values, plan.thread().tid(), None);
+        dispatch(watchers, id, values, plan.thread().tid(), None);
     }
 }
 
 /// Passes one occurrence of the event `id` to its watchers. `ticks` is the time, if the caller has
 /// read it.
 #[inline(always)]
-pub(super) fn tell(
+pub(super) fn dispatch(
     watchers: &[Watcher],
     id: u32,
     values: &[Value<'_>],
@@ -98,15 +97,15 @@ pub(super) fn tell(
         let is_wanted = watcher.switch.is_on()
             && watcher.filter.as_ref().is_none_or(|filter| filter.holds(values));
         if is_wanted || watcher.is_soft {
-            watcher.take(id, values, tid, ticks, is_wanted);
+            watcher.handle(id, values, tid, ticks, is_wanted);
         }
     }
 }
 
 impl Watcher {
-    /// Not inlined into [`tell`], so that an event which a filter rejects costs less.
+    /// Not inlined into [`dispatch`], so that an event which a filter rejects costs less.
     #[inline(never)]
-    fn take(&self, id: u32, values: &[Value<'_>], tid: u32, ticks: Option<u64>, is_wanted: bool) {
+    fn handle(&self, id: u32, values: &[Value<'_>], tid: u32, ticks: Option<u64>, is_wanted: bool) {
         let (writer, tag) = (self.buffer.writer(), Tag::new(tid));
         let writer = ticks.map_or(writer, |ticks| writer.at(ticks));
         let record = |writer| {
@@ -116,17 +115,18 @@ impl Watcher {
             }
         };
         if self.is_soft {
-            self.around(Source::Event(id), values, writer, tid, record)
+            self.around(CauseSource::Event(id), values, writer, tid, record)
         } else {
             record(writer)
         }
     }
 
-    /// Counts the event and runs its triggers, around `record`.
+    /// Updates the histograms and runs the triggers, calling `record` at the right point among
+    /// them.
     #[inline(never)]
     pub(super) fn around(
         &self,
-        source: Source,
+        source: CauseSource,
         values: &[Value<'_>],
         writer: RecordWriter,
         tid: u32,

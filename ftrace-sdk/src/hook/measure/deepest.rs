@@ -8,12 +8,12 @@ use crate::state::thread::Thread;
 use crate::sys;
 use crate::sys::stack::{self, Return};
 
-/// The innermost frames that are kept. The last stands for all beyond it.
+/// How many of the innermost frames are kept. The last one is charged with all frames outside it.
 const FRAMES: usize = 128;
 
-/// Bytes that a stack must pass, the hook's own among them, to be captured.
-static BAR: AtomicUsize = AtomicUsize::new(0);
-/// A hook that finds this locked leaves the record to a later call.
+/// A stack is captured only if it uses more bytes than this, counting the hook's own frames.
+static THRESHOLD: AtomicUsize = AtomicUsize::new(0);
+/// A hook that finds this locked gives up. A later call can record the depth.
 static DEEPEST: BoundedMutex<Deepest> = BoundedMutex::new(Deepest {
     frames: [Return { address: 0, stack_pointer: 0 }; FRAMES],
     len: 0,
@@ -41,14 +41,14 @@ impl Deepest {
 }
 
 pub fn so_far() -> Option<Deepest> {
-    DEEPEST.lock_soon().map(|deepest| deepest.clone())
+    DEEPEST.lock_sleeping().map(|deepest| deepest.clone())
 }
 
 /// Forgets the deepest stack, and from now on keeps only one of more than `floor` bytes.
 pub fn restart(floor: usize) {
-    if let Some(mut deepest) = DEEPEST.lock_soon() {
+    if let Some(mut deepest) = DEEPEST.lock_sleeping() {
         (deepest.len, deepest.floor) = (0, floor);
-        BAR.store(floor, Relaxed);
+        THRESHOLD.store(floor, Relaxed);
     }
 }
 
@@ -57,7 +57,7 @@ pub(in crate::hook) fn measure(thread: &Thread) {
     let marker = 0u8;
     let here = black_box(&raw const marker).addr();
     let base = thread.stack_base.load(Relaxed);
-    if base == 0 || base.wrapping_sub(here) > BAR.load(Relaxed) {
+    if base == 0 || base.wrapping_sub(here) > THRESHOLD.load(Relaxed) {
         sys::keeping_errno(|| capture(thread, here));
     }
 }
@@ -70,14 +70,15 @@ fn capture(thread: &Thread, here: usize) {
     }
     let mut frames = [Return::default(); FRAMES];
     let len = stack::capture(true, &mut frames);
-    // A coroutine has a stack of its own, so the base is taken afresh whenever it is in sight.
+    // A coroutine has its own stack, so the base is looked up again unless the capture was cut off
+    // at `FRAMES`.
     let known = Some(thread.stack_base.load(Relaxed)).filter(|&base| len == FRAMES && base > here);
     let base = known.unwrap_or_else(stack::base).max(here);
     thread.stack_base.store(base, Relaxed);
-    if let Some(mut deepest) = DEEPEST.lock_now()
-        && base - here > BAR.load(Relaxed)
+    if let Some(mut deepest) = DEEPEST.lock_spinning()
+        && base - here > THRESHOLD.load(Relaxed)
     {
-        BAR.store(base - here, Relaxed);
+        THRESHOLD.store(base - here, Relaxed);
         *deepest = Deepest { frames, len, base, floor: deepest.floor };
     }
 }

@@ -1,9 +1,9 @@
 //! The function profiler's counts. Each CPU has its own, so that no cache line is shared.
 //!
-//! A CPU's words are an index, with two words for each function, and then the tallies that it leads
-//! to. A function takes a tally for its busy time when it first ends on that CPU, and an async one
-//! takes another for its wall time. Threads can be preempted, so even one CPU's words are added to
-//! atomically.
+//! Each CPU has an array of words: an index with two words for each function, and then the tallies
+//! that the index points to. A function gets a tally for its busy time when it first ends on that
+//! CPU, and an async one gets another for its wall time. Threads can be preempted, so even one
+//! CPU's words are updated atomically.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -14,7 +14,7 @@ use crate::sys;
 const FINE_BITS: u32 = 3;
 const BUCKETS: usize = 48 << FINE_BITS;
 
-/// Places in a tally.
+/// Offsets in a tally.
 const TOTAL: usize = 0;
 const OWN: usize = 1;
 const MAX: usize = 2;
@@ -23,7 +23,8 @@ const SQUARES_HIGH: usize = 4;
 const FIRST_BUCKET: usize = 5;
 const TALLY: usize = FIRST_BUCKET + BUCKETS;
 
-/// Places in a CPU's words. Those before and after these are left unused, to fill a cache line.
+/// Offsets in a CPU's words. `MARGIN` unused words at each end keep other data out of their cache
+/// lines.
 const MARGIN: usize = 16;
 const TALLIES_TAKEN: usize = MARGIN;
 const MISSED: usize = MARGIN + 1;
@@ -111,7 +112,7 @@ impl Profile {
         self.tally(words, index.load(Relaxed))
     }
 
-    /// Adds a plain call or a poll that took `ticks`, of which `own` were outside profiled calls.
+    /// Adds a plain call or a poll that took `ticks`, of which `own` were self time.
     #[inline]
     pub(in crate::hook) fn add(
         &self,

@@ -24,7 +24,8 @@ impl Token {
         Level(self.0 as u32)
     }
 
-    /// Whether the thread was unwinding already, so that this call has not panicked if it still is.
+    /// Whether the thread was already unwinding when the call began. If so, unwinding at its end
+    /// does not mean that this call panicked.
     #[inline(always)]
     pub(in crate::hook) fn began_unwinding(self) -> bool {
         self.state().has(State::UNWINDING)
@@ -68,8 +69,8 @@ pub(in crate::hook) fn push(
     state: State,
     in_top_graph: bool,
 ) -> Token {
-    // A signal handler may use the frame until the level is raised, and names it as its parent
-    // from then on. So the state is stored on both sides.
+    // Until the level is raised, a signal handler may overwrite the frame. After that, a handler
+    // reads it as its parent. So the state is stored both before and after.
     frame.state.store(state.0, Ordering::Relaxed);
     compiler_fence(Ordering::SeqCst);
     thread.set_level(level.deeper(in_top_graph));
@@ -78,7 +79,7 @@ pub(in crate::hook) fn push(
     Token(u64::from(state.0) << 32 | u64::from(level.0))
 }
 
-/// Goes back to `level`, once the frames above it have been read for the last time.
+/// Restores `level`. Call it only after the last read of the frames above that level.
 #[inline(always)]
 pub(in crate::hook) fn pop(thread: &Thread, level: Level) {
     compiler_fence(Ordering::SeqCst);

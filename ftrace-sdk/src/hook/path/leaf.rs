@@ -1,8 +1,8 @@
-//! The short path: the fastest way to record a call. It serves a site that only the top instance
+//! The leaf path, the fastest way to record a call. It serves a site that only the top instance
 //! traces, with no values, stamped by the processor's counter.
 //!
-//! With restartable sequences these functions call nothing. Anything unusual, even a full page,
-//! makes them tail-call the direct path.
+//! With restartable sequences these are leaf functions: they call nothing. In any unusual case,
+//! even a full page, they tail-call the top-only path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
@@ -25,10 +25,10 @@ pub fn open(state: State) -> Token {
     fn recording<const PORTABLE: bool>(state: State) -> Token {
         let token = thread::existing()
             .and_then(|thread| try_open::<PORTABLE>(thread, state, None, Caller::default));
-        token.unwrap_or_else(|| directly(state))
+        token.unwrap_or_else(|| hand_over(state))
     }
     #[inline(never)]
-    fn directly(state: State) -> Token {
+    fn hand_over(state: State) -> Token {
         top_only::open(state, Opening::default())
     }
     let _suppressed = thread::suppress_mcount();
@@ -46,16 +46,16 @@ pub fn open(state: State) -> Token {
 }
 
 #[inline(never)]
-pub(in crate::hook) fn open_directly(state: State, poll: Option<Poll>, caller: Caller) -> Token {
+pub(in crate::hook) fn open_top_only(state: State, poll: Option<Poll>, caller: Caller) -> Token {
     top_only::open(state, Opening { poll, caller, ..Opening::default() })
 }
 
-/// As [`open`], for the whole-program hook, which has marked the thread busy and knows the caller.
+/// As [`open`], for the whole-program hook, which has suppressed `mcount` and knows the caller.
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
 #[inline(always)]
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
     try_open::<false>(thread, state, None, caller)
-        .unwrap_or_else(|| open_directly(state, None, caller()))
+        .unwrap_or_else(|| open_top_only(state, None, caller()))
 }
 
 /// Closes the plain call that `token` stands for.
@@ -76,17 +76,17 @@ pub fn close(token: Token) {
 }
 
 #[inline(never)]
-fn close_directly(token: Token) {
+fn close_top_only(token: Token) {
     top_only::close(token, Closing::plain(token));
 }
 
-/// As [`close`], for a thread that is already marked busy.
+/// As [`close`], for a thread on which `mcount` is already suppressed.
 #[inline(always)]
 pub fn close_on<const PORTABLE: bool>(thread: &Thread, token: Token) {
     if !try_leave(thread, token)
         && (panicking() || try_exit::<PORTABLE>(thread, token, End::Returned).is_none())
     {
-        close_directly(token);
+        close_top_only(token);
     }
 }
 
@@ -138,7 +138,7 @@ pub(in crate::hook) fn try_leave(thread: &Thread, token: Token) -> bool {
 }
 
 /// Closes a call or a poll in the top instance's graph, and returns the ticks at its start and its
-/// end. After `None` nothing has changed, and the caller must use the direct path.
+/// end. After `None` nothing has changed, and the caller must use the top-only path.
 #[inline(always)]
 pub(in crate::hook) fn try_exit<const PORTABLE: bool>(
     thread: &Thread,

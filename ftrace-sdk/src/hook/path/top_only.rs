@@ -1,7 +1,7 @@
-//! The direct path, for a site whose every call is recorded by the top instance and by no other.
+//! The top-only path, for a site whose every call is recorded by the top instance and by no other.
 //!
-//! It does not read the plan. Unlike the short path it handles values and every clock. All other
-//! cases go on to the planned path.
+//! It does not read the plan. Unlike the leaf path it handles values and every clock. All other
+//! cases go on to the general path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
@@ -11,10 +11,9 @@ use super::general::{self, Closing, Opening};
 use crate::hook::plan;
 use crate::record::End;
 use crate::record::encode::{self, Tag};
-use crate::state::buffer;
-use crate::state::clock;
 use crate::state::site::{Path, State};
 use crate::state::thread::{self, Thread};
+use crate::state::{buffer, clock};
 
 /// Whether a call's arguments or result would be used right now, and so are worth capturing.
 #[inline(always)]

@@ -1,6 +1,6 @@
-//! The plan: all settings of all instances, boiled down to what hooks need.
+//! The plan: the settings of all instances, compiled into the form that hooks read.
 //!
-//! An instance is a bit in a mask, by the slot of its buffer.
+//! A set of instances is a `u32` mask, in which an instance's bit is the slot of its buffer.
 
 mod table;
 
@@ -12,19 +12,19 @@ use super::call::probe::Probes;
 use super::event::{Watcher, Watchers, route};
 use super::measure::latency::LatencyTarget;
 use super::measure::profile::Profile;
+use crate::hook::measure::latency::LatencyKind;
+use crate::hook::tracer::Tracer;
 use crate::options::{Flag, Options};
-use crate::state::buffer;
-use crate::state::event;
 use crate::state::rcu::{Pinned, Rcu};
 use crate::state::site::{self, Listed, Path, SPAWNED, SiteId, State};
 use crate::state::thread::MAX_INSTANCES;
-use crate::state::tracer::{LatencyKind, Tracer};
+use crate::state::{buffer, event};
 
 static PLAN: Rcu<Plan> = Rcu::new();
-/// Whether a call that came in by [`Path::Graph`] may still leave by the short path.
+/// Whether a call that was opened as [`Path::Graph`] may still be closed on the leaf path.
 static LEAF_EXITS: AtomicBool = AtomicBool::new(false);
-/// Zero unless it may leave by the direct path. Else the ticks below which no trigger of a
-/// [`State::PROBED`] site can act on a call that returns.
+/// Zero if such a call may not be closed on the top-only path. Otherwise the duration in ticks
+/// below which no trigger of a [`State::PROBED`] site can fire for a call that returns normally.
 static TOP_ONLY_EXITS: AtomicU64 = AtomicU64::new(0);
 static SECTIONS: AtomicBool = AtomicBool::new(false);
 #[cfg(feature = "tracing")]
@@ -41,28 +41,28 @@ pub const TOP: u32 = 1;
 pub struct Plan {
     /// By site id.
     pub sites: Table<SitePlan>,
-    /// For linked work, which every graph has.
+    /// The row of [`SPAWNED`], which is in every graph.
     pub spawned: SitePlan,
-    /// By slot.
-    pub channels: [InstancePlan; MAX_INSTANCES],
+    /// By the instance's slot.
+    pub instances: [InstancePlan; MAX_INSTANCES],
     /// Instances whose tracer draws a graph.
     pub graphs: u32,
     /// Instances whose tracer names each call's parent.
     pub entries: u32,
     /// Instances that have a `set_graph_function`.
     pub has_graph_filter: u32,
-    /// Instances that may turn a call down for its thread or its depth.
+    /// Instances that filter calls by thread or by depth.
     pub has_call_filter: u32,
-    /// By [`LatencyKind`], the instances whose tracer seeks the longest.
-    pub seekers: [u32; 3],
+    /// For each [`LatencyKind`], the instances whose tracer measures it.
+    pub latency_instances: [u32; 3],
     /// By tracepoint id.
     pub events: Table<Option<Watchers>>,
-    /// What each instance asks of its markers.
+    /// Each instance's settings for its markers.
     pub markers: Vec<Watcher>,
     pub profile: Option<Arc<Profile>>,
 }
 
-/// What one instance asks of every call.
+/// One instance's settings that apply to every call.
 #[derive(Default)]
 pub struct InstancePlan {
     pub tracer: &'static Tracer,
@@ -72,10 +72,10 @@ pub struct InstancePlan {
     pub max_depth: u32,
     /// In ticks. Unless it is zero, graphs get only the exits of calls at least this long.
     pub threshold: u64,
-    pub seeker: Option<LatencyTarget>,
+    pub latency_target: Option<LatencyTarget>,
 }
 
-/// A choice of threads, by sorted ids.
+/// A thread filter. Both lists of ids are sorted.
 #[derive(Clone, Debug, Default)]
 pub struct Threads {
     /// All, if empty.
@@ -95,7 +95,7 @@ impl Threads {
     }
 }
 
-/// What the instances ask of one site.
+/// The settings of all instances for one site.
 #[derive(Default)]
 pub struct SitePlan {
     /// Instances whose function tracer records it.
@@ -108,7 +108,7 @@ pub struct SitePlan {
     pub hides: u32,
     /// Instances whose latency tracer watches its polls, where they are the outermost.
     pub polls: u32,
-    /// Whether it may be named as where a long poll's time went.
+    /// Whether its self time is measured, to name the slowest call in a long poll.
     pub tracks_self_time: bool,
     /// The function that the profiler counts it as.
     pub profiled_as: Option<SiteId>,
@@ -126,7 +126,7 @@ impl SitePlan {
     }
 }
 
-/// The plan in force.
+/// The published plan.
 #[inline(always)]
 pub fn current() -> Option<Pinned<Plan>> {
     PLAN.read()
@@ -149,7 +149,7 @@ pub(super) fn top_only_exits() -> Option<u64> {
 }
 
 #[inline(always)]
-pub fn seeks_sections() -> bool {
+pub fn measures_sections() -> bool {
     SECTIONS.load(Relaxed)
 }
 
@@ -173,8 +173,8 @@ impl Plan {
     }
 
     #[inline(always)]
-    pub fn seeking(&self, stretch: LatencyKind) -> u32 {
-        self.seekers[stretch as usize]
+    pub fn measuring(&self, kind: LatencyKind) -> u32 {
+        self.latency_instances[kind as usize]
     }
 
     /// The sites that this plan is compiled for, each with its row.
@@ -182,8 +182,8 @@ impl Plan {
         self.sites.iter_mut().filter_map(|(id, row)| Some((site::get(SiteId(id as u32))?, row)))
     }
 
-    /// Adds this plan's row for `listed`, a new site, to the plan in force, and switches the site
-    /// to match. False if that plan has no room, and so must be replaced.
+    /// Adds this plan's row for `listed`, a new site, to the published plan, and switches the site
+    /// to match. False if the published plan has no spare row, and so must be replaced.
     #[cfg(feature = "tracing")]
     pub fn extend_sites(mut self, listed: &Listed) -> bool {
         let id = listed.id.0 as usize;
@@ -212,18 +212,18 @@ impl Plan {
         row.inspect(|_| listed.point.switch(listed.id, route)).is_some()
     }
 
-    /// Puts this plan in force, and switches every site to match.
+    /// Publishes this plan, and switches every site to match.
     pub fn publish(mut self) {
         self.sites.add_spare_rows();
         self.events.add_spare_rows();
         let sites = site::all().chain([&SPAWNED]);
-        let is_short = buffer::top().is_on_counter();
+        let is_on_counter = buffer::top().is_on_counter();
         let flags = state_flags();
         let states: Vec<_> = sites.map(|listed| (listed, self.state(listed, flags))).collect();
-        let top = &self.channels[0];
-        let is_direct = self.graphs & TOP != 0 && self.top_is_plain();
+        let top = &self.instances[0];
+        let is_plain_graph = self.graphs & TOP != 0 && self.top_is_plain();
         let bounds = self.sites.iter().filter_map(|site| site.probes.as_deref()?.idle_below());
-        let top_only_exits = if is_direct { bounds.min().unwrap_or(u64::MAX) } else { 0 };
+        let top_only_exits = if is_plain_graph { bounds.min().unwrap_or(u64::MAX) } else { 0 };
         let messages = top
             .options
             .has(Flag::TracePrintk)
@@ -231,15 +231,15 @@ impl Plan {
         let routes: Vec<_> =
             self.events.iter().map(|watchers| route(watchers.as_deref())).collect();
         let mut probes = self.sites.iter().filter_map(|site| site.probes.as_deref());
-        if probes.any(|probes| !probes.at_exit.is_empty()) || self.seekers != [0; 3] {
+        if probes.any(|probes| !probes.at_exit.is_empty()) || self.latency_instances != [0; 3] {
             // Their hooks convert ticks to nanoseconds, and must not wait for the clock's rate.
             crate::state::clock::calibrate();
         }
-        let sections = self.seeking(LatencyKind::Section) != 0;
+        let sections = self.measuring(LatencyKind::Section) != 0;
         PLAN.replace(self);
         SECTIONS.store(sections, Relaxed);
         event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
-        LEAF_EXITS.store(is_direct && is_short, Relaxed);
+        LEAF_EXITS.store(is_plain_graph && is_on_counter, Relaxed);
         TOP_ONLY_EXITS.store(top_only_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
         states.iter().for_each(|&(listed, state)| listed.site.switch(state));
@@ -249,9 +249,10 @@ impl Plan {
         GENERATION.fetch_add(1, Relaxed);
     }
 
-    /// Whether the top instance records every call of a site that it wants, and nothing more.
+    /// Whether the top instance records every call of its sites, with no filter by call, no
+    /// threshold and no stack traces.
     fn top_is_plain(&self) -> bool {
-        let top = &self.channels[0];
+        let top = &self.instances[0];
         let extras = if self.graphs & TOP != 0 {
             top.threshold != 0
         } else {
@@ -275,7 +276,8 @@ impl Plan {
             _ if !site.probes.as_deref().is_none_or(is_seldom_probed) => Path::General,
             _ if site.profiled_as.is_some() || site.measures_stack => Path::General,
             _ if site.polls != 0 || site.tracks_self_time => Path::General,
-            // A function that has an address is known as a parent by the return address.
+            // The whole-program hook finds a parent from the return address, so a site with an
+            // address needs no frame to be named as one.
             (0, 0) if self.entries == 0 || info.address != 0 => Path::Off,
             (0, 0) if listed.id == SPAWNED.id => Path::Off,
             (0, 0) => Path::Parent,

@@ -40,7 +40,7 @@ global_asm!(
     "    push rax",
     "    push rdx",
     "    push rcx",
-    "    mov rax, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
+    "    mov rax, qword ptr [rip + __ftrace_suppressed@GOTTPOFF]",
     "    push rax",
     "    mov byte ptr fs:[rax], 1",
     ".endm",

@@ -72,8 +72,8 @@ impl Drop for Turn {
 fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
     let slot = BUFFERS.iter().position(|each| std::ptr::eq(each, buffer)).unwrap_or(0);
     let Some(view) = plan::current().map(|plan| {
-        let channel = &plan.channels[slot];
-        View { tracer: channel.tracer, options: channel.options, clock: buffer.clock() }
+        let instance = &plan.instances[slot];
+        View { tracer: instance.tracer, options: instance.options, clock: buffer.clock() }
     }) else {
         return;
     };

@@ -1,7 +1,7 @@
 //! Buffers: a ring with its snapshot, its on-switch and its clock.
 //!
-//! There is a fixed one for each instance that can exist, so a hook that is late never finds its
-//! buffer gone.
+//! There is a static buffer for each instance that can exist, so a hook that runs after its
+//! instance was removed still has a valid one.
 
 mod snapshot;
 
@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use ftrace_ring::{Refused, Side, Writer};
 
-pub use snapshot::{Cause, Ending, Source, Taking, after_fork};
+pub use snapshot::{CallEnd, Cause, CauseSource, Taking, after_fork};
 
 use crate::record::encode::{self, Tag};
 use crate::state::clock::{self, Clock};
@@ -21,7 +21,7 @@ use crate::value::words::{Words, split};
 
 pub static BUFFERS: [Buffer; MAX_INSTANCES] = [const { Buffer::new() }; MAX_INSTANCES];
 
-/// Added to the processor's counter, this gives a time that no clock comes near.
+/// Added to the processor's counter, this gives a time far from any real timestamp.
 const OFF_COUNTER: u64 = 1 << 62;
 
 /// Runs once, before [`clock::init`].
@@ -49,7 +49,7 @@ pub struct Buffer {
     pub ring: ftrace_ring::Buffer,
     clock: AtomicU8,
     is_on_counter: AtomicBool,
-    /// What the short path adds to the processor's counter: the offset that makes it ticks, plus
+    /// What the leaf path adds to the processor's counter: the offset that makes it ticks, plus
     /// [`OFF_COUNTER`] unless `is_on_counter`.
     counter_offset: AtomicU64,
     pauses: AtomicU32,
@@ -76,7 +76,7 @@ impl Buffer {
         Clock::numbered(self.clock.load(Relaxed))
     }
 
-    /// Sets `tracing_on`, which the end of a pause then leaves alone. Takes no lock.
+    /// Sets `tracing_on`. The end of a pause does not undo this. Takes no lock.
     pub fn switch(&self, on: bool) {
         if self.resumes.load(SeqCst) {
             self.resumes.store(false, SeqCst);
@@ -133,8 +133,8 @@ impl Buffer {
         self.is_on_counter.load(Relaxed)
     }
 
-    /// One attempt by a restartable sequence, with no call in it, to record what `head` makes of
-    /// the counter's value.
+    /// Tries once to write the record that `head` builds from the ticks, in a restartable sequence.
+    /// It makes no function call.
     #[inline(always)]
     pub fn try_write_counted<const N: usize>(&self, head: impl Fn(u64) -> [u32; N]) -> Option<u64> {
         self.ring.writer().try_write_fixed(|| self.counter(), head)
@@ -177,7 +177,8 @@ pub struct RecordWriter {
 }
 
 impl RecordWriter {
-    /// Spares a reading of the default clock, for a caller that has just read it.
+    /// Supplies the ticks that the caller has just read, which saves reading the default clock
+    /// again.
     #[inline(always)]
     pub fn at(self, ticks: u64) -> Self {
         Self { ticks: Some(ticks), ..self }
@@ -222,7 +223,7 @@ impl RecordWriter {
         }
     }
 
-    /// Records the callers of the present function.
+    /// Records a stack trace of the current thread.
     #[cold]
     #[inline(never)]
     pub fn write_stack(self, tag: Tag) {

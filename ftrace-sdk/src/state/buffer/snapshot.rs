@@ -16,18 +16,18 @@ use crate::state::site::SiteId;
 /// the instance did not record it, as under the `nop` tracer or for an event that is not enabled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cause {
-    pub source: Source,
+    pub source: CauseSource,
     pub tid: u32,
     /// The id of the call, if it is async.
     pub call: Option<CallId>,
     /// The buffer's clock just before the record was written. The record's stamp is no earlier.
     pub stamp: u64,
     /// Present if the trigger fired at the end of a call, and not at its entry.
-    pub ending: Option<Ending>,
+    pub ending: Option<CallEnd>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum CauseSource {
     Call(SiteId),
     /// By the event's id.
     Event(u32),
@@ -36,7 +36,7 @@ pub enum Source {
 
 /// How the call that took a snapshot ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ending {
+pub struct CallEnd {
     /// In ticks. For an async call, from its first poll to its end.
     pub duration: u64,
     pub end: End,
@@ -46,15 +46,15 @@ pub struct Ending {
 
 impl Cause {
     /// The stamp is filled in when the snapshot is taken.
-    pub fn new(source: Source, tid: u32) -> Self {
+    pub fn new(source: CauseSource, tid: u32) -> Self {
         Self { source, tid, call: None, stamp: 0, ending: None }
     }
 
     fn encode(self) -> [u64; 5] {
         let (kind, id) = match self.source {
-            Source::Call(site) => (0, site.0),
-            Source::Event(id) => (1, id),
-            Source::Marker => (2, 0),
+            CauseSource::Call(site) => (0, site.0),
+            CauseSource::Event(id) => (1, id),
+            CauseSource::Marker => (2, 0),
         };
         let end = self.ending.map_or(0, |ending| ending.end as u64 + 1);
         let has_failed = self.ending.is_some_and(|ending| ending.has_failed);
@@ -70,14 +70,14 @@ impl Cause {
     fn decode([flags, ids, call, stamp, duration]: [u64; 5]) -> Self {
         let ([kind, end, has_failed, ..], id) = (flags.to_le_bytes(), (ids >> 32) as u32);
         let source = match kind {
-            0 => Source::Call(SiteId(id)),
-            1 => Source::Event(id),
-            _ => Source::Marker,
+            0 => CauseSource::Call(SiteId(id)),
+            1 => CauseSource::Event(id),
+            _ => CauseSource::Marker,
         };
         let ending = [End::Returned, End::Panicked, End::Cancelled]
             .into_iter()
             .find(|&each| each as u8 + 1 == end)
-            .map(|end| Ending { duration, end, has_failed: has_failed != 0 });
+            .map(|end| CallEnd { duration, end, has_failed: has_failed != 0 });
         Self { source, tid: ids as u32, call: (call != 0).then_some(call), stamp, ending }
     }
 }
@@ -114,7 +114,8 @@ impl CauseCell {
     }
 }
 
-/// A snapshot whose cause is yet to be recorded. No other trigger replaces it until this is dropped.
+/// A snapshot whose cause has not been written to it yet. No other trigger replaces the snapshot
+/// until this is dropped.
 pub struct Taking {
     /// Writes into the snapshot.
     pub writer: RecordWriter,
@@ -140,7 +141,7 @@ impl RecordWriter {
         let now = self.ticks.unwrap_or_else(crate::state::clock::ticks);
         let old = cell.state.load(SeqCst);
         let was_running =
-            |ending: Ending| now.saturating_sub(ending.duration) < cell.fired.load(Relaxed);
+            |ending: CallEnd| now.saturating_sub(ending.duration) < cell.fired.load(Relaxed);
         let is_tail = old & KNOWN != 0
             && cell.condition.load(Relaxed) == condition
             && cause.ending.is_some_and(was_running);
@@ -183,8 +184,8 @@ impl Buffer {
 
     /// Calls `copy`, which copies the snapshot, and gives the cause that belongs to that copy.
     ///
-    /// There is none if no trigger took the snapshot, or if triggers replace it so often that three
-    /// copies in a row were overtaken.
+    /// There is no cause if no trigger took the snapshot, or if triggers replaced the snapshot
+    /// during each of three attempts to copy it.
     pub fn with_snapshot_cause<T>(&self, mut copy: impl FnMut() -> T) -> (T, Option<Cause>) {
         let cell = &self.cause;
         let mut tries = 0;
@@ -224,8 +225,8 @@ mod tests {
     }
 
     fn call(duration: u64, end: End) -> Cause {
-        let ending = Some(Ending { duration, end, has_failed: end != End::Returned });
-        Cause { call: Some(77), ending, ..Cause::new(Source::Call(SiteId(5)), 9) }
+        let ending = Some(CallEnd { duration, end, has_failed: end != End::Returned });
+        Cause { call: Some(77), ending, ..Cause::new(CauseSource::Call(SiteId(5)), 9) }
     }
 
     fn cause_of(buffer: &Buffer) -> Option<Cause> {
@@ -235,7 +236,8 @@ mod tests {
     #[test]
     fn the_cause_is_kept_until_the_snapshot_changes_by_hand() {
         let buffer = buffer();
-        let others = [Source::Event(u32::MAX), Source::Marker].map(|source| Cause::new(source, 3));
+        let others =
+            [CauseSource::Event(u32::MAX), CauseSource::Marker].map(|source| Cause::new(source, 3));
         let calls = [End::Returned, End::Panicked, End::Cancelled].map(|end| call(40, end));
         for cause in calls.into_iter().chain(others) {
             drop(buffer.writer().at(100).take_snapshot(cause, 0));
@@ -248,7 +250,7 @@ mod tests {
     #[test]
     fn a_snapshot_is_not_replaced_while_it_is_being_taken() {
         let buffer = buffer();
-        let take = || buffer.writer().at(100).take_snapshot(Cause::new(Source::Marker, 1), 0);
+        let take = || buffer.writer().at(100).take_snapshot(Cause::new(CauseSource::Marker, 1), 0);
         let first = take();
         assert!(first.is_some() && take().is_none());
         buffer.clear_snapshot(None);
@@ -260,7 +262,8 @@ mod tests {
     #[test]
     fn a_copy_that_was_overtaken_is_made_again() {
         let buffer = buffer();
-        let take = |tid| buffer.writer().at(1).take_snapshot(Cause::new(Source::Marker, tid), 0);
+        let take =
+            |tid| buffer.writer().at(1).take_snapshot(Cause::new(CauseSource::Marker, tid), 0);
         drop(take(1));
         let mut copies = 0;
         let (copy, cause) = buffer.with_snapshot_cause(|| {

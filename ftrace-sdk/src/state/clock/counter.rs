@@ -78,7 +78,7 @@ fn check() -> u64 {
 
         if SCALE.load(Relaxed) == 0 {
             if ticks.saturating_add(WINDOW_BEFORE) < last || was_suspended() {
-                // The counter's run since the start may be broken, so it tells nothing of the rate.
+                // The counter may have jumped since the start, so measure its rate from now.
                 sys::keeping_errno(|| measure_from(read_both()));
                 continue;
             }

@@ -17,8 +17,8 @@ static USES_COUNTER: AtomicBool = AtomicBool::new(false);
 /// The ticks and the monotonic clock at [`init`].
 static START_TICKS: AtomicU64 = AtomicU64::new(0);
 static START_NANOS: AtomicU64 = AtomicU64::new(0);
-/// Nanoseconds a tick, times 2^32; zero until measured. Set once, so that a record always reads
-/// the same.
+/// Nanoseconds per tick, times 2^32; zero until measured. It is set once, so that a record's time
+/// never changes between reads.
 static SCALE: AtomicU64 = AtomicU64::new(0);
 
 /// Chooses the source of ticks. Runs once, before anything records.
@@ -59,13 +59,13 @@ pub fn ticks() -> u64 {
     if uses_counter() { counter::ticks() } else { sys::nanos(SystemClock::Monotonic) }
 }
 
-/// A span of ticks in nanoseconds.
+/// Converts a duration from ticks to nanoseconds.
 #[inline]
 pub fn nanos_in(ticks: u64) -> u64 {
     u64::try_from((u128::from(ticks) * u128::from(scale())) >> 32).unwrap_or(u64::MAX)
 }
 
-/// A span of nanoseconds in ticks.
+/// Converts a duration from nanoseconds to ticks.
 pub fn ticks_in(nanos: u64) -> u64 {
     u64::try_from((u128::from(nanos) << 32) / u128::from(scale())).unwrap_or(u64::MAX)
 }
@@ -145,7 +145,8 @@ impl Clock {
         }
     }
 
-    /// Estimates this clock's stamp at the moment when [`ticks`] gave `then`. It errs on the early side.
+    /// Estimates this clock's stamp at the moment when [`ticks`] gave `then`. The estimate is never
+    /// late.
     pub fn stamp_at(self, then: u64) -> u64 {
         match self {
             Self::Local | Self::Global | Self::Uptime => then,

@@ -10,7 +10,7 @@ use super::{Listed, Tracepoint, list};
 use crate::error::{Errno, Error, Result};
 use crate::value::{Field, Kind};
 
-/// How many different ones a process can make in its life.
+/// How many different dynamic events a process can create in its life.
 const MAX_EVER: usize = 16384;
 
 /// Every tracepoint made so far, by system and name.
@@ -26,7 +26,7 @@ pub(super) fn made(listed: &Listed) -> bool {
     lock().0.get(&key).is_some_and(|made| made.iter().any(|own| own.id == listed.id))
 }
 
-/// The tracepoint with these names and fields. A new one is not yet on offer.
+/// The tracepoint with these names and fields. A new one is not yet in `available_events`.
 pub fn tracepoint(system: &str, name: &str, fields: &[(&str, Kind)]) -> Result<&'static Listed> {
     let key = (system.to_owned(), name.to_owned());
     let has_fields = |listed: &&Listed| {

@@ -1,4 +1,4 @@
-//! The list of all events. An id stays good for the life of the process, as records bear it.
+//! The list of all events. An id is never reused, since records refer to it.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
@@ -14,19 +14,19 @@ use crate::value::{Field, Kind};
 #[linkme::distributed_slice]
 pub static EVENTS: [Tracepoint];
 
-/// `ftrace:print`, which stands for markers. It is not in the list, as no record bears its id.
+/// `ftrace:print`, which stands for markers. It is not in the list, since no record has its id.
 pub static PRINT: Listed = {
     const FIELDS: &[Field] = &[Field { name: "buf", kind: Kind::Str }];
     static POINT: Tracepoint = Tracepoint::new("ftrace", "print", FIELDS, None);
     Listed::new(u32::MAX, &POINT, ("ftrace", "print"))
 };
 
-/// Names that the files in `events/`, and in a system's directory, have taken.
+/// Names that are reserved for the files in `events/` and in a system's directory.
 const TAKEN_SYSTEMS: [&str; 4] = ["enable", "ftrace", "header_event", "header_page"];
 const TAKEN_NAMES: [&str; 2] = ["enable", "filter"];
 
 static LIST: Registry<Listed> = Registry::new();
-/// By system and name, the first tracepoint to be listed so.
+/// By system and name, the first tracepoint that was listed with them.
 static NAMED: Mutex<BTreeMap<(String, String), &'static Listed>> = Mutex::new(BTreeMap::new());
 
 /// A tracepoint that has its id. Those with the same name and fields, as from two versions of a
@@ -43,7 +43,8 @@ pub struct Listed {
     pub format: Option<&'static str>,
     /// The instances that record the event, by slot. Triggers change this from hooks.
     enabled: AtomicU32,
-    /// False for a dynamic event that has been removed.
+    /// Whether it is in `available_events`. False for a dynamic event that has been removed, and
+    /// for the latency tracers' events.
     is_offered: AtomicBool,
 }
 
@@ -97,13 +98,13 @@ pub fn find(system: &str, name: &str) -> Option<&'static Listed> {
     offered().find(|listed| (listed.system, listed.name) == (system, name))
 }
 
-/// Whether a dynamic event may bear these names as they are.
-pub fn are_fit_names(system: &str, name: &str) -> bool {
-    fit(system, &TAKEN_SYSTEMS) == system && fit(name, &TAKEN_NAMES) == name
+/// Whether a dynamic event can have these names unchanged.
+pub fn are_valid_names(system: &str, name: &str) -> bool {
+    valid_name(system, &TAKEN_SYSTEMS) == system && valid_name(name, &TAKEN_NAMES) == name
 }
 
-/// `name` as one segment of a path, and one word of `set_event`.
-fn fit(name: &str, taken: &[&str]) -> String {
+/// Changes `name` so that it is valid as a path segment and as a word of `set_event`.
+fn valid_name(name: &str, taken: &[&str]) -> String {
     let keeps = |c: char| c.is_alphanumeric() || c == '-';
     let name: String = name.chars().map(|c| if keeps(c) { c } else { '_' }).collect();
     if name.is_empty() || taken.contains(&name.as_str()) { name + "_" } else { name }
@@ -114,7 +115,8 @@ fn fit(name: &str, taken: &[&str]) -> String {
 pub fn add(point: &'static Tracepoint) -> Option<&'static Listed> {
     let format = point.format.map(|format| format());
     let mut named = NAMED.lock().unwrap_or_else(PoisonError::into_inner);
-    let (system, plain) = (fit(point.system, &TAKEN_SYSTEMS), fit(point.name, &TAKEN_NAMES));
+    let (system, plain) =
+        (valid_name(point.system, &TAKEN_SYSTEMS), valid_name(point.name, &TAKEN_NAMES));
     let mut key = (system, plain.clone());
     for number in 2.. {
         match named.get(&key) {
@@ -137,7 +139,7 @@ pub fn add(point: &'static Tracepoint) -> Option<&'static Listed> {
     Some(listed)
 }
 
-/// Lists a dynamic event, whose names are fit, and are not those of any event on offer.
+/// Lists a dynamic event. Its names must be valid, and not those of an available event.
 pub(super) fn add_dynamic(point: &'static Tracepoint) -> Option<&'static Listed> {
     let mut named = NAMED.lock().unwrap_or_else(PoisonError::into_inner);
     let listed = LIST.push(|id| Listed::new(id, point, (point.system, point.name)))?;

@@ -11,7 +11,8 @@ pub static MESSAGES: [Message];
 
 /// One use of `trace_printk!`.
 pub struct Message {
-    /// The type name of an item nested in the function around it.
+    /// Returns the type name of an item nested in the calling function, which contains that
+    /// function's path.
     pub function: fn() -> &'static str,
     /// How many values it records.
     pub values: usize,

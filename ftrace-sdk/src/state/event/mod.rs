@@ -1,4 +1,4 @@
-//! Events and messages: what their records' ids stand for.
+//! Events and messages: the names, fields and formats that the ids in records refer to.
 
 pub mod builtin;
 pub mod dynamic;
@@ -8,14 +8,15 @@ mod switch;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-pub use list::{EVENTS, Listed, PRINT, add, add_linked, all, are_fit_names, find, get, offered};
+pub use list::{EVENTS, Listed, PRINT, add, add_linked, all, are_valid_names, find, get, offered};
 pub use switch::Switch;
 
 use crate::value::Field;
 
 /// One kind of event.
 pub struct Tracepoint {
-    /// Zero while nothing wants the event, else its id above a [`Route`].
+    /// Zero while nothing wants the event. Otherwise its id in the high bits and a [`Route`] in the
+    /// low ones.
     state: AtomicU32,
     pub(crate) system: &'static str,
     pub(crate) name: &'static str,
@@ -43,7 +44,7 @@ impl Tracepoint {
         self.state.load(Relaxed) != 0
     }
 
-    /// Its id, unless it is off, and whether it takes the short route.
+    /// Its id, and whether its route is [`Route::TopOnly`]. `None` while it is off.
     #[inline(always)]
     pub(crate) fn state(&self) -> Option<(u32, bool)> {
         let state = self.state.load(Relaxed);
@@ -59,7 +60,7 @@ impl Tracepoint {
     }
 }
 
-/// The way that an event takes through the hook.
+/// How the hook handles an event.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Route {
     Off = 0,
@@ -71,7 +72,8 @@ pub enum Route {
 
 const ROUTE_BITS: u32 = 2;
 
-/// An event's format that names constants: the text of each after the part before it, then `last`.
+/// Builds the format of an event whose format string names constants. Each of `parts` is a piece of
+/// format and the constant that follows it; `last` is the final piece.
 pub fn with_constants(parts: &[(&str, std::fmt::Arguments<'_>)], last: &str) -> &'static str {
     let part = |(before, constant): &(&str, std::fmt::Arguments<'_>)| {
         before.to_string() + &constant.to_string().replace('{', "{{").replace('}', "}}")

@@ -24,7 +24,7 @@ impl Switch {
 
     /// Whether this changed it.
     pub fn set(&self, on: bool) -> bool {
-        // The look first keeps a trigger that fires all the time from taking the cache line.
+        // Reading first avoids taking the cache line from other CPUs when nothing changes.
         self.is_on() != on
             && match on {
                 true => self.bits.fetch_or(self.bit, Relaxed) & self.bit == 0,
@@ -32,7 +32,7 @@ impl Switch {
             }
     }
 
-    /// The same for two switches just if they are one.
+    /// A key that is equal only for the same event in the same instance.
     pub fn identity(&self) -> (usize, u32) {
         (std::ptr::from_ref(self.bits).addr(), self.bit)
     }

@@ -63,7 +63,7 @@ pub enum Name {
     Symbol(&'static str, Option<(&'static str, usize)>),
 }
 
-/// The way that a call takes through the hook. Common set-ups have short ways of their own.
+/// How the hook handles a site's calls. Common set-ups have faster paths than the general one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Path {
     Off = 0,
@@ -87,11 +87,12 @@ impl State {
     pub const UNWINDING: u32 = 8;
     /// Set in an open poll's copy of the state if a tracer wants to know when its call is woken.
     pub const WAKES: u32 = 16;
-    /// The clock rules the short path out.
+    /// The buffer's clock is not the processor's counter, so the leaf path cannot be used.
     pub const NOT_LEAF: u32 = 32;
     /// The ring has no restartable sequences.
     pub const PORTABLE: u32 = 128;
-    /// With [`Path::Graph`]: triggers wait for a call that is long, or that does not return.
+    /// With [`Path::Graph`]: the site has triggers, but only for calls that are slow, panic or are
+    /// cancelled.
     pub const PROBED: u32 = 64;
 
     /// `None` for [`Path::Off`].

@@ -1,6 +1,6 @@
 //! The site of all work that is linked to the call that spawned it.
 //!
-//! It is no function of the program's, so no list has it and no filter can choose it.
+//! It is not a function of the program, so it is in no list and no filter can select it.
 
 use super::{Info, Listed, Name, Site, SiteId};
 

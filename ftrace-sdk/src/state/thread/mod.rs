@@ -35,7 +35,7 @@ pub struct Thread {
     pub limit: AtomicU32,
     /// Nonzero if permanently muted: skipped calls are not counted as dropped.
     pub muted: AtomicU32,
-    /// Keeps the plan that this thread is reading from being freed; see `published`.
+    /// Keeps the plan that this thread is reading from being freed; see [`super::rcu`].
     pub pin: AtomicU64,
     /// The next id of an async call, from a block that this thread has taken.
     pub next_call: AtomicU64,
@@ -45,7 +45,7 @@ pub struct Thread {
     pub hidden: AtomicU32,
     /// Instances whose latency tracer is watching a poll that is open.
     pub polling: AtomicU32,
-    /// The site and the ticks of the call in that poll that had the most time of its own.
+    /// The site id and the self time in ticks of the call with the most self time in that poll.
     pub slowest: [AtomicU64; 2],
     /// How many of `kept` are in use.
     pub kept_len: AtomicU32,
@@ -73,7 +73,7 @@ pub struct Thread {
     pub kept: [AtomicU32; KEPT_WORDS],
 }
 
-/// An open call or poll. The short paths fill in only what they need.
+/// An open call or poll. The leaf and top-only paths fill in only `state` and `start`.
 pub struct Frame {
     /// The site's state at the entry: its id and the path taken.
     pub state: AtomicU32,
@@ -85,7 +85,7 @@ pub struct Frame {
     metered: [AtomicU64; 2],
     /// The thread's `inside`, `hidden`, `kept_len` and `polling` before this call.
     outer: [AtomicU32; 4],
-    /// What else the exit has to do, in bits of the hook's choosing.
+    /// What the general path has to do at the exit besides recording it, as bit flags.
     pub exit_work: AtomicU32,
 }
 
@@ -96,7 +96,8 @@ pub enum Meter {
     Latency,
 }
 
-/// How many frames are open (the low half), and how many of them are in the top instance's graph.
+/// Low 16 bits: how many frames are open. High 16: how many of those are in the top instance's
+/// graph.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Level(pub u32);
 
@@ -184,7 +185,7 @@ impl Thread {
     }
 
     /// The self time of the call in `frame`: its duration, `ticks`, less that of metered callees.
-    pub fn own_time(&self, frame: &Frame, meter: Meter, ticks: u64) -> u64 {
+    pub fn self_time(&self, frame: &Frame, meter: Meter, ticks: u64) -> u64 {
         let (sum, then) =
             (&self.metered[meter as usize], frame.metered[meter as usize].load(Relaxed));
         let own = ticks.saturating_sub(sum.load(Relaxed).wrapping_sub(then));
@@ -201,12 +202,12 @@ impl Thread {
         }
     }
 
-    /// Keeps `words` until the innermost scope is left, if there is room.
+    /// Saves `words` until the innermost scope is left, if there is room.
     pub fn keep(&self, words: &[u32]) {
         let start = self.kept_len.load(Relaxed) as usize;
         if let Some(place) = self.kept.get(start..start + words.len()) {
             self.kept_len.store((start + words.len()) as u32, Relaxed);
-            // A signal handler must find the room taken before it is filled.
+            // Reserve the room before filling it, or a signal handler could use it too.
             std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
             place.iter().zip(words).for_each(|(place, &word)| place.store(word, Relaxed));
         }
@@ -224,7 +225,7 @@ impl Thread {
         self.limit.store(0, Relaxed);
     }
 
-    fn start_afresh(&self) {
+    fn reset(&self) {
         for word in [&self.level, &self.muted, &self.overrun].into_iter().chain(self.scope()) {
             word.store(0, Relaxed);
         }

@@ -7,7 +7,7 @@ use crate::sys::{self, Comm};
 pub const DEFAULT_SIZE: usize = 4096;
 pub const MAX_SIZE: usize = 32768;
 
-/// A thread's place is its id modulo the size. Ids come in sequence, so the oldest give way.
+/// Indexed by thread id modulo the size. Ids come in sequence, so the oldest are overwritten first.
 static SAVED: [Slot; MAX_SIZE] = [const { Slot::new() }; MAX_SIZE];
 static SIZE: AtomicUsize = AtomicUsize::new(DEFAULT_SIZE);
 
@@ -24,7 +24,7 @@ impl Slot {
         Self { tid: AtomicU32::new(0), name: [const { AtomicU64::new(0) }; 2] }
     }
 
-    /// Gives way if another thread is writing.
+    /// Does nothing if another thread is writing.
     pub(super) fn set(&self, tid: u32, name: Comm) {
         if self.tid.swap(Self::WRITING, Ordering::Acquire) != Self::WRITING {
             // Keeps the new name from being seen under the old id.
@@ -76,7 +76,7 @@ pub fn of(tid: u32) -> Option<Name> {
     known.find(|&(id, _)| id == tid).map(|(_, name)| name)
 }
 
-/// Catches up with threads that renamed themselves after their first record.
+/// Reads the live threads' names again, since a thread may rename itself after its first record.
 pub fn refresh() {
     for tid in super::all().map(|thread| thread.tid()) {
         if let Some(name) = sys::name_of_thread(tid) {

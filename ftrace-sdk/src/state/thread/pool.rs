@@ -65,7 +65,7 @@ fn claim() -> Option<&'static Thread> {
                     .is_ok()
         };
         let thread = pooled().find(take).or_else(|| map(tid))?;
-        thread.start_afresh();
+        thread.reset();
         thread.is_late.store(IS_ENDING.get(), Ordering::Relaxed);
         if name(thread) == sys::comm(super::OWN_NAME.as_bytes()) {
             thread.mute();

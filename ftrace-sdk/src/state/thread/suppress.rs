@@ -1,23 +1,23 @@
 //! The flag that keeps the whole-program hook out of the SDK's own work.
 //!
 //! The compiler's flag instruments the SDK too, and the generic library code that it shares with
-//! the program. While a thread is busy, `mcount` records nothing. Without the feature `mcount` all
+//! the program. While the flag is set, `mcount` records nothing. Without the feature `mcount` all
 //! of this compiles to nothing.
 
-/// The thread is busy until this is dropped.
+/// Suppresses `mcount` on this thread until it is dropped.
 #[must_use]
-pub struct Busy(#[allow(dead_code)] flag::Raised);
+pub struct Suppressed(#[allow(dead_code)] flag::Raised);
 
-/// Marks the thread busy. Every entry point of the SDK calls this first.
+/// Sets the flag. Every entry point of the SDK calls this first.
 #[inline(always)]
-pub fn suppress_mcount() -> Busy {
-    Busy(flag::Raised::new())
+pub fn suppress_mcount() -> Suppressed {
+    Suppressed(flag::Raised::new())
 }
 
 /// As [`suppress_mcount`], for code that is inlined into the program and, once optimized, calls nothing.
 #[cfg(debug_assertions)]
 #[inline(always)]
-pub fn suppress_mcount_in_debug() -> Busy {
+pub fn suppress_mcount_in_debug() -> Suppressed {
     suppress_mcount()
 }
 
@@ -44,12 +44,12 @@ mod flag {
     use std::arch::{asm, global_asm};
 
     global_asm!(
-        ".pushsection .tbss.__ftrace_busy, \"awT\", @nobits",
-        ".globl __ftrace_busy",
-        ".hidden __ftrace_busy",
-        ".type __ftrace_busy, @object",
-        "__ftrace_busy: .zero 1",
-        ".size __ftrace_busy, 1",
+        ".pushsection .tbss.__ftrace_suppressed, \"awT\", @nobits",
+        ".globl __ftrace_suppressed",
+        ".hidden __ftrace_suppressed",
+        ".type __ftrace_suppressed, @object",
+        "__ftrace_suppressed: .zero 1",
+        ".size __ftrace_suppressed, 1",
         ".popsection",
     );
 
@@ -62,7 +62,7 @@ mod flag {
         // SAFETY: the byte is this thread's own, and only assembly touches it.
         unsafe {
             asm!(
-                "mov {at}, qword ptr [rip + __ftrace_busy@GOTTPOFF]",
+                "mov {at}, qword ptr [rip + __ftrace_suppressed@GOTTPOFF]",
                 "mov {old}, byte ptr fs:[{at}]",
                 "mov byte ptr fs:[{at}], {new}",
                 at = out(reg) _,

@@ -92,7 +92,7 @@ impl Definition {
             "" => default_name(function, at_return),
             name => name.to_owned(),
         };
-        if !is_name(group) || !is_name(&name) || !event::are_fit_names(group, &name) {
+        if !is_name(group) || !is_name(&name) || !event::are_valid_names(group, &name) {
             let error = Error::invalid(format!(
                 "{} cannot name an event",
                 Quoted(&format!("{group}/{name}"))

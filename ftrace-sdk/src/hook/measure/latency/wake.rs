@@ -5,20 +5,19 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::task::{Wake, Waker};
 
-use super::Begun;
-use crate::hook::measure::latency::worst::Place;
+use super::worst::CodeLocation;
+use super::{Interval, LatencyKind};
 use crate::hook::plan::{self, Plan};
 use crate::state::site::SiteId;
-use crate::state::tracer::LatencyKind;
 use crate::state::{clock, thread};
 
-/// What an outermost async call keeps while its wakes are watched.
+/// Wraps the executor's waker for an outermost async call, while a wakeup tracer times it.
 pub(in crate::hook) struct TimingWaker {
     wait: Arc<Wait>,
-    /// Weak between polls. Some executors drop a task when its last waker goes, and a task that
+    /// Weak between polls. Some executor_waker drop a task when its last waker goes, and a task that
     /// held its own would never be dropped.
-    noting: Weak<Noting>,
-    /// `noting`, for the poll that is open.
+    wrapper: Weak<Wrapper>,
+    /// `wrapper` as a `Waker`, while a poll is open.
     waker: Option<Waker>,
 }
 
@@ -30,18 +29,23 @@ struct Wait {
     woken_by: AtomicU32,
 }
 
-struct Noting {
-    executors: Waker,
+struct Wrapper {
+    executor_waker: Waker,
     wait: Arc<Wait>,
 }
 
 impl Wait {
-    fn begun(&self, ticks: u64, tid: u32) -> Begun {
-        Begun { stretch: LatencyKind::Wakeup, place: Place::Function(self.site), ticks, tid }
+    fn interval(&self, ticks: u64, tid: u32) -> Interval {
+        Interval {
+            kind: LatencyKind::Wakeup,
+            location: CodeLocation::Function(self.site),
+            ticks,
+            tid,
+        }
     }
 
     fn watchers(&self, plan: &Plan) -> u32 {
-        plan.site(self.site).map_or(0, |site| site.polls) & plan.seeking(LatencyKind::Wakeup)
+        plan.site(self.site).map_or(0, |site| site.polls) & plan.measuring(LatencyKind::Wakeup)
     }
 
     fn begin(&self) {
@@ -50,51 +54,54 @@ impl Wait {
             let (now, tid) = (clock::ticks().max(1), plan.thread().tid());
             self.woken_by.store(tid, Relaxed);
             if self.woken_at.compare_exchange(0, now, AcqRel, Relaxed).is_ok() {
-                self.begun(now, tid).announce(self.watchers(&plan));
+                self.interval(now, tid).record_start(self.watchers(&plan));
             }
         }
     }
 
     fn end(&self) {
         if let (woken_at @ 1.., Some(plan)) = (self.woken_at.swap(0, Acquire), plan::current()) {
-            let wait = self.begun(woken_at, self.woken_by.load(Relaxed));
+            let wait = self.interval(woken_at, self.woken_by.load(Relaxed));
             wait.end(&plan, plan.thread(), self.watchers(&plan), clock::ticks(), None);
         }
     }
 }
 
-impl Wake for Noting {
+impl Wake for Wrapper {
     fn wake(self: Arc<Self>) {
         self.wake_by_ref();
     }
 
     fn wake_by_ref(self: &Arc<Self>) {
         self.wait.begin();
-        self.executors.wake_by_ref();
+        self.executor_waker.wake_by_ref();
     }
 }
 
 impl TimingWaker {
     pub fn new(site: SiteId) -> Self {
         let wait = Wait { site, woken_at: AtomicU64::new(0), woken_by: AtomicU32::new(0) };
-        Self { wait: Arc::new(wait), noting: Weak::new(), waker: None }
+        Self { wait: Arc::new(wait), wrapper: Weak::new(), waker: None }
     }
 
-    /// Gives the waker to poll with. A poll may ask several times, once for each of its awaits;
-    /// the first ends the wait since the wake.
-    pub fn polled(&mut self, executors: &Waker) -> &Waker {
+    /// Returns the waker to poll with. A poll may call this once for each of its awaits; the first
+    /// call ends the wait that the wake started.
+    pub fn for_poll(&mut self, executor_waker: &Waker) -> &Waker {
         if self.waker.is_none() {
             self.wait.end();
         }
-        let known = self.noting.upgrade().filter(|noting| noting.executors.will_wake(executors));
-        let noting = known.unwrap_or_else(|| {
-            Arc::new(Noting { executors: executors.clone(), wait: self.wait.clone() })
+        let known = self
+            .wrapper
+            .upgrade()
+            .filter(|wrapper| wrapper.executor_waker.will_wake(executor_waker));
+        let wrapper = known.unwrap_or_else(|| {
+            Arc::new(Wrapper { executor_waker: executor_waker.clone(), wait: self.wait.clone() })
         });
-        self.noting = Arc::downgrade(&noting);
-        self.waker.insert(noting.into())
+        self.wrapper = Arc::downgrade(&wrapper);
+        self.waker.insert(wrapper.into())
     }
 
-    pub fn poll_is_over(&mut self) {
+    pub fn end_poll(&mut self) {
         self.waker = None;
     }
 }

@@ -4,42 +4,42 @@ use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::LatencyKind;
 use crate::state::bounded_mutex::BoundedMutex;
 use crate::state::site::{self, SiteId};
-use crate::state::tracer::LatencyKind;
 
-/// Where in the program a stretch is.
+/// The function or source line that an interval belongs to.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Place {
+pub enum CodeLocation {
     Function(SiteId),
-    Source(&'static Location<'static>),
+    Line(&'static Location<'static>),
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for CodeLocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Function(id) => f.write_str(site::get(*id).map_or("?", |listed| listed.name)),
-            Self::Source(location) => write!(f, "{}:{}", location.file(), location.line()),
+            Self::Line(location) => write!(f, "{}:{}", location.file(), location.line()),
         }
     }
 }
 
-/// One stretch that has ended.
+/// An interval that has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Case {
-    pub stretch: LatencyKind,
-    pub place: Place,
+    pub kind: LatencyKind,
+    pub location: CodeLocation,
     pub ticks: u64,
     /// The threads on which it began and ended.
     pub tids: [u32; 2],
     pub cpu: usize,
-    /// The buffer's stamps at its beginning and its end.
+    /// The buffer's timestamps at its start and its end.
     pub stamps: [u64; 2],
-    /// In a poll, the call with the most time of its own, and that time in ticks.
+    /// For a poll: the call in it with the most self time, and that time in ticks.
     pub slowest: Option<(SiteId, u64)>,
 }
 
-/// Shared by the hooks that find cases and the thread that keeps their records.
+/// The worst case so far. Hooks write it, and the background worker reads it to copy its records.
 pub struct Worst {
     /// `tracing_max_latency`, in ticks.
     pub max: AtomicU64,
@@ -53,7 +53,7 @@ impl Default for Worst {
 }
 
 impl Worst {
-    /// With a threshold, every stretch that reaches it counts, and the latest is kept.
+    /// With a threshold, every interval that reaches it counts, and the latest is kept.
     #[inline]
     pub fn is_beaten_by(&self, ticks: u64, threshold: u64) -> bool {
         if threshold == 0 { ticks > self.max.load(Relaxed) } else { ticks >= threshold }
@@ -61,7 +61,7 @@ impl Worst {
 
     /// Makes `case` the worst, unless another thread has just found a worse one.
     pub fn offer(&self, case: Case, threshold: u64) {
-        let held = self.case.lock_now();
+        let held = self.case.lock_spinning();
         let is_worst = self.max.fetch_max(case.ticks, Relaxed) < case.ticks;
         if let Some(mut held) = held.filter(|_| is_worst || threshold != 0) {
             *held = Some(case);

@@ -1,9 +1,9 @@
-//! Closing a call or a poll on the planned path.
+//! Closing a call or a poll on the general path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
-use super::duty;
+use super::on_exit;
 use crate::hook::call::Progress;
 use crate::hook::call::probe::{Outcome, Probes, Triggers, with_values};
 use crate::hook::measure::latency;
@@ -12,7 +12,7 @@ use crate::hook::path::frame::{self, Token};
 use crate::hook::plan::{self, Plan, TOP};
 use crate::record::encode::{self, Tag};
 use crate::record::{End, Totals};
-use crate::state::buffer::{self, Cause, RecordWriter, Source};
+use crate::state::buffer::{self, Cause, CauseSource, RecordWriter};
 use crate::state::clock;
 use crate::state::site::{self, Path, State};
 use crate::state::thread::{Frame, Level, Meter, Thread};
@@ -61,19 +61,19 @@ pub fn close(token: Token, closing: Closing<'_>) {
 fn close_innermost(plan: &Plan, thread: &Thread, closing: Closing<'_>) {
     let Some(frame) = thread.open_frames().last() else { return };
     let state = State(frame.state.load(Relaxed));
-    let is_planned = state.is(Path::General);
+    let is_general = state.is(Path::General);
     let graphs = frame.graphs();
-    let exit_work = if is_planned {
+    let exit_work = if is_general {
         frame.exit_work.load(Relaxed)
     } else {
-        u32::from(state.is(Path::Graph) && state.has(State::PROBED)) * duty::PROBES
+        u32::from(state.is(Path::Graph) && state.has(State::PROBED)) * on_exit::PROBES
     };
     let level = thread.level().shallower(graphs & TOP != 0);
     if graphs | exit_work != 0 {
         let exit = Exit { plan, thread, frame, state, level, now: clock::ticks() };
         exit.report(graphs & plan.graphs, exit_work, closing);
     }
-    if is_planned {
+    if is_general {
         thread.step_depths(graphs & !TOP, -1);
         thread.leave_scope(frame);
     }
@@ -103,18 +103,18 @@ impl Exit<'_> {
         let start = self.now - duration;
         let totals = call.as_deref_mut().and_then(|call| call.add_poll(start, self.now, end));
         let (wall, busy) = totals.map_or((duration, duration), |totals| (totals.wall, totals.busy));
-        if exit_work & duty::PROFILE != 0 {
+        if exit_work & on_exit::PROFILE != 0 {
             let ended = Ended { busy, wall: call.is_some().then_some(wall) };
             self.profile(duration, (end != End::Pending).then_some(ended));
         }
-        if exit_work & duty::LATENCY != 0 {
+        if exit_work & on_exit::LATENCY != 0 {
             latency::call_ends(self.plan, self.thread, self.frame, self.state.id(), self.now);
         }
         let record = |slot: usize,
                       writer: RecordWriter,
                       retval: Option<&mut Encoder>,
                       took_snapshot: bool| {
-            if took_snapshot || wall >= self.plan.channels[slot].threshold {
+            if took_snapshot || wall >= self.plan.instances[slot].threshold {
                 self.record(slot, writer, duration, end, totals, retval);
             }
         };
@@ -122,7 +122,7 @@ impl Exit<'_> {
         let site = self
             .plan
             .site(self.state.id())
-            .filter(|_| exit_work & duty::PROBES != 0 && end != End::Pending);
+            .filter(|_| exit_work & on_exit::PROBES != 0 && end != End::Pending);
         let is_idle = |probes: &Probes| {
             end == End::Returned && probes.idle_below().is_some_and(|ticks| wall < ticks)
         };
@@ -140,7 +140,7 @@ impl Exit<'_> {
         let cause = || Cause {
             call: id,
             ending: Some(outcome.ending(retval)),
-            ..Cause::new(Source::Call(self.state.id()), tid)
+            ..Cause::new(CauseSource::Call(self.state.id()), tid)
         };
         let fire = |triggers: &Triggers, args: &[u32]| {
             with_values(Some(outcome), retval, args, |values| {
@@ -166,7 +166,7 @@ impl Exit<'_> {
 
     #[inline(never)]
     fn profile(&self, ticks: u64, ended: Option<Ended>) {
-        let own = self.thread.own_time(self.frame, Meter::Profiler, ticks);
+        let own = self.thread.self_time(self.frame, Meter::Profiler, ticks);
         let function = self.plan.site(self.state.id()).and_then(|site| site.profiled_as);
         if let Some((profile, function)) = self.plan.profile.as_ref().zip(function) {
             profile.add(function, ticks, own, ended);

@@ -1,4 +1,4 @@
-//! The planned path: the general way to record a call. It reads the plan, and so serves any mix of
+//! The general path, the slowest way to record a call. It reads the plan, and so serves any mix of
 //! instances, filters, triggers and dynamic events.
 
 mod close;
@@ -9,7 +9,7 @@ pub(in crate::hook) use close::{Closing, close};
 pub(in crate::hook) use open::{Opening, open, wants_values};
 
 /// Bits of a frame's `exit_work`: the work to do at a call's exit, besides recording it.
-mod duty {
+mod on_exit {
     /// Run the site's exit triggers and dynamic events.
     pub const PROBES: u32 = 1;
     /// Add the call to the profile.

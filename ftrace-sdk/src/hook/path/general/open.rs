@@ -1,21 +1,20 @@
-//! Opening a call or a poll on the planned path.
+//! Opening a call or a poll on the general path.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{duty, untraced};
+use super::{on_exit, untraced};
 use crate::hook::call::probe::with_values;
-use crate::hook::measure::deepest;
-use crate::hook::measure::latency;
+use crate::hook::measure::latency::LatencyKind;
+use crate::hook::measure::{deepest, latency};
 use crate::hook::path::frame::{self, Caller, Token};
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
 use crate::options::Flag;
 use crate::record::Poll;
 use crate::record::encode::{self, Tag};
-use crate::state::buffer::{self, Cause, RecordWriter, Source};
+use crate::state::buffer::{self, Cause, CauseSource, RecordWriter};
 use crate::state::clock;
 use crate::state::site::{Path, State};
 use crate::state::thread::{self, Level, Thread};
-use crate::state::tracer::LatencyKind;
 use crate::value::Encoder;
 
 /// The details of the call that begins.
@@ -74,7 +73,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     let begins = opening.begins();
     let (entries, graphs) = recording_instances(&plan, site, thread, level, begins);
     let Some(frame) = frame::free(thread, level) else {
-        // A thread that has just taken its state may be muted.
+        // The thread may be muted: `open` could not check that if it had no state yet.
         if thread.muted.load(Relaxed) == 0 {
             untraced::too_deep(&plan, site, thread, state, opening);
         }
@@ -83,13 +82,13 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
 
     let probes = site.probes.as_deref();
     let is_probed = probes.is_some_and(|probes| !probes.at_exit.is_empty());
-    let is_profiled = site.profiled_as.is_some() && plan.channels[0].threads.admits(thread.tid());
+    let is_profiled = site.profiled_as.is_some() && plan.instances[0].threads.admits(thread.tid());
     let polling = thread.polling.load(Relaxed);
     let outermost_for = site.polls & !polling;
     let is_watched = site.polls != 0 || site.tracks_self_time && polling != 0;
-    let exit_work = u32::from(is_probed) * duty::PROBES
-        + u32::from(is_profiled) * duty::PROFILE
-        + u32::from(is_watched) * duty::LATENCY;
+    let exit_work = u32::from(is_probed) * on_exit::PROBES
+        + u32::from(is_profiled) * on_exit::PROFILE
+        + u32::from(is_watched) * on_exit::LATENCY;
     if site.measures_stack {
         deepest::measure(thread);
     }
@@ -98,7 +97,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     let is_timed = graphs | exit_work | site.roots | site.hides != 0;
     let state =
         if is_timed { state.by(Path::General).noting_panic() } else { state.by(Path::Parent) };
-    let state = state.noting_wakes(outermost_for & plan.seeking(LatencyKind::Wakeup) != 0);
+    let state = state.noting_wakes(outermost_for & plan.measuring(LatencyKind::Wakeup) != 0);
     let parent = opening.caller.site(thread, level);
     let token = frame::push(thread, level, frame, state, graphs & TOP != 0);
     if !is_timed && entries == 0 && at_entry.is_none() {
@@ -126,10 +125,10 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
 
     let tag = Tag::new(thread.tid());
     let record = |slot: usize, writer: RecordWriter, args: Option<&mut Encoder>| {
-        let channel = &plan.channels[slot];
+        let instance = &plan.instances[slot];
         let is_graph = graphs >> slot & 1 == 1;
         let head = match is_graph {
-            true if channel.threshold != 0 => return,
+            true if instance.threshold != 0 => return,
             true if slot == 0 => encode::entry(tag, state.id(), level.top_depth(), opening.poll),
             true => encode::entry(
                 tag,
@@ -140,7 +139,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
             false => encode::function(tag, state.id(), parent),
         };
         writer.write_with(head, args);
-        if !is_graph && channel.options.has(Flag::FuncStackTrace) {
+        if !is_graph && instance.options.has(Flag::FuncStackTrace) {
             writer.write_stack(tag);
         }
     };
@@ -152,7 +151,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     };
     let cause = || Cause {
         call: opening.poll.map(|poll| poll.call),
-        ..Cause::new(Source::Call(state.id()), thread.tid())
+        ..Cause::new(CauseSource::Call(state.id()), thread.tid())
     };
     with_values(None, &[], args, |values| {
         triggers.around(values, entries | graphs, now, tag, &cause, |slot, writer, _| {
@@ -178,10 +177,10 @@ pub(super) fn recording_instances(
     let (entries, graphs) = (if begins { site.entries } else { 0 }, site.graphs & inside & !hidden);
     let mut refusing = 0;
     for (slot, _) in buffer::each((entries | graphs) & plan.has_call_filter) {
-        let channel = &plan.channels[slot];
+        let instance = &plan.instances[slot];
         let depth = if slot == 0 { level.top_depth() } else { thread.depths[slot].load(Relaxed) };
-        let too_deep = channel.max_depth != 0 && u32::from(depth) >= channel.max_depth;
-        refusing |= u32::from(too_deep || !channel.threads.admits(thread.tid())) << slot;
+        let too_deep = instance.max_depth != 0 && u32::from(depth) >= instance.max_depth;
+        refusing |= u32::from(too_deep || !instance.threads.admits(thread.tid())) << slot;
     }
     (entries & !refusing, graphs & !refusing)
 }

@@ -7,7 +7,7 @@ use crate::hook::call::probe::{Triggers, with_values};
 use crate::hook::plan::{self, Plan, SitePlan};
 use crate::hook::values;
 use crate::record::encode::Tag;
-use crate::state::buffer::{self, Cause, Source};
+use crate::state::buffer::{self, Cause, CauseSource};
 use crate::state::clock;
 use crate::state::site::State;
 use crate::state::thread::Thread;
@@ -33,7 +33,7 @@ impl State {
     }
 }
 
-/// As [`lost_records`], for a call that runs none of its triggers.
+/// As [`lost_records`], for a call whose entry triggers are skipped too.
 fn all_records(state: State, begins: bool, lose: &mut dyn FnMut(usize)) {
     let Some(plan) = plan::current() else { return };
     let Some(site) = plan.site(state.id()) else { return };
@@ -42,8 +42,8 @@ fn all_records(state: State, begins: bool, lose: &mut dyn FnMut(usize)) {
     lost_records(&plan, site, plan.thread(), begins, missed, lose);
 }
 
-/// A call nested deeper than [`MAX_DEPTH`](crate::state::thread::MAX_DEPTH). Triggers and dynamic events
-/// at its entry run as usual. Everything else needs a frame, and is counted as lost.
+/// A call nested deeper than [`MAX_DEPTH`](crate::state::thread::MAX_DEPTH). Triggers and dynamic
+/// events at its entry run as usual. Everything else needs a frame, and is counted as lost.
 #[cold]
 #[inline(never)]
 pub(super) fn too_deep(
@@ -63,7 +63,7 @@ pub(super) fn too_deep(
     if let Some(profile) = &plan.profile
         && begins
         && site.profiled_as.is_some()
-        && plan.channels[0].threads.admits(tid)
+        && plan.instances[0].threads.admits(tid)
     {
         profile.count_too_deep();
     }
@@ -72,7 +72,7 @@ pub(super) fn too_deep(
             (clock::ticks(), opening.args.as_deref().map_or(&[][..], Encoder::encoded));
         let cause = || Cause {
             call: opening.poll.map(|poll| poll.call),
-            ..Cause::new(Source::Call(state.id()), tid)
+            ..Cause::new(CauseSource::Call(state.id()), tid)
         };
         with_values(None, &[], args, |values| {
             triggers.around(values, 0, now, Tag::new(tid), &cause, |_, _, _| {});
@@ -81,8 +81,8 @@ pub(super) fn too_deep(
     }
 }
 
-/// Calls `lose` with an instance's slot for each record that it would have had of this call.
-/// An instance that only has `missed` triggers on the call loses one, so that the miss shows.
+/// Calls `lose` with an instance's slot, once for each record of this call that it misses. An
+/// instance that has only `missed` triggers on the call loses one record, so that the miss shows.
 fn lost_records<'a>(
     plan: &Plan,
     site: &SitePlan,

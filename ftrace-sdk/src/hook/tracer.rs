@@ -1,5 +1,6 @@
 //! The choices of `current_tracer`. A new tracer is one row.
 
+use super::measure::latency::LatencyKind;
 use crate::sys::Policy;
 
 /// What a tracer records of each call that passes the filters.
@@ -12,23 +13,12 @@ pub enum Calls {
     Graph,
 }
 
-/// A stretch of time that a latency tracer seeks the longest of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum LatencyKind {
-    /// From waking an outermost async call to its next poll.
-    Wakeup,
-    /// One poll of an outermost async call.
-    Poll,
-    /// The life of a [`Critical`](crate::Critical).
-    Section,
-}
-
 #[derive(Debug)]
 pub struct Tracer {
     pub name: &'static str,
     pub calls: Calls,
-    /// If there are any, `trace` is the worst case of them so far.
-    pub stretches: &'static [LatencyKind],
+    /// The intervals that it measures. If there are any, `trace` shows the longest so far.
+    pub latency_kinds: &'static [LatencyKind],
     /// Only threads under this scheduling policy, or a more urgent one, are measured.
     pub policy: Policy,
     /// Whether a thread of its own spins to find the machine's stalls.
@@ -39,19 +29,19 @@ pub struct Tracer {
 
 impl Tracer {
     const fn new(name: &'static str, calls: Calls) -> Self {
-        Self { name, calls, stretches: &[], policy: Policy::Normal, spins: false, events: None }
+        Self { name, calls, latency_kinds: &[], policy: Policy::Normal, spins: false, events: None }
     }
 
     const fn latency(
         name: &'static str,
-        stretches: &'static [LatencyKind],
+        latency_kinds: &'static [LatencyKind],
         policy: Policy,
     ) -> Self {
-        Self { stretches, policy, ..Self::new(name, Calls::Entries) }
+        Self { latency_kinds, policy, ..Self::new(name, Calls::Entries) }
     }
 
     pub fn keeps_worst(&self) -> bool {
-        !self.stretches.is_empty()
+        !self.latency_kinds.is_empty()
     }
 }
 
