@@ -94,8 +94,8 @@ impl Message {
         };
         let probe = match *style {
             "p" => quote!(::core::option::Option::None),
-            "x" | "X" | "x?" | "X?" | "o" | "b" => quote!(#sdk::Probe(#value).scalar_bits()),
-            _ => quote!(#sdk::Probe(#value).scalar()),
+            "x" | "X" | "x?" | "X?" | "o" | "b" => quote!(#sdk::ByType(#value).scalar_bits()),
+            _ => quote!(#sdk::ByType(#value).scalar()),
         };
         let style = if *style == "p" { "" } else { style };
         self.format += &format!("{{{}:{later}{style}}}", self.values);

@@ -53,9 +53,9 @@ impl Hooks<'_> {
         let debug = quote_spanned!(blamed.span()=> &#blamed);
         quote! {
             match &(#value) {
-                #it => match #sdk::Probe(#it).scalar().or(#sdk::Probe(#it).byte_slice()) {
+                #it => match #sdk::ByType(#it).scalar().or(#sdk::ByType(#it).byte_slice()) {
                     ::core::option::Option::Some(#it) => #encoder.value(#it),
-                    ::core::option::Option::None => #sdk::Probe(#it).debug(#debug, #encoder),
+                    ::core::option::Option::None => #sdk::ByType(#it).debug(#debug, #encoder),
                 }
             }
         }

@@ -1,4 +1,4 @@
-//! What the targets in `fuzz/` reach private code through.
+//! Private items that the targets in `fuzz/` need.
 
 use ftrace_format::Trace;
 use ftrace_format::trace::Origin;

@@ -1,4 +1,4 @@
-//! What a program writes to be traced.
+//! The macros and traits that a program uses to be traced.
 
 use std::marker::PhantomData;
 
@@ -137,7 +137,8 @@ macro_rules! trace_scope {
     };
 }
 
-/// Carries an event's type from its expression back to the test that comes before it.
+/// Infers an event's type from its expression, for the `is_on` check that runs before the
+/// expression is evaluated.
 pub struct EventType<E>(PhantomData<fn() -> E>);
 
 impl<E: Event> EventType<E> {

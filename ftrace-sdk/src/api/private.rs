@@ -2,7 +2,7 @@
 
 pub use ftrace_macros::{printk, scope, traced};
 
-pub use crate::api::args::{FieldType, Probe, count, printed};
+pub use crate::api::args::{ByType, FieldType, count, printed};
 pub use crate::api::macros::{Event, EventType, call_once};
 pub use crate::hook::{
     AsyncGuard, Guard, IfBoxed, SavedArgs, enter, enter_with, record_event, record_message,

@@ -1,11 +1,11 @@
-//! What a program does to its own trace, at the place where it has seen something happen.
+//! Functions with which a program controls its own trace.
 
 use crate::fs;
 use crate::state::buffer;
 
 /// Starts the tracer, and applies the variable `FTRACE`. Nothing is recorded before this.
 ///
-/// Only the first call does anything. The functions of [`fs`] and the HTTP endpoint make it
+/// Only the first call does anything. The functions of [`fs`] and the HTTP endpoint call it
 /// themselves.
 ///
 /// ```
@@ -15,7 +15,7 @@ pub fn init() {
     fs::init();
 }
 
-/// Goes on recording, as writing 1 to `tracing_on` does. Safe in a signal handler.
+/// Resumes recording, as writing 1 to `tracing_on` does. Safe in a signal handler.
 pub fn tracing_on() {
     let _suppressed = crate::state::thread::suppress_mcount();
     buffer::top().switch(true);

@@ -54,7 +54,7 @@ fn point_of(level: Level) -> &'static Tracepoint {
 /// log::set_max_level(LevelFilter::Debug); // the most that can be recorded
 ///
 /// fs::write("set_event", "log:debug")?;
-/// log::debug!("cache miss"); // `Own` is spared this
+/// log::debug!("cache miss"); // recorded, but not passed to `Own`
 /// assert!(fs::read_to_string("trace")?.contains("message=cache miss"));
 /// # Ok::<(), fs::Error>(())
 /// ```

@@ -1,8 +1,9 @@
-//! What the settings know of the bridge to `tracing`, which lists spans and events as they run.
+//! The settings' interface to the `tracing` bridge, which lists spans and events when they first
+//! run.
 
 use std::sync::OnceLock;
 
-/// What the bridge does around operations on files. Both are called with the settings unlocked.
+/// The bridge's callbacks around file operations. Both are called with the settings unlocked.
 pub struct Bridge {
     pub before_operation: fn(),
     pub after_change: fn(),

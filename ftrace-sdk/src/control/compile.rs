@@ -1,4 +1,4 @@
-//! From the settings to the hooks' plan.
+//! Compiling the settings into the plan that hooks read.
 
 use super::{Control, Instance};
 use crate::hook::plan::{InstancePlan, Plan, SitePlan, Table};
@@ -53,7 +53,8 @@ impl Instance {
 
     fn plan(&self) -> InstancePlan {
         let is_graph = self.tracer.calls == Calls::Graph;
-        // Calibrating the clock can take a moment, which start-up is spared.
+        // Converting may sleep to calibrate the clock, so skip it in the usual case of no
+        // threshold.
         let threshold = if self.threshold_nanos == 0 {
             0
         } else {

@@ -1,4 +1,4 @@
-//! `error_log`: an instance's latest refusals.
+//! `error_log`: the latest errors of an instance's files.
 
 use std::collections::VecDeque;
 
@@ -13,10 +13,10 @@ const CONTEXT: usize = 120;
 pub struct ErrorLog(VecDeque<String>);
 
 impl ErrorLog {
-    /// `input` stands as the command unless the error points into a part of it.
+    /// Shows `input` as the command, unless the error names the part of it that failed.
     pub fn add(&mut self, file: &str, input: &str, error: &Error) {
         let (command, offset) =
-            error.place().map_or((input.trim(), 0), |place| (&place.command, place.offset));
+            error.position().map_or((input.trim(), 0), |at| (&at.command, at.offset));
         let (before, after) = command.split_at_checked(offset).unwrap_or(("", command));
         // One column for each character, so that the caret lands under the right one.
         let printable = |c: char| if c.is_control() { ' ' } else { c };

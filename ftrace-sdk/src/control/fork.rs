@@ -1,7 +1,7 @@
-//! Leaves the child of a fork able to use every control file.
+//! Fork handlers, which keep every control file usable in the child.
 //!
 //! The child has only the thread that forked. So a fork first takes the SDK's locks, and the child
-//! finds them free and their data whole. No read holds one of them for long.
+//! finds them free and their data consistent. No read holds one of them for long.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -9,10 +9,9 @@ use std::sync::MutexGuard;
 
 use super::lock::{self, Locked};
 use super::memory;
-use crate::read;
 use crate::state::{thread, worker};
-use crate::sys;
 use crate::sys::stack::symbols;
+use crate::{read, sys};
 
 /// In the order in which they may be nested. Any other lock is taken only under the first.
 type Locks = (Locked, symbols::ForkGuard, read::ForkGuard, MutexGuard<'static, worker::Jobs>);

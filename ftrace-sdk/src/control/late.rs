@@ -1,7 +1,7 @@
 //! Spans and events of the crate `tracing`, which are listed by the thread that first reaches them.
 //!
-//! Each is added to the plan in force, so that thread neither compiles a whole plan nor waits for
-//! other threads to let go of the old one.
+//! Each is added to the published plan, so that thread neither compiles a whole plan nor waits for
+//! the readers of the old one.
 
 use super::{Control, FunctionSet, Instance};
 use crate::hook::plan::Table;
@@ -10,7 +10,7 @@ use crate::state::event::{self, Listed};
 use crate::state::site::{self, Site};
 
 impl Instance {
-    /// Every set that must follow its patterns for new sites.
+    /// The sets whose patterns must be applied to new sites.
     fn function_sets(&mut self) -> impl Iterator<Item = &mut FunctionSet> {
         [&mut self.filter, &mut self.notrace, &mut self.graph_function, &mut self.graph_notrace]
             .into_iter()
@@ -54,7 +54,8 @@ impl Control {
             || self.dynamic_events.iter().any(|dynamic| dynamic.event.point.is_on())
     }
 
-    /// Counts occurrences of `point` that came before it could be listed, wherever it is on.
+    /// Counts `count` events as dropped in each instance that has `point` enabled. They occurred
+    /// before it could be listed.
     pub fn count_dropped_events(&self, point: &Listed, count: u64) {
         let Some(event) = event::get(point.event) else { return };
         for instance in self.instances.iter().filter(|each| event.switch(each.slot).is_on()) {

@@ -1,4 +1,4 @@
-//! Bounds on the work of one write, and on memory that many requests draw on.
+//! Limits on the work of one write, and on memory that many requests share.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -7,8 +7,8 @@ use crate::error::{Errno, Error, Result};
 /// A step is a few nanoseconds, so this is some tenths of a second.
 const MAX_STEPS: usize = 1 << 27;
 
-/// The work that one write has done while it holds the settings' lock. It is counted and not
-/// timed, so that a busy machine takes the same writes as an idle one.
+/// The work that one write has done while it holds the settings lock. It is counted and not timed,
+/// so that a busy machine accepts the same writes as an idle one.
 #[derive(Default)]
 pub struct Effort(usize);
 
@@ -39,7 +39,7 @@ impl Quota {
         Self(AtomicU64::new(0))
     }
 
-    /// `admits` is given the total that there would be.
+    /// Reserves `bytes`, if `admits` accepts the new total.
     pub fn take(&'static self, bytes: u64, admits: impl Fn(u64) -> bool) -> Option<Share> {
         let grow = |taken: u64| taken.checked_add(bytes).filter(|&total| admits(total));
         self.0.fetch_update(Relaxed, Relaxed, grow).ok().map(|_| Share { quota: self, bytes })

@@ -31,7 +31,7 @@ pub struct Control {
     /// Set in the child of a fork, until the settings are next locked there.
     pub(super) has_forked: bool,
     next_id: u64,
-    /// By slot. Each open file that reads a buffer bit by bit holds a clone.
+    /// By slot. Each open file that keeps using a buffer, such as a pipe, holds a clone.
     leases: [Arc<()>; MAX_INSTANCES],
 }
 
@@ -51,17 +51,18 @@ pub(super) fn lock() -> Locked {
     Locked::new(CONTROL.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
-/// As [`control`] in a tracer that has started, for code that can run anywhere: even in an
-/// allocator that the lock's holder has called, or under a lock that the holder waits for.
+/// As [`control`], but gives up after `timeout`, or at once if this thread holds the lock. The
+/// tracer must have started. It is for code that can run anywhere: even in an allocator that the
+/// lock's holder has called, or under a lock that the holder waits for.
 #[cfg(feature = "tracing")]
-pub fn control_within(patience: std::time::Duration) -> Option<Locked> {
+pub fn control_within(timeout: std::time::Duration) -> Option<Locked> {
     use std::sync::TryLockError;
     let began = std::time::Instant::now();
     while !IS_HOLDER.get() {
         match CONTROL.try_lock() {
             Ok(guard) => return Some(Locked::new(guard)),
             Err(TryLockError::Poisoned(guard)) => return Some(Locked::new(guard.into_inner())),
-            Err(TryLockError::WouldBlock) if began.elapsed() >= patience => break,
+            Err(TryLockError::WouldBlock) if began.elapsed() >= timeout => break,
             Err(TryLockError::WouldBlock) => {
                 std::thread::sleep(std::time::Duration::from_micros(50));
             }
@@ -70,7 +71,7 @@ pub fn control_within(patience: std::time::Duration) -> Option<Locked> {
     None
 }
 
-/// The settings, to this thread alone.
+/// The guard of the settings lock.
 pub struct Locked(MutexGuard<'static, Control>);
 
 impl Locked {
@@ -190,7 +191,7 @@ impl Control {
         })?;
         self.spare_cpus[slot].resize_to_default(&BUFFERS[slot])?;
         BUFFERS[slot].set_clock(Clock::Local);
-        // A trigger that fired as the slot's last instance went may have stopped the buffer.
+        // A trigger of the slot's previous instance may have stopped the buffer during its removal.
         BUFFERS[slot].ring.start();
         self.next_id += 1;
         self.instances.push(Instance::new(name, self.next_id, slot));
@@ -228,14 +229,14 @@ impl Control {
         sys::trim_heap();
     }
 
-    /// Puts the settings in force. When it returns, hooks that ran by the old ones have finished.
+    /// Compiles and publishes the plan. It waits briefly for hooks that use the old plan to finish.
     pub fn publish(&self) {
         if self.takes_stacks() {
             stack::prepare();
         }
         let switches = self.event_switches();
         self.compile().publish();
-        // A trigger that is now gone may have enabled an event after that was left out of the plan.
+        // A trigger of the old plan may have enabled an event since the new plan was compiled.
         if self.event_switches() != switches {
             self.compile().publish();
         }

@@ -2,10 +2,10 @@
 
 /// Longer words are not worth the quadratic comparison.
 const LONGEST: usize = 128;
-/// After comparing this many pairs of bytes, the best so far will do.
+/// The search stops after comparing this many pairs of bytes.
 const MAX_PAIRS: usize = 1 << 24;
 
-/// The nearest of `names` to `word`, if it is near enough to be a slip of the fingers.
+/// The nearest of `names` to `word`, if it is near enough to be a typo.
 pub fn closest<'a>(word: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     if word.len() > LONGEST {
         return None;
@@ -54,7 +54,7 @@ impl Letters {
     }
 }
 
-/// The two, less what both begin and end with.
+/// `a` and `b` without their common prefix and suffix.
 fn differing<'a>(a: &'a [u8], b: &'a [u8]) -> (&'a [u8], &'a [u8]) {
     let same = |(a, b): &(&u8, &u8)| a.eq_ignore_ascii_case(b);
     let start = a.iter().zip(b).take_while(same).count();
@@ -63,7 +63,7 @@ fn differing<'a>(a: &'a [u8], b: &'a [u8]) -> (&'a [u8], &'a [u8]) {
     (&a[..a.len() - end], &b[..b.len() - end])
 }
 
-/// Insertions, deletions, changes and swaps of neighbours, with case ignored.
+/// The edit distance: insertions, deletions, changes and swaps of neighbours, with case ignored.
 fn distance(a: &[u8], b: &[u8]) -> usize {
     let (a, b) = (a.to_ascii_lowercase(), b.to_ascii_lowercase());
     let mut above: Vec<usize> = (0..=b.len()).collect();

@@ -1,10 +1,10 @@
-//! Refusals: an errno, a sentence, and where in the input the fault lies.
+//! Errors of file operations: an errno, a message, and where in the input the fault lies.
 
 pub mod closest;
 
 use std::fmt;
 
-/// The kind of a refusal, named after the errno that the kernel's tracefs would give.
+/// The kind of an error, named after the errno that the kernel's tracefs would give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[allow(clippy::upper_case_acronyms)]
@@ -15,9 +15,9 @@ pub enum Errno {
     ENOENT = 2,
     /// The input is longer than a limit allows.
     E2BIG = 7,
-    /// The buffer takes no records at present.
+    /// The buffer is not accepting records.
     EBADF = 9,
-    /// The memory is not to be had.
+    /// There is not enough memory.
     ENOMEM = 12,
     /// The file cannot be read, or cannot be written.
     EACCES = 13,
@@ -33,7 +33,7 @@ pub enum Errno {
     EISDIR = 21,
     /// The input is malformed or matches nothing.
     EINVAL = 22,
-    /// There are as many as a limit allows.
+    /// A limit on the number of such things has been reached.
     ENOSPC = 28,
     /// The number is too large.
     ERANGE = 34,
@@ -59,12 +59,12 @@ impl fmt::Display for Errno {
 pub struct Error {
     errno: Errno,
     message: String,
-    place: Option<Place>,
+    position: Option<Position>,
 }
 
 /// The part of a write that was refused, and the byte in it that `error_log` puts a caret under.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct Position {
     pub command: String,
     pub offset: usize,
 }
@@ -72,23 +72,23 @@ pub(crate) struct Place {
 pub(crate) type Result<T> = std::result::Result<T, Error>;
 
 impl Error {
-    /// The kind of refusal.
+    /// The kind of error.
     #[must_use]
     pub fn errno(&self) -> Errno {
         self.errno
     }
 
     pub(crate) fn new(errno: Errno, message: impl Into<String>) -> Self {
-        Self { errno, message: message.into(), place: None }
+        Self { errno, message: message.into(), position: None }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(Errno::EINVAL, message)
     }
 
-    /// Points at byte `offset` of `command`, unless a parser further in has already pointed.
+    /// Points at byte `offset` of `command`, unless an inner parser has already set a position.
     pub(crate) fn at(mut self, command: &str, offset: usize) -> Self {
-        self.place.get_or_insert_with(|| Place { command: command.to_owned(), offset });
+        self.position.get_or_insert_with(|| Position { command: command.to_owned(), offset });
         self
     }
 
@@ -98,7 +98,7 @@ impl Error {
         self.at(command, if offset <= command.len() { offset } else { 0 })
     }
 
-    /// Adds a clause that says how to mend the input.
+    /// Adds a clause that says how to fix the input.
     pub(crate) fn hint(mut self, hint: &str) -> Self {
         self.message = format!("{}; {hint}", self.message);
         self
@@ -112,8 +112,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn place(&self) -> Option<&Place> {
-        self.place.as_ref()
+    pub(crate) fn position(&self) -> Option<&Position> {
+        self.position.as_ref()
     }
 }
 

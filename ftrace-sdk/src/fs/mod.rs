@@ -45,10 +45,10 @@ pub const MAX_WRITE: usize = 4 << 20;
 
 /// Starts the tracer if need be, and keeps the operation out of the trace.
 fn begin() -> impl Sized {
-    let busy = crate::state::thread::suppress_mcount();
+    let suppressed = crate::state::thread::suppress_mcount();
     init();
     bridge::before_operation();
-    busy
+    suppressed
 }
 
 /// Writes to a file, as `echo DATA > PATH` does.

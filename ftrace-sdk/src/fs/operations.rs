@@ -41,7 +41,7 @@ pub fn write(path: &str, bytes: &[u8], append: bool) -> Result<()> {
             Errno::E2BIG,
             format!("a write can have {MAX_WRITE} bytes; append the rest in further writes"),
         )),
-        // A marker may be any text, so the text is never why one is refused.
+        // A marker may be any text, so a hint about mangled input would be wrong.
         Some(write) if path.contains("trace_marker") => write(&mut at, &Input { bytes, append }),
         Some(write) => {
             write(&mut at, &Input { bytes, append }).map_err(|error| mangled::explain(error, bytes))

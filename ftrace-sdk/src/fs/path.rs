@@ -113,7 +113,7 @@ pub(super) fn resolve(control: &Control, path: &[&str]) -> Result<Node> {
 
 /// Names the first segment of `path` that is not there.
 fn missing(control: &Control, path: &[&str]) -> Error {
-    /// No row is deeper, and the search for the cause need not be.
+    /// No file is deeper than this, so later segments need not be looked at.
     const DEEPEST: usize = 8;
     let Some((name, parent)) = path[..path.len().min(DEEPEST)].split_last() else {
         return Error::new(Errno::ENOENT, "no such directory");

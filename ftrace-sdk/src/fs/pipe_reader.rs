@@ -9,19 +9,19 @@ use crate::control::{Instance, control};
 use crate::error::Result;
 use crate::state::clock::Clock;
 
-/// Bytes of records taken at a time. Few, as they are lost if the reader leaves before it has them.
+/// Bytes of records taken at a time. It is small, since a batch is lost if its reader disconnects.
 pub const BATCH: usize = 24 << 10;
 
 pub struct PipeReader {
     consumer: Consumer<'static>,
     instance: u64,
-    last: Last,
+    limit: ReadLimit,
     _lease: Arc<()>,
 }
 
-/// The latest stamp to be read.
-enum Last {
-    Never,
+/// The latest timestamp that the pipe will read.
+enum ReadLimit {
+    Unlimited,
     Present,
     At(u64),
 }
@@ -31,27 +31,28 @@ impl PipeReader {
         Ok(Self {
             consumer: at.ring().consumer(side, at.cpu())?,
             instance: at.instance().id,
-            last: Last::Never,
+            limit: ReadLimit::Unlimited,
             _lease: at.control.lease(at.instance()),
         })
     }
 
-    /// Looks at the instance as it is now. `None` once it is gone.
+    /// Reads the instance's current settings. `None` if it has been removed.
     pub fn settings<T>(&self, read: impl FnOnce(&Instance) -> T) -> Option<T> {
         control().by_id(self.instance).map(read)
     }
 
     pub fn take(&mut self, clock: Clock, max_bytes: usize) -> Records {
-        // A record made after this moment waits for the next batch. Without that, one on a ring
-        // that is read late could overtake its thread's earlier record on a ring read just before.
+        // Records written after this moment wait for the next batch. Otherwise a thread's record on
+        // a ring that is read later could come out before its earlier record on a ring that was
+        // just read.
         let now = clock.now();
-        let until = match self.last {
-            Last::Never => now,
-            Last::Present => {
-                self.last = Last::At(now);
+        let until = match self.limit {
+            ReadLimit::Unlimited => now,
+            ReadLimit::Present => {
+                self.limit = ReadLimit::At(now);
                 now
             }
-            Last::At(last) => last.min(now),
+            ReadLimit::At(limit) => limit.min(now),
         };
         self.consumer.take(until, max_bytes)
     }
@@ -62,6 +63,6 @@ impl PipeReader {
     }
 
     pub fn stop_at_present(&mut self) {
-        self.last = Last::Present;
+        self.limit = ReadLimit::Present;
     }
 }

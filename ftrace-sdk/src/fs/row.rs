@@ -5,7 +5,7 @@ use super::input::Input;
 use crate::control::{Control, Instance};
 use crate::error::Result;
 
-/// The place that a path led to.
+/// What a path resolved to: the settings, an instance, and the values of the row's placeholders.
 pub struct FileContext<'a> {
     pub control: &'a mut Control,
     /// The instance's index in `control`.

@@ -1,4 +1,4 @@
-//! What `dyn_ftrace_total_info` tells.
+//! The contents of `dyn_ftrace_total_info`.
 
 use std::fmt;
 

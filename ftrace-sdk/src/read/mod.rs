@@ -52,7 +52,7 @@ impl View {
         Header { program, settings: self.settings(origin), wall_readings, ..Header::default() }
     }
 
-    /// The open calls of `open_calls`, and those that threads have been in ever since it was taken.
+    /// The calls in `open_calls`, and those that have been running since before it was taken.
     pub fn open_calls(&self, open_calls: &OpenCallList) -> OpenCalls {
         let timebase = self.clock.timebase();
         let time = |ticks: u64| timebase.time(self.clock.stamp_at(ticks));

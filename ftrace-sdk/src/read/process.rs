@@ -11,7 +11,7 @@ use crate::state::clock::Clock;
 
 /// A new reading of the wall clock is kept if the older ones miss it by this many nanoseconds.
 const MAX_DRIFT: u64 = 500_000;
-/// With so many readings of one clock, every other one of the older half is forgotten.
+/// At this many readings of one clock, every other one of the older half is dropped.
 const MAX_READINGS: usize = 256;
 /// Callers beyond this many have no name in raw pages that were streamed.
 const MAX_CALLERS: usize = 1 << 16;
@@ -33,7 +33,7 @@ fn lock() -> MutexGuard<'static, Remembered> {
     REMEMBERED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What a fork holds, so that its child can read traces.
+/// Holds this module's lock across a fork, so that the child can read traces.
 pub struct ForkGuard {
     _remembered: MutexGuard<'static, Remembered>,
 }

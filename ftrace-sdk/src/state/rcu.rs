@@ -20,7 +20,7 @@ use crate::sys;
 const FINISHED: u64 = 1 << 16;
 /// How long the writer waits for readers. A thread may stay pinned longer, as under a debugger; a
 /// later replacement then frees the value.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 
 /// Whether the writer can have the kernel fence all threads, so that readers need no fence.
 static KERNEL_FENCES: AtomicBool = AtomicBool::new(false);
@@ -69,7 +69,7 @@ impl<T: Send + Sync> Rcu<T> {
         let readers = words.filter(|(_, word)| word % FINISHED != 0).collect();
         let mut newest = Retired { value: AtomicPtr::new(old), readers };
         let began = Instant::now();
-        while !newest.is_unread() && began.elapsed() < PATIENCE {
+        while !newest.is_unread() && began.elapsed() < TIMEOUT {
             std::thread::sleep(Duration::from_micros(50));
         }
 

@@ -1,4 +1,4 @@
-//! Being told of fatal signals on Linux, without changing what they do.
+//! Handlers that report fatal signals on Linux, without changing what the signals do.
 
 use std::ffi::{c_int, c_void};
 use std::ptr;
@@ -37,7 +37,7 @@ fn swap(signal: c_int, new: Option<&sigaction>) -> sigaction {
     old
 }
 
-/// Has `report` called before whatever the signals do now. Runs once.
+/// Installs handlers that call `report` and then do what the signals did before. Runs once.
 pub fn catch(report: Report) {
     let spare_top = super::zeroed_pages(SPARE_STACK)
         .map_or(0, |stack| stack.as_ptr().expose_provenance() + SPARE_STACK);
@@ -47,8 +47,8 @@ pub fn catch(report: Report) {
         spare_top,
     });
     for ((signal, _), mut action) in SIGNALS.into_iter().zip(caught.earlier) {
-        // On the signal stack, or a stack overflow could not be reported. But a handler that did
-        // not ask for that stack may not fit on it.
+        // Use the signal stack, or a stack overflow could not be reported. But not for a chained
+        // handler that did not ask for that stack, since it may not fit.
         if [libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction) {
             action.sa_flags |= libc::SA_ONSTACK;
         }
@@ -113,8 +113,8 @@ fn call(handler: usize, flags: c_int, signal: c_int, info: *mut siginfo_t, conte
     }
 }
 
-/// Runs `work` on a stack with room for it, which a signal stack has not. Does nothing if there
-/// is no such stack, or another thread is on it.
+/// Runs `work` on a large stack, since a signal stack is too small for it. Does nothing if that
+/// stack is missing or another thread is using it.
 pub fn on_spare_stack(mut work: &mut dyn FnMut()) {
     static TAKEN: AtomicBool = AtomicBool::new(false);
     let top = CAUGHT.get().map_or(0, |caught| caught.spare_top);

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::{Comm, SystemClock};
 
-/// Runs `call` and puts `errno` back, for the traced code may be about to read it.
+/// Runs `call` and restores `errno`, since the traced code may be about to read it.
 pub fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
     // SAFETY: the function has no preconditions.
     let errno = unsafe { libc::__errno_location() };
@@ -228,7 +228,7 @@ fn membarrier(command: libc::c_int) -> bool {
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
 
-/// Asks for the use of [`fence_all_threads`].
+/// Registers the process for [`fence_all_threads`]. False if the kernel refused.
 pub fn can_fence_all_threads() -> bool {
     membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) && fence_all_threads()
 }
@@ -245,7 +245,8 @@ pub fn refetch_code() {
         && membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
-/// If the SDK is in a shared library, keeps that loaded: threads' ends and signals lead into it.
+/// If the SDK is in a shared library, prevents its unloading: thread exits and signals call into
+/// it.
 pub fn stay_loaded() {
     #[cfg(not(target_feature = "crt-static"))]
     // SAFETY: `dladdr` takes any address, and fills in a name that lasts as long as its object.
@@ -275,7 +276,7 @@ impl ExitHook {
         Self { key: AtomicU64::new(0), run }
     }
 
-    /// Takes the key. Done early, because glibc allocates for any but the first 32 keys.
+    /// Creates the pthread key. Done early, because glibc allocates for any but the first 32 keys.
     pub fn prepare(&self) {
         unsafe extern "C" fn ended(hook: *mut c_void) {
             // SAFETY: `arm` stores only a `&'static ExitHook` under the key.

@@ -1,4 +1,4 @@
-//! What the SDK asks of the operating system.
+//! The operating system layer. All of the SDK's system calls and platform conditions are here.
 
 #![allow(unsafe_code)]
 
@@ -31,7 +31,7 @@ pub enum SystemClock {
     Tai,
 }
 
-/// Scheduling policies, from the least urgent on.
+/// Scheduling policies, least urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub enum Policy {

@@ -151,7 +151,7 @@ impl ExitHook {
 
 pub fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}
 
-/// There is no telling here.
+/// Always false: it cannot be found out here.
 pub fn thread_has_ended(_: u32) -> bool {
     false
 }

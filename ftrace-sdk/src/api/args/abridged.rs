@@ -13,7 +13,8 @@ use crate::value::ARGUMENT_TEXT;
 const MAX_ITEMS: usize = ARGUMENT_TEXT / 2 + 1;
 const MAX_CHARS: usize = ARGUMENT_TEXT;
 
-/// A type whose `Debug` text can be begun in a time that does not depend on its length.
+/// A type for which the start of the `Debug` text takes constant time to write, whatever its
+/// length.
 pub trait Abridge {
     /// Writes what `Debug` would, up to at least the length that a value's text is cut at.
     fn fmt_start(&self, f: &mut Formatter<'_>) -> fmt::Result;

@@ -95,11 +95,11 @@ impl<T: ByteSlice + ?Sized> ByteSlice for &T {}
 impl<T: ByteSlice + ?Sized> ByteSlice for &mut T {}
 impl<T: ByteSlice + ?Sized> ByteSlice for Box<T> {}
 
-/// Asks whether a value can be stored raw. Each method exists only for the types that can; for
-/// others, method lookup goes on to `Opaque`.
-pub struct Probe<'a, T: ?Sized>(pub &'a T);
+/// Picks how a value is recorded, by its type. Each method exists only for the types that can be
+/// stored that way; for others, method lookup continues to `Opaque`.
+pub struct ByType<'a, T: ?Sized>(pub &'a T);
 
-impl<'a, T: Scalar + ?Sized> Probe<'a, T> {
+impl<'a, T: Scalar + ?Sized> ByType<'a, T> {
     /// See [`Scalar::value`].
     #[inline(always)]
     pub fn scalar(&self) -> Option<Value<'a>> {
@@ -113,7 +113,7 @@ impl<'a, T: Scalar + ?Sized> Probe<'a, T> {
     }
 }
 
-impl<'a, T: ByteSlice + ?Sized> Probe<'a, T> {
+impl<'a, T: ByteSlice + ?Sized> ByType<'a, T> {
     /// The value of a slice, array or vector of bytes.
     #[inline(always)]
     pub fn byte_slice(&self) -> Option<Value<'a>> {
@@ -121,14 +121,14 @@ impl<'a, T: ByteSlice + ?Sized> Probe<'a, T> {
     }
 }
 
-impl<T: Abridge + ?Sized> Probe<'_, T> {
+impl<T: Abridge + ?Sized> ByType<'_, T> {
     /// Adds the value as its `Debug` text, without visiting the part that would be cut.
     pub fn debug(&self, _whole: &dyn Debug, encoder: &mut Encoder) {
         encoder.debug(&Abridged(self.0));
     }
 }
 
-impl<T: ?Sized> Deref for Probe<'_, T> {
+impl<T: ?Sized> Deref for ByType<'_, T> {
     type Target = Opaque;
 
     #[inline(always)]
@@ -137,7 +137,7 @@ impl<T: ?Sized> Deref for Probe<'_, T> {
     }
 }
 
-/// The answers for a type that has to be formatted in place.
+/// The fallback methods, for a type that has to be formatted at once.
 pub struct Opaque;
 
 impl Opaque {
@@ -147,26 +147,26 @@ impl Opaque {
         encoder.debug(whole);
     }
 
-    /// It is no number or string.
+    /// `None`: it is not a number or a string.
     #[inline(always)]
     pub fn scalar(&self) -> Option<Value<'static>> {
         None
     }
 
-    /// It is no number or string.
+    /// `None`: it is not a number or a string.
     #[inline(always)]
     pub fn scalar_bits(&self) -> Option<Value<'static>> {
         None
     }
 
-    /// It is no byte slice.
+    /// `None`: it is not a byte slice.
     #[inline(always)]
     pub fn byte_slice(&self) -> Option<Value<'static>> {
         None
     }
 }
 
-/// A width or a precision that an argument of `trace_printk!` gives, within the limit on those.
+/// Limits a width or a precision that comes from an argument of `trace_printk!`.
 #[inline]
 pub fn count(count: &usize) -> usize {
     ftrace_format::print::MAX_COUNT.min(*count)

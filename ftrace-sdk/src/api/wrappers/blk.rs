@@ -11,8 +11,9 @@ use crate::value::Value;
 /// Wraps a file, a socket or any other [`Read`] or [`Write`], so that each request to it is the
 /// events `block:block_rq_issue` and `block:block_rq_complete`. The tracer `blk` turns them on.
 ///
-/// Offsets count from zero, and follow reads, writes and seeks. If the value is elsewhere when it
-/// is wrapped, call [`Seek::stream_position`] once. Put a buffer outside the wrapper, not inside it.
+/// Offsets count from zero, and follow reads, writes and seeks. If the value is not at its start
+/// when it is wrapped, call [`Seek::stream_position`] once. Put a buffer outside the wrapper, not
+/// inside it.
 ///
 /// ```
 /// use std::io::Write;

@@ -4,9 +4,8 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::panic::Location;
 
-use crate::hook::measure::latency::Interval;
-use crate::hook::measure::latency::LatencyKind;
 use crate::hook::measure::latency::worst::CodeLocation;
+use crate::hook::measure::latency::{Interval, LatencyKind};
 use crate::hook::plan;
 use crate::state::{clock, thread};
 

@@ -1,4 +1,4 @@
-//! Wrappers that a program puts around its own values, for a tracer to see them at work.
+//! Wrappers that a program puts around its own values, so that a tracer can time their use.
 
 mod blk;
 mod critical;

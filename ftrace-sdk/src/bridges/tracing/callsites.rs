@@ -1,7 +1,7 @@
 //! The site or the tracepoint of each callsite: listed once, and then found without a lock.
 //!
-//! Listing needs the lock of the settings. A callsite that cannot get it counts its uses meanwhile.
-//! It is listed at its next use or the next operation on a file, and they are reported as dropped.
+//! Listing needs the settings lock. A callsite that cannot get it counts its uses. It is listed at
+//! its next use or the next file operation, and those uses are then reported as dropped.
 
 use std::cell::Cell;
 use std::sync::OnceLock;
@@ -21,7 +21,7 @@ use crate::state::site::{Info, Name, Path, Site};
 use crate::value::{Field, Kind};
 
 /// How long a callsite's first use waits for the settings, while anything is on.
-const PATIENCE: Duration = Duration::from_millis(500);
+const TIMEOUT: Duration = Duration::from_millis(500);
 const BUCKET_BITS: u32 = 11;
 
 static BUCKETS: [Link; 1 << BUCKET_BITS] = [const { Link::new() }; 1 << BUCKET_BITS];
@@ -33,13 +33,13 @@ thread_local! {
     static IS_ALLOCATING: Cell<bool> = const { Cell::new(false) };
 }
 
-type Link = OnceLock<&'static Entry>;
+type Link = OnceLock<&'static KnownCallsite>;
 type Callsite = &'static Metadata<'static>;
 
-pub struct Entry {
+pub struct KnownCallsite {
     callsite: Callsite,
     target: Target,
-    /// Set under the lock of the settings. Holds an event's place in the list.
+    /// Set under the settings lock once it is listed. For an event, it holds the listed event.
     listed: OnceLock<Option<&'static event::Listed>>,
     /// Uses before it was listed.
     missed: AtomicU64,
@@ -63,12 +63,12 @@ fn link(callsite: Callsite) -> &'static Link {
 }
 
 #[inline]
-fn find(callsite: Callsite) -> Option<&'static Entry> {
+fn find(callsite: Callsite) -> Option<&'static KnownCallsite> {
     // Another callsite may have taken the empty link since.
     link(callsite).get().copied().filter(|entry| std::ptr::eq(entry.callsite, callsite))
 }
 
-pub fn all() -> impl Iterator<Item = &'static Entry> {
+pub fn all() -> impl Iterator<Item = &'static KnownCallsite> {
     let chain = |link: &'static Link| {
         std::iter::successors(link.get().copied(), |entry| entry.next.get().copied())
     };
@@ -77,16 +77,16 @@ pub fn all() -> impl Iterator<Item = &'static Entry> {
 
 /// Lists `callsite` if it is new. True if it is on, or is unlisted and so might be.
 pub fn register(callsite: Callsite) -> bool {
-    // `enabled!` has a callsite too, which only ever asks.
+    // `enabled!` has a callsite too, which never records anything.
     if !(callsite.is_span() || callsite.is_event()) || callsite.name().starts_with("enabled ") {
         return false;
     }
     let may_wait = interest::is_active() && find(callsite).is_none();
-    let entry = listed(callsite, if may_wait { PATIENCE } else { Duration::ZERO }, 0);
-    entry.map_or_else(interest::is_active, Entry::is_on)
+    let entry = listed(callsite, if may_wait { TIMEOUT } else { Duration::ZERO }, 0);
+    entry.map_or_else(interest::is_active, KnownCallsite::is_on)
 }
 
-/// `is_new` says that a span is being made, which is a loss if it cannot be listed.
+/// `is_new` says that the span is being created, which counts as a loss if it cannot be listed.
 #[inline]
 pub fn site(span: Callsite, is_new: bool) -> Option<&'static Site> {
     match &listed(span, Duration::ZERO, is_new.into())?.target {
@@ -105,19 +105,19 @@ pub fn point(event: Callsite) -> Option<&'static Tracepoint> {
 }
 
 #[inline]
-fn listed(callsite: Callsite, patience: Duration, uses: u64) -> Option<&'static Entry> {
+fn listed(callsite: Callsite, timeout: Duration, uses: u64) -> Option<&'static KnownCallsite> {
     let known = find(callsite).filter(|entry| entry.listed.get().is_some());
-    known.or_else(|| list(callsite, patience, uses))
+    known.or_else(|| list(callsite, timeout, uses))
 }
 
 #[cold]
-fn list(callsite: Callsite, patience: Duration, uses: u64) -> Option<&'static Entry> {
+fn list(callsite: Callsite, timeout: Duration, uses: u64) -> Option<&'static KnownCallsite> {
     let uses = if interest::is_active() { uses } else { 0 };
     let Some(entry) = find(callsite).or_else(|| insert(callsite)) else {
         (0..uses).for_each(|_| buffer::top().ring.count_dropped());
         return None;
     };
-    let Some(mut control) = control_within(patience) else {
+    let Some(mut control) = control_within(timeout) else {
         entry.missed.fetch_add(uses, SeqCst);
         HAS_BACKLOG.store(true, SeqCst);
         return None;
@@ -128,13 +128,13 @@ fn list(callsite: Callsite, patience: Duration, uses: u64) -> Option<&'static En
     Some(entry)
 }
 
-fn insert(callsite: Callsite) -> Option<&'static Entry> {
+fn insert(callsite: Callsite) -> Option<&'static KnownCallsite> {
     if IS_ALLOCATING.replace(true) {
         return None;
     }
     let target = if callsite.is_span() { span(callsite) } else { event(callsite) };
     let (listed, missed, next) = Default::default();
-    let entry = &*Box::leak(Box::new(Entry { callsite, target, listed, missed, next }));
+    let entry = &*Box::leak(Box::new(KnownCallsite { callsite, target, listed, missed, next }));
     IS_ALLOCATING.set(false);
     while find(callsite).is_none() {
         let _ = link(callsite).set(entry);
@@ -142,7 +142,7 @@ fn insert(callsite: Callsite) -> Option<&'static Entry> {
     find(callsite)
 }
 
-/// Lists the callsites that found the settings locked, and reports what they have lost.
+/// Lists the callsites that found the settings locked, and reports their lost uses.
 pub fn clear_backlog() {
     if HAS_BACKLOG.swap(false, SeqCst) {
         let mut control = control();
@@ -152,7 +152,7 @@ pub fn clear_backlog() {
     }
 }
 
-impl Entry {
+impl KnownCallsite {
     /// Whether anything wants it. A site that is on only to be named as a parent is not wanted.
     pub fn is_on(&self) -> bool {
         match &self.target {
@@ -161,7 +161,8 @@ impl Entry {
         }
     }
 
-    /// Lists it if need be, and reports its missed uses. Gives an event that it has just listed.
+    /// Lists it if need be, and reports its missed uses. Returns the event, if it has just listed
+    /// one.
     fn list(&'static self, control: &mut Control) -> Option<&'static event::Listed> {
         let mut new_event = None;
         if self.listed.get().is_none() {
@@ -169,7 +170,8 @@ impl Entry {
                 Target::Span(site) => control.add_site(site),
                 Target::Event(point) => new_event = control.add_event(point),
             }
-            // Last, so that no thread finds it off where it is to be on from the start.
+            // Set last, so that no thread sees it as listed but off when it should be on from the
+            // start.
             let _ = self.listed.set(new_event);
             if self.is_on() || interest::is_active() {
                 interest::invalidate();

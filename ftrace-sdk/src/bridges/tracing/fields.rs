@@ -1,4 +1,5 @@
-//! From the fields that `tracing` visits, in any order and not all of them, to values by index.
+//! Converts the fields that `tracing` visits, in any order and possibly not all, to values by
+//! index.
 
 use std::cell::Cell;
 use std::fmt::Debug;
@@ -8,7 +9,7 @@ use tracing_core::field::{Field, Visit};
 use crate::hook::event::bridged;
 use crate::value::{Encoder, Value};
 
-/// Fields after so many are left out of an event.
+/// An event's fields beyond this many are left out.
 pub const MAX_FIELDS: usize = 32;
 
 /// Calls `then` with the values of the first `count` fields, of those that `record` visits.

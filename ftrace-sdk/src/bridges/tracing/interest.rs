@@ -9,10 +9,10 @@ use crate::fs;
 use crate::hook::plan;
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
-/// The plan that was looked at last.
+/// The generation of the plan at the last refresh.
 static GENERATION: AtomicU64 = AtomicU64::new(0);
-/// What [`survey`] gave when `tracing` was last told. Zero while nothing is on.
-static TOLD: AtomicU64 = AtomicU64::new(0);
+/// The result of [`hash_enabled`] when the interest was last rebuilt. Zero while nothing is on.
+static LAST_HASH: AtomicU64 = AtomicU64::new(0);
 
 /// Whether a callsite is on, or one that has not run yet may be.
 #[inline]
@@ -20,14 +20,15 @@ pub fn is_active() -> bool {
     IS_ACTIVE.load(SeqCst)
 }
 
-/// Makes the next write ask again. A callsite that is on from its first use is in no hash so far,
-/// so switching it off would look like no change.
+/// Forces a rebuild at the next write. A callsite that is on from its first use is in no hash yet,
+/// so switching it off would look like no change. The value is even, so it equals no hash.
 pub fn invalidate() {
-    TOLD.store(2, SeqCst);
+    LAST_HASH.store(2, SeqCst);
 }
 
-/// Updates [`is_active`], and gives an odd hash of the callsites that are on, or zero if it is false.
-fn survey() -> u64 {
+/// Updates [`is_active`]. Returns an odd hash of the callsites that are on, or zero if the bridge
+/// is not active.
+fn hash_enabled() -> u64 {
     let (control, mut hasher) = (control(), DefaultHasher::new());
     let mut is_active = control.may_want_new_callsites() || fs::startup_is_waiting();
     for entry in callsites::all().filter(|entry| entry.is_on()) {
@@ -44,13 +45,14 @@ pub fn refresh() {
     if GENERATION.swap(generation, SeqCst) == generation {
         return;
     }
-    let mut state = survey();
-    let mut is_stale = TOLD.swap(state, SeqCst) != state;
+    let mut state = hash_enabled();
+    let mut is_stale = LAST_HASH.swap(state, SeqCst) != state;
     while is_stale {
         stack::rebuild_interest();
-        // Another write may have come meanwhile, whose newer answers this thread has overwritten.
-        let newer = survey();
-        TOLD.store(newer, SeqCst);
+        // Another write may have come meanwhile, and this rebuild may have overwritten its newer
+        // interests.
+        let newer = hash_enabled();
+        LAST_HASH.store(newer, SeqCst);
         is_stale = std::mem::replace(&mut state, newer) != newer;
     }
 }

@@ -51,7 +51,7 @@ impl Layer {
     #[must_use]
     pub fn new() -> Self {
         let _suppressed = thread::suppress_mcount();
-        // First, so that `FTRACE` can name what has not run yet.
+        // Before `init`, so that `FTRACE` can name spans and events that have not run yet.
         let _ = BRIDGE.set(Bridge {
             before_operation: callsites::clear_backlog,
             after_change: interest::refresh,
@@ -87,7 +87,7 @@ where
     if is_idle() { None } else { context.span(id) }
 }
 
-/// Gives `span` its call, unless another thread or a second layer of ours was first.
+/// Stores `call` in `span`, unless another thread or a second ftrace layer already has.
 fn attach<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, call: SpanCall) {
     let mut extensions = span.extensions_mut();
     if extensions.get_mut::<SpanExtension>().is_none() {
@@ -135,11 +135,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if callsites::register(metadata) {
             self.0.vote(metadata, Interest::sometimes());
         } else if interest::is_active() || !self.0.can_hint_off() {
-            // The filters are now asked about callsites that they reject, and may leave a "no"
-            // behind. This has them asked afresh about each use of those that they accept.
+            // The filters are now asked about callsites that they reject, and may leave a stale
+            // "no" behind. This vote makes them judge each use of the callsites that they accept.
             self.0.vote(metadata, Interest::never());
         }
-        // Any other answer would be taken to speak for the other layers too.
+        // Any other answer would override the other layers' interest.
         Interest::always()
     }
 

@@ -1,4 +1,4 @@
-//! A callsite's names, made such that filters, paths and expressions can spell them.
+//! A callsite's names, changed so that they are valid in filters, paths and expressions.
 
 use tracing_core::Metadata;
 

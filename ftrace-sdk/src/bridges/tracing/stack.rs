@@ -6,7 +6,8 @@
 //! A layer with an ordinary per-layer filter changes the cached interest too.
 //!
 //! So our layer presents itself as one with a per-layer filter, but adds an interest only while
-//! something is on. `Filtered` is the only way to do either, so small ones are used as tools here.
+//! something is on. `Filtered` is the only way to do either, so this module builds small `Filtered`
+//! layers for the purpose.
 
 #![allow(unsafe_code)]
 

@@ -9,11 +9,12 @@ use crate::hook::plan::Plan;
 use crate::state::event::Listed;
 use crate::state::site;
 
-/// A site, and where it has each of an event's fields.
+/// A site, and the source in it of each of an event's fields.
 type Target = (&'static site::Listed, Arc<[Fetch]>);
 
-/// Finds an event's fields in a site. `None` if the site is not one of the event's.
-type Fit = Arc<dyn Fn(&site::Listed) -> Option<Arc<[Fetch]>> + Send + Sync>;
+/// Finds the sources of an event's fields in a site. `None` if the event does not apply to the
+/// site.
+type SiteMatcher = Arc<dyn Fn(&site::Listed) -> Option<Arc<[Fetch]>> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct DynamicEvent {
@@ -24,9 +25,9 @@ pub struct DynamicEvent {
     pub family: Option<&'static str>,
     pub at_return: bool,
     pub sites: Arc<[Target]>,
-    /// For the sites that are listed later.
+    /// Applies the definition to sites that are listed later.
     #[cfg_attr(not(feature = "tracing"), expect(dead_code))]
-    pub fit: Fit,
+    pub matcher: SiteMatcher,
 }
 
 #[derive(Default)]
@@ -43,17 +44,17 @@ impl DynamicEvents {
         self.iter().for_each(|new| new.event.set_offered(true));
     }
 
-    /// Extends each event whose definition fits a site that has just been listed. True if any does.
+    /// Adds a newly listed site to each event whose definition matches it. True if any does.
     #[cfg(feature = "tracing")]
     pub(in crate::control) fn add_site(&mut self, listed: &'static site::Listed) -> bool {
-        let mut is_taken = false;
+        let mut has_matched = false;
         for dynamic in &mut self.0 {
-            if let Some(fetches) = (dynamic.fit)(listed) {
+            if let Some(fetches) = (dynamic.matcher)(listed) {
                 dynamic.sites = dynamic.sites.iter().cloned().chain([(listed, fetches)]).collect();
-                is_taken = true;
+                has_matched = true;
             }
         }
-        is_taken
+        has_matched
     }
 
     /// Puts a probe on the sites of each event that something watches.
@@ -73,7 +74,7 @@ impl DynamicEvents {
 }
 
 impl Control {
-    /// Refuses to let a dynamic event go while any instance uses it.
+    /// Fails if any instance uses the dynamic event, which therefore must not be removed.
     pub fn check_unused(&self, event: &'static Listed) -> Result<()> {
         for instance in &self.instances {
             let place = if instance.slot == 0 {
@@ -82,7 +83,7 @@ impl Control {
                 format!("instances/{}/", instance.name)
             };
             let directory = format!("{place}events/{}/{}", event.system, event.name);
-            let mend = if event.switch(instance.slot).is_on() {
+            let hint = if event.switch(instance.slot).is_on() {
                 format!("write 0 to {directory}/enable first")
             } else if instance.events.triggers.contains_key(&event.id) {
                 format!("remove what is in {directory}/trigger first")
@@ -92,7 +93,7 @@ impl Control {
                 continue;
             };
             let message = format!("this would remove the event {event}, which is in use");
-            return Err(Error::new(Errno::EBUSY, message).hint(&mend));
+            return Err(Error::new(Errno::EBUSY, message).hint(&hint));
         }
         Ok(())
     }

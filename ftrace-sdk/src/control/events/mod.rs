@@ -14,15 +14,15 @@ use crate::control::events::pattern::Pattern;
 use crate::hook::event::{Watcher, Watchers};
 use crate::hook::plan::{Plan, Threads};
 use crate::options::Flag;
-use crate::state::event::Switch;
-use crate::state::event::{self, Listed};
+use crate::state::event::{self, Listed, Switch};
 use crate::trigger::action::Action;
 use crate::trigger::expr::Expr;
 
 /// How many of the latest choices are kept for events that are listed later.
 const MAX_CHOICES: usize = 1024;
 
-/// Whether an event is enabled is in its [`Switch`], where triggers can reach it.
+/// An instance's event settings. Whether an event is enabled is not here but in its [`Switch`], so
+/// that triggers can change it from hooks.
 pub struct Events {
     slot: usize,
     pub threads: Threads,
@@ -36,15 +36,15 @@ pub struct Events {
 }
 
 impl Events {
-    /// With every event off, whatever the slot's last instance left.
+    /// Starts with every event off, whatever the slot's previous instance had enabled.
     pub fn new(slot: usize) -> Self {
         let (threads, filters, system_filters, triggers, choices) = Default::default();
         event::all().for_each(|event| _ = event.switch(slot).set(false));
         Self { slot, threads, filters, system_filters, triggers, choices }
     }
 
-    /// Enables or disables what each pattern matches, now or once it is listed. Later choices
-    /// override earlier ones. Unless `append`, what none matches is disabled.
+    /// Enables or disables the events that each pattern matches, now or once they are listed. Later
+    /// choices override earlier ones. Unless `append`, events that no pattern matches are disabled.
     pub fn choose(&mut self, choices: Vec<(Pattern, bool)>, append: bool) {
         // Each switch is set once, so an event that stays on misses nothing meanwhile.
         for event in event::offered() {
@@ -94,7 +94,7 @@ fn verdict(choices: &[(Pattern, bool)], event: &Listed) -> Option<bool> {
 }
 
 impl Instance {
-    /// What all of its triggers do, on functions and on events.
+    /// The actions of all its triggers, on functions and on events.
     pub fn actions(&self) -> impl Iterator<Item = &Action> {
         self.triggers
             .actions()
@@ -102,8 +102,8 @@ impl Instance {
             .chain(self.events.triggers.values().flat_map(EventTriggers::actions))
     }
 
-    /// Tells the events that hooks must look at even while they are disabled: those that have
-    /// triggers, and those that a trigger may enable.
+    /// Returns a test for the events that hooks must look at even while they are disabled: those
+    /// that have triggers, and those that a trigger may enable. The kernel calls this soft mode.
     pub fn soft_events(&self) -> impl Fn(&'static Listed) -> bool {
         let targets: HashSet<_> =
             self.actions().filter_map(Action::switch).map(Switch::identity).collect();
@@ -138,8 +138,8 @@ impl Instance {
 }
 
 impl Control {
-    /// Lists an event while the program runs. It is enabled where an earlier choice, such as
-    /// `SYSTEM:*`, takes it in. `None` when the list is full.
+    /// Lists an event while the program runs. It is enabled in the instances where an earlier
+    /// choice, such as `SYSTEM:*`, matches it. `None` when the list is full.
     #[cfg(any(test, feature = "log", feature = "tracing"))]
     pub fn add_event(&mut self, point: &'static event::Tracepoint) -> Option<&'static Listed> {
         let listed = event::add(point)?;
@@ -152,7 +152,7 @@ impl Control {
         Some(listed)
     }
 
-    /// What the instances ask of one tracepoint. `None` if they ask nothing.
+    /// The instances' settings for one tracepoint. `None` if no instance wants it.
     #[cfg(any(test, feature = "log", feature = "tracing"))]
     fn watchers_of(&self, listed: &Listed) -> Option<Watchers> {
         let event = event::get(listed.event)?;

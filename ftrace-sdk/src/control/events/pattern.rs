@@ -56,7 +56,7 @@ impl Pattern {
             }
     }
 
-    /// An event answers to the names that it is listed under, and to those that its records show.
+    /// An event matches by the names that it is listed under, and by those that its records show.
     pub fn matches(&self, event: &Listed) -> bool {
         let is_system =
             |glob: &Glob| glob.matches(event.system) || glob.matches(event.point.system);
@@ -68,7 +68,7 @@ impl Pattern {
     }
 }
 
-/// The refusal of a `word` that matches no event.
+/// The error for a `word` that matches no event.
 pub fn no_match(word: &str) -> Error {
     let error = Error::invalid(format!("no event matches {}", Quoted(word)));
     if word == "ftrace:print" {

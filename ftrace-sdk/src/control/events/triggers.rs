@@ -31,7 +31,8 @@ impl EventTriggers {
         self.histograms.iter().map(|histogram| histogram.spec.bytes()).sum()
     }
 
-    /// One that is set already is armed again if it is spent or if `may_replace`.
+    /// If the same trigger exists, it is replaced if its count is used up or if `may_replace`.
+    /// Otherwise that is an error.
     pub fn add(&mut self, new: Trigger, may_replace: bool) -> Result<()> {
         let target = |trigger: &Trigger| trigger.action.switch().map(|switch| switch.identity());
         // To enable and disable one event on the same condition would do nothing.
@@ -55,8 +56,8 @@ impl EventTriggers {
         Ok(())
     }
 
-    /// Removing an action that the event does not have is no error, as in the kernel. Missing one
-    /// that it has, by a wrong condition, is.
+    /// Removing an action that the event does not have succeeds, as in the kernel. Removing one
+    /// that it has, but with the wrong condition, is an error.
     pub fn remove(&mut self, removal: &Removal) -> Result<()> {
         let removed = removal.apply(&mut self.triggers, |trigger| trigger);
         if removed == 0 && self.actions().any(|action| action.is(&removal.action)) {
@@ -65,7 +66,7 @@ impl EventTriggers {
         Ok(())
     }
 
-    /// Makes a histogram. Those of other events take `elsewhere` bytes.
+    /// Adds a histogram. `elsewhere` is the bytes that other events' histograms take.
     pub fn add_histogram(&mut self, spec: Spec, paused: bool, elsewhere: usize) -> Result<()> {
         let is_same = |old: &Histogram| {
             old.spec.looks_like(&spec) && old.spec.condition_text() == spec.condition_text()

@@ -12,11 +12,12 @@ pub struct FunctionSet {
     /// By function id.
     bits: Vec<u64>,
     len: usize,
-    /// Oldest first. The last that matches a new site decides. The first always adds.
+    /// Oldest first. The last rule that matches a new site decides whether it joins. The first rule
+    /// always adds.
     rules: Vec<Rule>,
 }
 
-/// A word of a write, kept for the sites that are listed later.
+/// A pattern from a write, kept for the sites that are listed later.
 #[derive(Clone)]
 struct Rule {
     pattern: Arc<NamePattern>,
@@ -27,7 +28,7 @@ struct Rule {
 }
 
 impl FunctionSet {
-    /// False also while it has no member yet, but a pattern waits for one.
+    /// False if it has no member yet but has a pattern that may match a later span.
     pub fn is_empty(&self) -> bool {
         self.len == 0 && (self.rules.is_empty() || !bridge::is_installed())
     }
@@ -74,7 +75,7 @@ impl FunctionSet {
         Ok(())
     }
 
-    /// Whether `rule` named a function that has since been removed by another spelling.
+    /// Whether `rule` named a function that has since been removed through a different pattern.
     fn has_lost_its_function(&self, rule: &Rule) -> bool {
         rule.adds
             && rule.pattern.literal().is_some()
@@ -89,7 +90,8 @@ impl FunctionSet {
             rule.matched.get_or_insert(listed.function);
             verdict = Some(rule.adds);
         }
-        // Another site of a known function cannot take it out: it may have been added by name.
+        // A new site of a known function never changes the set, since that function may have been
+        // added by name.
         if verdict == Some(true) && listed.id == listed.function {
             self.set(listed.function, true);
         }

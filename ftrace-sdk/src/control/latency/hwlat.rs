@@ -1,7 +1,7 @@
 //! The tracer `hwlat`: a pinned thread reads the clock without pause, and notes the gaps.
 //!
-//! It runs at the lowest priority, so as to take nothing from the program. A gap in which the
-//! scheduler ran something else is no stall of the machine, and is left out.
+//! It runs at the lowest priority, to take no CPU time from the program. A gap in which the
+//! scheduler ran something else is not a stall of the machine, and is left out.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
@@ -16,17 +16,17 @@ use crate::state::{clock, worker};
 use crate::sys;
 use crate::value::{Encoder, Value};
 
-/// Gaps count from this many nanoseconds on, unless `tracing_thresh` says otherwise.
+/// The shortest gap that counts, in nanoseconds, while `tracing_thresh` is zero.
 const DEFAULT_THRESHOLD: u64 = 10_000;
 
-/// The settings, in nanoseconds. The thread reads them without the lock, which a thread of its
-/// priority must not hold.
+/// The settings, in nanoseconds. They are atomics because a low-priority thread must not hold the
+/// settings lock.
 pub struct Settings {
     /// How long it spins in each window.
     pub width: AtomicU64,
     pub window: AtomicU64,
     pub threshold: AtomicU64,
-    /// By CPU, whether it may be tried.
+    /// By CPU, whether the thread may run there.
     pub cpus: Vec<AtomicBool>,
 }
 
@@ -72,16 +72,16 @@ struct Sample {
 }
 
 impl Detector {
-    /// Follows the settings of the instance that runs the tracer.
+    /// Copies the settings of the instance that runs the tracer.
     pub(super) fn follow(&self, threshold_nanos: u64, cpumask: &[bool]) {
         self.0.threshold.store(threshold_nanos, Relaxed);
         self.0.cpus.iter().zip(cpumask).for_each(|(cpu, &on)| cpu.store(on, Relaxed));
     }
 
-    /// It has a thread of its own: the background worker must not be pinned, nor kept spinning.
+    /// Starts a thread for it, since the background worker must not be pinned or kept spinning.
     ///
-    /// The thread waits for [`Spinner::begin`]. It is made before that, while a failure to make it
-    /// can still refuse the change of tracer.
+    /// The thread waits for [`Spinner::begin`]. It is created earlier, so that a failure to create
+    /// it can still fail the change of tracer.
     pub(super) fn start(&self, buffer: &'static Buffer, worst: Arc<Worst>) -> Result<Spinner> {
         let (mut round, stop) = (self.rounds(buffer, worst), Arc::new(AtomicBool::new(false)));
         let begun = Arc::new(Once::new());
@@ -95,7 +95,7 @@ impl Detector {
         Ok(Spinner { thread, begun, stop })
     }
 
-    /// Each call of the result is one window, on the next CPU in turn.
+    /// Returns a closure that runs one window each time it is called, on the next CPU in turn.
     fn rounds(
         &self,
         buffer: &'static Buffer,

@@ -56,7 +56,8 @@ impl WorstCase {
     }
 
     fn copy(&self, case: Case) -> Result<Kept> {
-        // What every thread did explains a wait. Other cases need only their own threads' records.
+        // A wakeup's delay is caused by other threads, so it needs every thread's records. Other
+        // cases need only those of their own threads.
         let is_involved = |raw: ftrace_ring::Record<'_>| {
             case.kind == LatencyKind::Wakeup
                 || record::decode(raw.words).is_some_and(|record| case.tids.contains(&record.tid))

@@ -28,7 +28,7 @@ pub struct Latency {
 }
 
 impl Control {
-    /// What the instance at `index` needs to run `tracer`, with nothing found yet.
+    /// Builds the state that the instance at `index` needs to run `tracer`, with no worst case yet.
     pub fn latency_for(&self, index: usize, tracer: &Tracer) -> Result<Latency> {
         let (instance, mut latency) = (&self.instances[index], Latency::default());
         if tracer.spins && self.instances.iter().any(|instance| instance.tracer.spins) {
@@ -70,7 +70,7 @@ impl Control {
 }
 
 impl Instance {
-    /// Forgets the worst case's trace, but not its length.
+    /// Forgets the worst case's records, but keeps `tracing_max_latency`.
     pub fn forget_worst_case(&mut self) {
         self.latency.kept = None;
         self.latency.worst.case.lock_sleeping().and_then(|mut case| case.take());

@@ -1,8 +1,8 @@
 //! The sizes of buffers.
 //!
-//! A small container on a large host may run on few of the host's CPUs. The share is spent on
-//! those. The others are *spare*: they get smaller rings where memory is short, but never none, so
-//! that a thread which is moved to one later still records, and its losses are counted.
+//! A small container on a large host may run on few of the host's CPUs. The tracer's memory share
+//! goes to those. The others are *spare*: when memory is short they get smaller rings, but always a
+//! ring, so that a thread which is moved to one later still records, and its losses are counted.
 
 use std::cell::LazyCell;
 
@@ -14,16 +14,17 @@ use crate::sys::{memory, scheduler};
 const DEFAULT_BYTES: u64 = 1408 << 10;
 const PAGE: u64 = 4 << 10;
 const SMALLEST_RING: u64 = 2 * PAGE;
-/// One side of a buffer of the default size takes at most this fraction of the share.
+/// At the default size, one side of a buffer (live or snapshot) takes at most the share divided by
+/// this.
 const DEFAULT_PART: u64 = 4;
-/// One side's spare CPUs take at most this fraction of the share between them.
+/// The spare CPUs of one side together take at most the share divided by this.
 const SPARE_PART: u64 = 16;
 
 /// A limit on all buffers together.
 #[derive(Clone, Copy)]
 struct Limit {
     bytes: u64,
-    /// Whether it counts address space, and not the memory that can be touched.
+    /// Whether it limits mapped address space, and not resident memory.
     is_on_mappings: bool,
 }
 
@@ -67,7 +68,7 @@ impl Limit {
         bytes.max(SMALLEST_RING)
     }
 
-    /// Refuses to let `buffer` grow to `bytes` in all if this limit would be passed.
+    /// Fails if growing `buffer` to a total of `bytes` would exceed this limit.
     fn admit(self, buffer: &Buffer, bytes: u64) -> Result<()> {
         let total = self.used_by_others(buffer).saturating_add(bytes);
         if total <= self.bytes || bytes <= self.used_by(buffer) {
@@ -85,7 +86,8 @@ impl Limit {
         )))
     }
 
-    /// Refuses to let `buffer` grow to `bytes` in all if the program is close to a resource limit.
+    /// Fails if growing `buffer` to a total of `bytes` would bring the program close to a resource
+    /// limit.
     fn check_room(self, buffer: &Buffer, bytes: u64) -> Result<()> {
         let growth = bytes.saturating_sub(self.used_by(buffer));
         if !self.is_on_mappings || growth <= memory::room() {
@@ -130,7 +132,7 @@ fn fits_everywhere(buffer: &Buffer, bytes: u64) -> bool {
     })
 }
 
-/// Refuses to give `buffer` these sizes if a limit would be passed.
+/// Fails if giving `buffer` these sizes would exceed a limit.
 fn admit(buffer: &Buffer, size: impl Fn(usize) -> u64) -> Result<()> {
     limits()
         .try_for_each(|limit| limit.admit(buffer, limit.cost(&size).saturating_mul(sides(buffer))))
@@ -196,7 +198,8 @@ impl SpareCpus {
         Ok(())
     }
 
-    /// Gives the full size to those that the process has come to use, as far as the share allows.
+    /// Gives the full size to spare CPUs that the process can now run on, as far as the share
+    /// allows.
     pub fn grow_usable(&mut self, buffer: &Buffer) {
         let usable = LazyCell::new(usable_cpus);
         let newly_usable: Vec<usize> =

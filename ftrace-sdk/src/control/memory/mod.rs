@@ -1,6 +1,6 @@
 //! Keeps the memory that requests can make the tracer take within [its share](crate::sys::memory).
 //!
-//! All buffers together may have the share, and all open files as much.
+//! All buffers together may use up to the share, and all open files together may use as much again.
 
 mod buffers;
 mod reading;

@@ -12,8 +12,8 @@ use crate::sys::memory;
 const SMALL_READ: u64 = 64 << 10;
 const LOW_HALF: u64 = u32::MAX as u64;
 
-/// Low 32 bits: the KiB that open files have been allowed. High 32: the number of forks that led
-/// to this process, which tells its own files from those that it inherited.
+/// Low 32 bits: the KiB reserved by open files. High 32: the number of forks that led to this
+/// process, which tells its own files from those that it inherited.
 static ALLOWED: AtomicU64 = AtomicU64::new(0);
 
 /// In the child of a fork, where the threads that would have closed the open files are gone.
@@ -29,7 +29,8 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    /// A lone reader may take twice the share, and a small one is never refused.
+    /// Reserves `bytes`. The only reader may take twice the share, and a small read always
+    /// succeeds.
     pub fn new(bytes: u64) -> Result<Self> {
         if bytes <= SMALL_READ {
             return Ok(Self::default());
@@ -63,7 +64,8 @@ impl Allowance {
         }
     }
 
-    /// Gives back to the system what this thread has freed of the allowance, such as call trees.
+    /// Returns to the system the part of the allowance that this thread has freed, such as call
+    /// trees.
     pub fn trim(&self) {
         crate::sys::trim_own_arena(self.kib << 10);
     }

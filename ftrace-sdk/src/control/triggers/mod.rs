@@ -39,13 +39,14 @@ struct Armed {
 /// A condition, compiled once for each set of values that sites capture.
 struct Condition<'a> {
     text: Option<&'a str>,
-    /// `None` where it names a value that is not captured.
+    /// `None` if the condition names a value that such a site does not capture.
     compiled: HashMap<(&'static [&'static str], bool), Option<Arc<Expr>>>,
-    first_misfit: Option<Error>,
+    first_error: Option<Error>,
 }
 
 impl Condition<'_> {
-    /// `None` if it makes no sense for `listed`.
+    /// The condition compiled for `listed`. The outer `None` means that it does not compile for
+    /// that site, and the inner one that there is no condition.
     fn on(&mut self, listed: &Listed, effort: &mut Effort) -> Result<Option<Option<Arc<Expr>>>> {
         let (Some(text), info) = (self.text, &listed.site.info) else { return Ok(Some(None)) };
         let compiled = match self.compiled.entry((info.args, info.has_retval)) {
@@ -56,7 +57,7 @@ impl Condition<'_> {
                     Ok(expr) => Some(Arc::new(expr)),
                     Err(error) if error.errno() == Errno::ENOMEM => return Err(error),
                     Err(error) => {
-                        self.first_misfit.get_or_insert(error);
+                        self.first_error.get_or_insert(error);
                         None
                     }
                 })
@@ -80,7 +81,7 @@ fn trigger(
     }
 }
 
-/// Whether a function can have only one of the two.
+/// Whether the two are duplicates, so that a function can have only one of them.
 fn is_same(old: &Trigger, new: &Trigger) -> bool {
     old.action.is(&new.action)
         && old.is_counted() == new.is_counted()
@@ -92,8 +93,9 @@ impl FunctionTriggers {
         self.by_function.values().flatten().map(|armed| &armed.trigger.action)
     }
 
-    /// Arms each of `functions` that the condition makes sense for. If that is none, gives the
-    /// reason. One that is armed so already is re-armed if it is spent or if `may_replace`.
+    /// Sets the trigger on each of `functions` that the condition compiles for. If there is none,
+    /// returns the first compile error. A duplicate trigger is replaced if its count is used up or
+    /// if `may_replace`.
     fn add(
         &mut self,
         functions: &[SiteId],
@@ -104,7 +106,7 @@ impl FunctionTriggers {
     ) -> Result<Option<Error>> {
         let steps = STEPS_PER_SITE + condition.map_or(0, str::len).min(MAX_LENGTH) / 4;
         let mut condition =
-            Condition { text: condition, compiled: HashMap::new(), first_misfit: None };
+            Condition { text: condition, compiled: HashMap::new(), first_error: None };
         let mut new = BTreeMap::new();
         for listed in functions.iter().flat_map(|&function| site::sites_of(function)) {
             effort.spend(steps)?;
@@ -112,15 +114,15 @@ impl FunctionTriggers {
             let armed =
                 || Armed { trigger: trigger(command, shared, &condition), sites: Vec::new() };
             new.entry(listed.function).or_insert_with(armed).sites.push((listed, condition));
-            // Inserting these is sure to be refused, with the reason.
+            // Stop early: inserting this many fails below, with the right message.
             if new.len() > MAX_IN_INSTANCE {
                 break;
             }
         }
-        let misfit = condition.first_misfit.filter(|_| new.is_empty());
+        let compile_error = condition.first_error.filter(|_| new.is_empty());
         new.into_iter()
             .try_for_each(|(function, armed)| self.insert(function, armed, may_replace))?;
-        Ok(misfit)
+        Ok(compile_error)
     }
 
     fn insert(&mut self, function: SiteId, new: Armed, may_replace: bool) -> Result<()> {
@@ -128,9 +130,9 @@ impl FunctionTriggers {
         let name = site::get(function).map_or("", |listed| listed.name);
         if let Some(old) = list.iter_mut().find(|old| is_same(&old.trigger, &new.trigger)) {
             if !may_replace && !old.trigger.is_spent() {
-                let mend = format!("remove it first with !{name}:{}", old.trigger.removal());
+                let hint = format!("remove it first with !{name}:{}", old.trigger.removal());
                 return Err(
-                    Error::invalid(format!("{name}:{} is set already", old.trigger)).hint(&mend)
+                    Error::invalid(format!("{name}:{} is set already", old.trigger)).hint(&hint)
                 );
             }
             *old = new;

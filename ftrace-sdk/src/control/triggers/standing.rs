@@ -67,8 +67,12 @@ impl FunctionTriggers {
         let for_later = functions.is_empty() || pattern.literal().is_none();
         let mut shared = None;
         match self.add(functions, (&command, &mut shared), condition, may_replace, effort)? {
-            Some(misfit) if !for_later || !bridge::is_installed() => return Err(misfit),
-            Some(misfit) => condition.map_or(Ok(()), check_syntax).map_err(|_| misfit)?,
+            Some(compile_error) if !for_later || !bridge::is_installed() => {
+                return Err(compile_error);
+            }
+            Some(compile_error) => {
+                condition.map_or(Ok(()), check_syntax).map_err(|_| compile_error)?
+            }
             None if functions.is_empty() => condition.map_or(Ok(()), check_syntax)?,
             None => {}
         }
@@ -91,7 +95,8 @@ impl FunctionTriggers {
         Ok(())
     }
 
-    /// Forgets the standing triggers that `removal` undoes for `pattern`. True if a listing had one.
+    /// Removes the pattern triggers that `removal` undoes for `pattern`. True if the file listed
+    /// one of them.
     pub(super) fn forget(
         &mut self,
         pattern: &NamePattern,
@@ -111,7 +116,7 @@ impl FunctionTriggers {
         self.standing.extract_if(.., is_undone).filter(Standing::is_open).count() > 0
     }
 
-    /// What the triggers that wait for spans will do.
+    /// The actions of the triggers that are kept for spans that have not run yet.
     pub fn standing_actions(&self) -> impl Iterator<Item = &Action> {
         let standing = self.standing.iter().filter(|_| bridge::is_installed());
         standing.map(|standing| &standing.command.action)
@@ -123,7 +128,7 @@ impl FunctionTriggers {
         self.standing.iter().any(Standing::is_open)
     }
 
-    /// Arms a site that has just been listed. Gives the reasons why triggers could not be set.
+    /// Sets the matching triggers on a newly listed site. Returns the errors of those that failed.
     #[cfg(feature = "tracing")]
     pub fn add_site(&mut self, listed: &'static site::Listed) -> Vec<Error> {
         let (mut standing, mut errors) = (std::mem::take(&mut self.standing), Vec::new());
@@ -134,8 +139,8 @@ impl FunctionTriggers {
                 Ok(condition) => {
                     errors.extend(self.arm(listed, each, condition.map(Arc::new)).err())
                 }
-                // A glob is meant for those of its functions that have the fields.
-                Err(misfit) => errors.extend(each.pattern.literal().map(|_| misfit)),
+                // A glob applies only to those of its functions that have the fields.
+                Err(compile_error) => errors.extend(each.pattern.literal().map(|_| compile_error)),
             }
         }
         self.standing = standing;
@@ -184,7 +189,7 @@ impl Standing {
         self.condition.as_ref().map(|(_, key)| *key)
     }
 
-    /// Whether it says more than the triggers on the listed functions do.
+    /// Whether it may match a span that has not run yet, and so needs its own line in the file.
     fn is_open(&self) -> bool {
         bridge::is_installed() && (self.matched.is_none() || self.pattern.literal().is_none())
     }

@@ -69,7 +69,7 @@ fn stats(buffer: &Buffer, cpu: usize) -> String {
         }
         count => count.to_string(),
     };
-    // The kernel's third count is of a loss that this ring cannot have.
+    // The kernel's `commit overrun` counts a kind of loss that this ring cannot have.
     format!(
         "entries: {}\noverrun: {}\ncommit overrun: 0\nbytes: {}\noldest event ts: {}\nnow ts: {}\ndropped events: {}\nread events: {}\n",
         stats.entries,

@@ -133,7 +133,7 @@ fn for_each_item<'a>(
     Ok(())
 }
 
-/// What a write makes of `set`, in a file that takes no triggers.
+/// `set` as changed by a write to a file that takes no triggers.
 pub fn edited(set: &FunctionSet, input: &Input<'_>) -> Result<FunctionSet> {
     let mut set = if input.append { set.clone() } else { FunctionSet::default() };
     for_each_item(input, |item, _| {

@@ -1,4 +1,4 @@
-//! Files that put the writer's own words into the trace.
+//! The files that record what is written to them.
 
 use ftrace_ring::Refused;
 
@@ -19,7 +19,7 @@ pub fn rows() -> Vec<Row> {
     ]
 }
 
-/// Text that is too long for one record goes on in the next.
+/// Text that is too long for one record continues in the next.
 fn text(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     check(at)?;
     let line = input.bytes.strip_suffix(b"\n").unwrap_or(input.bytes);

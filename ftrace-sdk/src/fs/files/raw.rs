@@ -22,7 +22,7 @@ pub fn rows() -> Vec<Row> {
             .opens(|at| open(at, Side::Snapshot)),
         Row::new(
             "buffer_percent",
-            "How full a ring is before `trace_pipe_raw` wakes; 0 for any record.",
+            "How full a ring is before `trace_pipe_raw` is_reached; 0 for any record.",
         )
         .line(|at| at.instance().buffer_percent)
         .acts(|at, input| {
@@ -34,37 +34,42 @@ pub fn rows() -> Vec<Row> {
 
 fn open(at: &FileContext<'_>, side: Side) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let (ring, cpu) = (at.ring(), at.cpu().unwrap_or(0));
-    let watch = Watch { ring, cpu, lost: lost(ring.stats(Side::Live, cpu)), is_awake: false };
-    let watch = (side == Side::Live).then_some(watch);
-    let pipe =
-        RawPipe { tap: PipeReader::open(at, side)?, pages: PageWriter::default(), side, watch };
+    let watermark =
+        Watermark { ring, cpu, lost: lost(ring.stats(Side::Live, cpu)), is_awake: false };
+    let watermark = (side == Side::Live).then_some(watermark);
+    let pipe = RawPipe {
+        reader: PipeReader::open(at, side)?,
+        pages: PageWriter::default(),
+        side,
+        watermark,
+    };
     Ok(|| Ok(File::new(CONTENT_TYPE, pipe)))
 }
 
 struct RawPipe {
-    tap: PipeReader,
+    reader: PipeReader,
     pages: PageWriter,
     side: Side,
     /// `None` for a reader that does not wait.
-    watch: Option<Watch>,
+    watermark: Option<Watermark>,
 }
 
 impl Source for RawPipe {
     fn next_chunk(&mut self) -> Chunk {
-        let settings = self.tap.settings(|instance| (instance.view(), instance.buffer_percent));
+        let settings = self.reader.settings(|instance| (instance.view(), instance.buffer_percent));
         let Some((view, percent)) = settings else { return Chunk::End };
-        if self.watch.as_mut().is_some_and(|watch| !watch.wakes(percent)) {
+        if self.watermark.as_mut().is_some_and(|watermark| !watermark.is_reached(percent)) {
             return Chunk::Pending;
         }
-        let (records, mut bytes) = (self.tap.take(view.clock, BATCH), Vec::new());
+        let (records, mut bytes) = (self.reader.take(view.clock, BATCH), Vec::new());
         let settings = &view.settings(Origin::Stream);
         let view = View { catalog: &LiveCatalog, settings, cpus: ftrace_ring::cpus(), pid: 0 };
         records.iter().for_each(|record| self.pages.push(&view, record, &mut bytes));
         read::note_streamed_callers(std::mem::take(&mut self.pages.callers));
         self.pages.flush(&mut bytes);
-        if let Some(watch) = &mut self.watch {
-            // To go on after a short batch would be to spend a page on every few records.
-            watch.is_awake = records.bytes() >= BATCH;
+        if let Some(watermark) = &mut self.watermark {
+            // After a short batch, wait again. Otherwise every few records would take a page.
+            watermark.is_awake = records.bytes() >= BATCH;
         }
         match (bytes.is_empty(), self.side) {
             (false, _) => Chunk::Data(bytes),
@@ -78,13 +83,13 @@ impl Source for RawPipe {
     }
 
     fn stop_at_present(&mut self) {
-        self.watch = None;
-        self.tap.stop_at_present();
+        self.watermark = None;
+        self.reader.stop_at_present();
     }
 }
 
-/// Holds a reader back until a ring is full enough.
-struct Watch {
+/// Makes a reader wait until a ring is `buffer_percent` full.
+struct Watermark {
     ring: &'static Buffer,
     cpu: usize,
     /// The ring's losses when it was last looked at.
@@ -92,8 +97,8 @@ struct Watch {
     is_awake: bool,
 }
 
-impl Watch {
-    fn wakes(&mut self, percent: u64) -> bool {
+impl Watermark {
+    fn is_reached(&mut self, percent: u64) -> bool {
         let (stats, size) = (self.ring.stats(Side::Live, self.cpu), self.ring.size(self.cpu));
         // Records never fill a ring: one page is still being written, and the others have headers.
         let full = size.saturating_sub(PAGE_SIZE) as u64 * 15 / 16;

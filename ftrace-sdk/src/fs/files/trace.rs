@@ -96,7 +96,8 @@ fn snapshot(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Notes the settings. The copy and all that follows wait until they are unlocked.
+/// Copies what it needs from the settings. The records are copied and rendered after the lock is
+/// released.
 fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
     let (instance, cpu) = (at.instance(), at.cpu());
     let (id, slot, buffer) = (instance.id, instance.slot, instance.buffer());
@@ -113,7 +114,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
     }
     Ok(Box::new(move || {
         let allowance = Allowance::for_copy(buffer, side, cpu, format.weight())?;
-        let census = OpenCallList::take(slot, was_on);
+        let open_calls = OpenCallList::take(slot, was_on);
         let (mut worst, mut cause, mut records);
         ((worst, records), cause) = match (worst_case, side) {
             (Some(worst_case), _) => (worst_case.read(cpu)?, None),
@@ -134,7 +135,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
         }
         let mut header =
             view.header(if side == Side::Live { Origin::Buffer } else { Origin::Snapshot });
-        header.open_calls = (side == Side::Live).then(|| view.open_calls(&census));
+        header.open_calls = (side == Side::Live).then(|| view.open_calls(&open_calls));
         header.worst_case = worst.map(read::worst_case);
         header.snapshot_cause = cause.map(|cause| view.snapshot_cause(cause));
         if format == Format::Dat {

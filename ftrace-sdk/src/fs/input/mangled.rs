@@ -14,8 +14,8 @@ pub fn explain(error: Error, bytes: &[u8]) -> Error {
         return error;
     }
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(MAX_BYTES)]);
-    // A parser that got past the first word has understood it, so that is no form field's name.
-    let is_at_start = error.place().is_none_or(|place| place.offset == 0);
+    // An error past the first word means that the word was valid, so it is not a form field's name.
+    let is_at_start = error.position().is_none_or(|at| at.offset == 0);
     match cause(text.trim_start_matches('\u{feff}').trim(), is_at_start) {
         Some(cause) => error.hint(&cause),
         None => error,
@@ -77,7 +77,7 @@ fn is_form_field(text: &str) -> bool {
     text.split_once('=').is_some_and(|(name, value)| is_name(name) && !value.starts_with('='))
 }
 
-/// What to say of a character that editors and web pages put in place of a plain one.
+/// The hint for a character that editors and web pages put in place of a plain one.
 pub fn typographic(character: char) -> Option<String> {
     let (what, plain) = match character {
         '“' | '”' | '„' | '‟' | '«' | '»' => ("a curly quote", "a straight \""),

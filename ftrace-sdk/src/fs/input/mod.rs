@@ -1,11 +1,11 @@
-//! What was written, taken as people type it.
+//! Parsing what was written to a file, in the forms that people really type.
 
 pub mod mangled;
 
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::trigger::expr::number;
 
-/// Said when input looks like several lines run together.
+/// The hint for input that looks like several lines run together.
 pub const JOINED_LINES: &str =
     "if this was several lines, note that `curl -d` strips newlines: use `--data-binary`";
 

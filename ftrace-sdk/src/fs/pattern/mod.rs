@@ -12,17 +12,17 @@ use crate::error::{Errno, Error, Quoted, Result};
 use crate::state::site::{self, SiteId};
 use crate::trigger::expr::glob;
 
-/// Each costs a pass over all functions.
+/// The most globs in one write. Each costs a pass over all functions.
 const MAX_SCANS: usize = 256;
 const MAX_PATTERN: usize = 4096;
 /// Plain names are looked for one by one until there are enough to pay for an index.
 const NAMES_BEFORE_INDEX: usize = 8;
 const STEPS_PER_NAME: usize = 8;
 
-/// Serves the patterns of one write.
+/// Resolves the patterns of one write to functions.
 #[derive(Default)]
 pub struct Chooser {
-    /// All of the write's work, with what is done to the functions that were chosen.
+    /// The work of the whole write, including what it does to the chosen functions.
     pub effort: Effort,
     /// Whether the input may have lost its newlines.
     may_be_joined: bool,

@@ -129,7 +129,8 @@ fn set_output(path: &str) -> Result<()> {
     Ok(())
 }
 
-/// Not every format can show a loss, and nobody is left to read `stats`.
+/// Reports lost records on standard error, since not every format shows them and `stats` cannot be
+/// read after the exit.
 fn report_losses() {
     let stats = (0..ftrace_ring::cpus())
         .map(|cpu| crate::state::buffer::top().ring.stats(ftrace_ring::Side::Live, cpu));

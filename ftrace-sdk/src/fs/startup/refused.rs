@@ -1,4 +1,4 @@
-//! Settings of `FTRACE` that were refused, and may only have come before what they name.
+//! Settings of `FTRACE` that failed, possibly only because what they name does not exist yet.
 //!
 //! The tracer can start before a bridge is made, and an event of `tracing` has no directory until
 //! it first runs.
@@ -12,10 +12,10 @@ use crate::error::{Errno, Error};
 /// A setting's name and value.
 type Setting = (String, String);
 
-/// False as a rule, which spares the program's threads the lock.
+/// Usually false, so that the program's threads need not take the lock.
 static HAS_ANY: AtomicBool = AtomicBool::new(false);
 
-/// Never held while anything else is done.
+/// No other lock is taken while this one is held.
 fn kept() -> MutexGuard<'static, Vec<Setting>> {
     static KEPT: Mutex<Vec<Setting>> = Mutex::new(Vec::new());
     KEPT.lock().unwrap_or_else(PoisonError::into_inner)
@@ -56,7 +56,7 @@ fn retry_where(is_due: impl Fn(&Setting) -> bool) -> Vec<(String, Error)> {
     due.into_iter().filter_map(retried).collect()
 }
 
-/// Runs when a bridge is made. Each refusal has been reported, so one that no longer holds is too.
+/// Runs when a bridge is created. A setting that now succeeds is reported, since its failure was.
 #[cfg(any(feature = "log", feature = "tracing"))]
 pub fn retry() {
     let before = kept().clone();

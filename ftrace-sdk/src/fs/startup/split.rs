@@ -48,7 +48,8 @@ fn setting(text: &str) -> Result<(Setting<'_>, &str)> {
             let error = Error::invalid(format!("the quote after {} is never closed", Quoted(name)));
             mangled::explain(error, &value.as_bytes()[1..])
         })?,
-        // Where such a value ends is anyone's guess, and its pieces must not pass for settings.
+        // There is no telling where such a value ends, and its pieces must not be taken for
+        // settings.
         Some(quote @ ('“' | '”' | '„' | '«' | '‘' | '’')) => {
             let error = Error::invalid(format!("the value of {} is wrongly quoted", Quoted(name)));
             return Err(error.hint(&mangled::typographic(quote).unwrap_or_default()));

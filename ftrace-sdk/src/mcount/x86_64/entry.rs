@@ -1,4 +1,4 @@
-//! `mcount` itself, and the way from it into the hook.
+//! `mcount` itself, and the code that leads from it into the hook.
 
 #![allow(unsafe_code)]
 
@@ -14,7 +14,7 @@ use crate::state::site::State;
 use crate::state::{buffer, thread};
 
 pub static TABLE: OnceLock<Table> = OnceLock::new();
-/// Whether any site is on. It spares calls that could not be patched off, or are not yet.
+/// Whether any site is on. While none is, calls that are not patched off return at once.
 pub static ACTIVE: AtomicBool = AtomicBool::new(false);
 /// Whether the hook keeps the argument registers. GCC's `-pg` expects that, and Rust does not.
 pub static KEEPS_ARGUMENTS: AtomicBool = AtomicBool::new(false);
@@ -50,7 +50,8 @@ global_asm!(
     "    .cfi_adjust_cfa_offset -8",
     "    mov byte ptr fs:[rax], 0",
     "2:  ret",
-    // The same for a thread that is busy, or a caller that may be C and may not align its stack.
+    // The same for a thread on which `mcount` is suppressed, or a caller that may be C and may not
+    // align its stack.
     "3:  push rbp",
     "    .cfi_def_cfa_offset 16",
     "    .cfi_offset rbp, -16",
@@ -63,8 +64,8 @@ global_asm!(
     "    movzx edx, byte ptr fs:[rax]",
     "    cmp dl, 1",
     "    jne 5f",
-    // Busy: return, unless the caller is a signal handler. Its `rbp` is followed only if it points
-    // a little way up the stack.
+    // Suppressed: return, unless the caller is a signal handler. Its `rbp` is followed only if it
+    // points a little way up the stack.
     "    mov rsi, [rbp]",
     "    mov rcx, rsi",
     "    sub rcx, rbp",
@@ -113,19 +114,19 @@ pub fn address() -> usize {
     (__ftrace_mcount as *const ()).addr()
 }
 
-/// As [`entered`] if the thread's busy flag was zero. Otherwise it counts the call as lost, if a
-/// signal handler made it. Returns the flag's next value.
+/// As [`entered`] if the thread's suppression flag was zero. Otherwise it counts the call as lost,
+/// if a signal handler made it. Returns the flag's next value.
 ///
 /// # Safety
 /// As for [`entered`].
-unsafe extern "C" fn entered_or_lost(from: usize, link: *mut Link, was_busy: u8) -> u8 {
-    if was_busy == 0 {
+unsafe extern "C" fn entered_or_lost(from: usize, link: *mut Link, old_flag: u8) -> u8 {
+    if old_flag == 0 {
         // SAFETY: the caller's promise is the same.
         unsafe { entered(from, link) };
         return 0;
     }
-    let Some(table) = TABLE.get() else { return was_busy };
-    let Some(state) = site_state(table, from) else { return was_busy };
+    let Some(table) = TABLE.get() else { return old_flag };
+    let Some(state) = site_state(table, from) else { return old_flag };
     // SAFETY: a function that has a site has a frame pointer.
     if !unsafe { signals::is_in_handler(table, link) } {
         return 1;
@@ -144,7 +145,7 @@ fn site_state(table: &Table, from: usize) -> Option<State> {
 /// Opens a call of the function that `mcount` returns to at `from`, and diverts its return.
 ///
 /// # Safety
-/// `link` is that function's `rbp`, and the thread is busy.
+/// `link` is that function's `rbp`, and `mcount` is suppressed on the thread.
 unsafe extern "C" fn entered(from: usize, link: *mut Link) {
     let Some(table) = TABLE.get() else { return };
     let Some(state) = site_state(table, from) else { return };
@@ -177,7 +178,7 @@ unsafe extern "C" fn entered(from: usize, link: *mut Link) {
 fn caller(table: &Table, returns_to: usize) -> Caller {
     match table.returned_to(returns_to) {
         Some(caller) => Caller::Known(caller.id),
-        // A function that is still open has jumped here in place of returning.
+        // A tail call from a function that is still open.
         None if returns_to == trampoline::address() => Caller::Innermost,
         None => Caller::Known(None),
     }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ptr;
 
-use super::scan::{Frame, Instrumented};
+use super::scan::{FrameKind, Instrumented};
 use super::table::Function;
 use crate::state::site::name::Parsed;
 use crate::state::site::{self, Info, Name, SITES, Site};
@@ -19,12 +19,12 @@ enum Role {
 }
 
 /// The sites of `#[traced]` functions, by their names and traits.
-type Traced = HashMap<String, &'static Site>;
+type TracedSites = HashMap<String, &'static Site>;
 
 /// Lists the program's sites, with one more for each of `found` that needs it.
 pub fn list(found: &[Instrumented], symbols: &[image::Function]) -> Vec<Function> {
     let identify = |site| Some((site::name::function_of(site)?.with_trait(), site));
-    let traced: Traced = SITES.iter().filter_map(identify).collect();
+    let traced: TracedSites = SITES.iter().filter_map(identify).collect();
     let roles: Vec<Role> = found.iter().map(|function| role(function, symbols, &traced)).collect();
     let hooked = |role: &Role| if let Role::Hooked(site) = *role { Some(site) } else { None };
     site::add_linked(&roles.iter().filter_map(hooked).collect::<Vec<_>>());
@@ -45,12 +45,12 @@ pub fn list(found: &[Instrumented], symbols: &[image::Function]) -> Vec<Function
     found.iter().zip(&roles).map(function).collect()
 }
 
-fn role(function: &Instrumented, symbols: &[image::Function], traced: &Traced) -> Role {
+fn role(function: &Instrumented, symbols: &[image::Function], traced: &TracedSites) -> Role {
     let address = function.code.start;
     let from = symbols.partition_point(|symbol| symbol.address < address);
     // Functions whose code came out the same are merged, and have a symbol each.
     let aliases = symbols.iter().skip(from).take_while(|symbol| symbol.address == address);
-    for symbol in aliases.filter(|_| function.frame == Frame::Ordinary) {
+    for symbol in aliases.filter(|_| function.frame == FrameKind::Ordinary) {
         let path = symbol.demangled();
         let parsed = Parsed::new(&path);
         if symbols::is_own(&path, &parsed.name) {
@@ -81,7 +81,7 @@ fn site(path: &str, Parsed { name, of_trait }: Parsed<'_>, address: usize) -> Si
     })
 }
 
-/// The legacy scheme tells an impl block's module where that is not its type's.
+/// The module of an impl block, which the legacy scheme includes if it differs from the type's.
 fn module_of_impl(path: &str) -> Option<&str> {
     let (module, rest) = path.split_once('<')?;
     let module = module.strip_suffix("::").filter(|_| rest.starts_with("impl "))?;

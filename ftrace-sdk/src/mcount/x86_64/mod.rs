@@ -15,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::status::Status;
 use crate::state::site::Site;
 use crate::sys::stack::image::{self, Image};
-use scan::{Frame, Instrumented};
+use scan::{FrameKind, Instrumented};
 use table::{Function, Table};
 
 const NO_FLAG: &str =
@@ -46,7 +46,7 @@ pub fn init() {
     // First, so that the rest of the start-up runs at full speed.
     faults.patch = patch::switch(found.iter().map(|function| (function.opcode, false))).err();
     let count = |frame| found.iter().filter(|function| function.frame == frame).count();
-    (faults.unlinked, faults.foreign) = (count(Frame::Unlinked), count(Frame::Foreign));
+    (faults.unlinked, faults.foreign) = (count(FrameKind::Unlinked), count(FrameKind::Foreign));
     let symbols = match (image, &scanned) {
         (Some(image), Some(found)) => symbols(image, found),
         _ => Err("the program has no .eh_frame_hdr; link it with --eh-frame-hdr".to_owned()),
@@ -97,7 +97,7 @@ fn is_on(function: &Function) -> bool {
     function.site.is_some_and(Site::is_on)
 }
 
-/// Has just those functions call the hook whose sites are on.
+/// Patches the code so that exactly the functions whose sites are on call the hook.
 pub fn patch() {
     entry::ACTIVE.store(functions().iter().any(is_on), Relaxed);
     if entry::ACTIVE.load(Relaxed) {

@@ -1,8 +1,7 @@
 //! Switches calls of the hook off and on, while other threads run them.
 //!
-//! `call rel32` and `test eax, imm32` differ only in their first byte, and a byte is stored whole.
-//! So whenever a thread comes by, it finds one valid instruction or the other. The flags, which
-//! `test` sets, are dead at a call.
+//! So a thread always executes one valid instruction or the other. The flags, which `test` sets,
+//! are dead at a call.
 
 #![allow(unsafe_code)]
 
@@ -42,7 +41,8 @@ impl Opcode {
     }
 }
 
-/// Makes each opcode call the hook or not. They come by address. Only one thread may be here.
+/// Switches each call on or off. They must be sorted by address. Only one thread may run this at a
+/// time.
 pub fn switch(wanted: impl Iterator<Item = (Opcode, bool)>) -> io::Result<()> {
     // A byte that is neither is a debugger's breakpoint, and is left to the debugger.
     let changes: Vec<_> = wanted

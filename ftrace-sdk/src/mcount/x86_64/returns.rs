@@ -1,7 +1,7 @@
 //! Where diverted calls keep their true return addresses.
 //!
 //! They are taken from a free list, not a stack, since coroutines return out of order. A thread
-//! touches its list only while it is busy, so no signal handler comes between.
+//! touches its list only while `mcount` is suppressed, so no signal handler can interfere.
 
 #![allow(unsafe_code)]
 
@@ -16,7 +16,8 @@ use crate::state::thread::{MAX_DEPTH, Thread};
 use crate::sys;
 
 const PER_MAPPING: usize = 512;
-/// Calls that are left by `longjmp`, or in a coroutine that is never resumed, keep theirs for good.
+/// A limit, because a call that is left by `longjmp`, or in a coroutine that is never resumed,
+/// never frees its entry.
 const MAX_PER_THREAD: usize = 16 * MAX_DEPTH;
 
 /// What a prologue leaves at `rbp`.
@@ -35,7 +36,7 @@ pub struct Diverted {
     token: Token,
 }
 
-/// The first of a thread's free list.
+/// The first entry of a thread's free list.
 pub struct Spare<'a>(&'a Thread, NonNull<Diverted>);
 
 #[inline(always)]
@@ -61,11 +62,11 @@ fn map(thread: &Thread) -> Option<NonNull<Diverted>> {
 }
 
 impl Spare<'_> {
-    /// Has the function of `link` return to `trampoline`, with its [`Diverted`] in `rbp`.
+    /// Makes the function of `link` return to `trampoline`, with its [`Diverted`] in `rbp`.
     #[inline(always)]
     pub fn divert(self, link: &mut Link, token: Token, trampoline: usize) {
         let Self(thread, mut place) = self;
-        // SAFETY: what is on the list is mapped for good, and nothing else refers to it.
+        // SAFETY: what is on the list is never unmapped, and nothing else refers to it.
         let diverted = unsafe { place.as_mut() };
         thread.returns.0.store(diverted.link.rbp, Relaxed);
         // SAFETY: it is a reference. One load of both words would wait for their two stores.
@@ -86,7 +87,7 @@ impl Spare<'_> {
 }
 
 impl Diverted {
-    /// Joins `thread`'s free list, and gives up the call's token.
+    /// Puts this back on `thread`'s free list, and returns the call's token.
     #[inline(always)]
     pub fn release(&mut self, thread: &Thread) -> Token {
         self.link.rbp = thread.returns.0.load(Relaxed);

@@ -19,12 +19,12 @@ pub struct Instrumented {
     /// From its first instruction to the next function's.
     pub code: Range<usize>,
     pub opcode: patch::Opcode,
-    pub frame: Frame,
+    pub frame: FrameKind,
 }
 
 /// What a function's prologue shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Frame {
+pub enum FrameKind {
     /// `rbp` leads to the return address.
     Ordinary,
     /// It has no frame pointer, so its return address cannot be found.
@@ -76,7 +76,7 @@ pub fn function_starts(header: &[u8], address: usize) -> Option<Vec<usize>> {
 }
 
 /// Where in `body` its first call is, if that goes to `target` bytes from the body's start.
-pub fn first_call(decoder: &InstDecoder, body: &[u8], target: usize) -> Option<(usize, Frame)> {
+pub fn first_call(decoder: &InstDecoder, body: &[u8], target: usize) -> Option<(usize, FrameKind)> {
     let register = |reg| Operand::Register { reg };
     let (mut end, mut is_linked, mut is_foreign) = (0, false, false);
     while end < MAX_PROLOGUE {
@@ -95,9 +95,9 @@ pub fn first_call(decoder: &InstDecoder, body: &[u8], target: usize) -> Option<(
                 let &[CALL, a, b, c, d] = body.get(call..end)? else { return None };
                 let reached = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]) as isize);
                 let frame = match (is_linked, is_foreign) {
-                    (false, _) => Frame::Unlinked,
-                    (true, true) => Frame::Foreign,
-                    (true, false) => Frame::Ordinary,
+                    (false, _) => FrameKind::Unlinked,
+                    (true, true) => FrameKind::Foreign,
+                    (true, false) => FrameKind::Ordinary,
                 };
                 return (reached == target).then_some((call, frame));
             }
@@ -119,7 +119,7 @@ mod tests {
     const LINK: &[u8] = &[0x55, 0x48, 0x89, 0xe5];
     const HOOK: usize = 0x1000;
 
-    fn scan(prologue: &[&[u8]], target: usize) -> Option<(usize, Frame)> {
+    fn scan(prologue: &[&[u8]], target: usize) -> Option<(usize, FrameKind)> {
         let mut body = prologue.concat();
         body.push(CALL);
         body.extend((target as u32 - body.len() as u32 - 4).to_le_bytes());
@@ -128,10 +128,10 @@ mod tests {
 
     #[test]
     fn the_prologue_tells_the_kind_of_frame() {
-        assert_eq!(scan(&[LINK], HOOK), Some((4, Frame::Ordinary)));
-        assert_eq!(scan(&[&ENDBR_PUSH[..4], LINK], HOOK), Some((8, Frame::Ordinary)));
-        assert_eq!(scan(&[&[0x50]], HOOK), Some((1, Frame::Unlinked)));
-        assert_eq!(scan(&[LINK, &[0x56, 0x57]], HOOK), Some((6, Frame::Foreign)));
+        assert_eq!(scan(&[LINK], HOOK), Some((4, FrameKind::Ordinary)));
+        assert_eq!(scan(&[&ENDBR_PUSH[..4], LINK], HOOK), Some((8, FrameKind::Ordinary)));
+        assert_eq!(scan(&[&[0x50]], HOOK), Some((1, FrameKind::Unlinked)));
+        assert_eq!(scan(&[LINK, &[0x56, 0x57]], HOOK), Some((6, FrameKind::Foreign)));
     }
 
     #[test]

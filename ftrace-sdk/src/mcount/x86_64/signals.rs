@@ -1,7 +1,7 @@
 //! Counting the calls of a signal handler that interrupts the SDK.
 //!
-//! They cannot be recorded, because the thread is busy. The SDK's own calls of instrumented code
-//! look the same at first, and are no loss. A handler is told from those by its return address,
+//! They cannot be recorded, because `mcount` is suppressed. The SDK's own calls of instrumented
+//! code look the same at first, and are no loss. A handler is recognised by its return address,
 //! which is the C library's *restorer*, the code that calls `sigreturn`.
 
 #![allow(unsafe_code)]
@@ -14,10 +14,10 @@ use super::table::Table;
 /// The restorer's address, or zero while it is unknown.
 pub static RESTORER: AtomicUsize = AtomicUsize::new(0);
 
-/// A value of the thread's busy flag: busy, and a handler has been entered that may still run.
+/// A value of the thread's suppression flag: suppressed, and a signal handler may still be running.
 pub const IN_HANDLER: u8 = 2;
 
-/// A call this many frames below a handler's entry is counted without finding the handler.
+/// A call with more than this many instrumented callers is assumed to be in a handler.
 const MAX_FRAMES: usize = 128;
 
 /// Learns the restorer from any signal whose action the C library has set. Rust's runtime has set

@@ -1,7 +1,7 @@
 //! Where a diverted call returns to, or unwinds through.
 //!
-//! It comes with its [`Diverted`] in `rbp`. The unwind tables say so, which lets backtraces and
-//! debuggers through. A panic also stops here, by a personality routine, to record the exit.
+//! The call arrives with its [`Diverted`] in `rbp`. The unwind tables say so, which lets backtraces
+//! and debuggers through. A panic also stops here, by a personality routine, to record the exit.
 
 #![allow(unsafe_code)]
 
@@ -26,7 +26,7 @@ global_asm!(
     "    nop", // Unwinders look up the byte before a return address.
     ".endm",
     // Copies the link to the stack as a true frame, moves the `Diverted` to `rdi`, saves the
-    // integer results and makes the thread busy.
+    // integer results and suppresses `mcount`.
     ".macro __ftrace_frame",
     "    push qword ptr [rbp + 8]",
     "    .cfi_def_cfa_offset 8",
@@ -169,7 +169,7 @@ fn has_shadow_stack() -> bool {
     pointer != 0
 }
 
-/// Closes a diverted call. The thread is busy.
+/// Closes a diverted call. `mcount` is suppressed on the thread.
 extern "C" fn left(diverted: &mut Diverted) {
     // A coroutine may end on a thread that has not recorded before.
     if let Some(thread) = thread::current() {

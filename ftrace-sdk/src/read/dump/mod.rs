@@ -1,6 +1,6 @@
 //! Writing a buffer to standard error, on demand or as the program dies.
 //!
-//! Nothing here takes a lock or allocates, for it runs in hooks and in signal handlers.
+//! Nothing here takes a lock or allocates, since it runs in hooks and in signal handlers.
 
 pub mod oops;
 
@@ -21,51 +21,52 @@ use crate::state::thread::{self, Thread, names};
 use crate::sys;
 
 const RULE: &str = "---------------------------------\n";
-/// Open calls shown for a thread that is deeper: so many outermost, and so many innermost.
+/// For a thread with many open calls, only this many outermost and this many innermost are shown.
 const OPEN_CALLS: usize = 32;
 /// How long a dump waits for another thread's to finish, in milliseconds.
-const PATIENCE: u32 = 10_000;
+const TIMEOUT: u32 = 10_000;
 
 /// Which records a dump has.
 #[derive(Clone, Copy)]
 struct Extent {
     cpu: Option<usize>,
-    /// Only so many of the newest.
+    /// The most records to show. The newest are kept.
     newest: u64,
 }
 
 /// Dumps `buffer`, or one CPU's part of it, unless a dump is being written already.
 pub fn buffer(buffer: &'static Buffer, cpu: Option<usize>) {
-    match Turn::take(0) {
-        Some(_turn) => write(buffer, Extent { cpu, newest: u64::MAX }, format_args!("on request")),
+    match DumpLock::take(0) {
+        Some(_lock) => write(buffer, Extent { cpu, newest: u64::MAX }, format_args!("on request")),
         None => {
             sys::write_stderr(b"ftrace: not dumping, as another dump is being written\n");
         }
     }
 }
 
-/// The right to write a dump, so that two are never mixed.
-struct Turn;
+/// A lock that keeps two dumps from being interleaved.
+struct DumpLock;
 
-/// The process whose thread has the turn. One that was inherited through a fork counts for nothing.
-static TURN: AtomicU32 = AtomicU32::new(0);
+/// The id of the process that holds [`DumpLock`], or zero. So a lock that was inherited through a
+/// fork counts as free.
+static LOCKED_BY: AtomicU32 = AtomicU32::new(0);
 
-impl Turn {
+impl DumpLock {
     fn take(millis: u32) -> Option<Self> {
         let own = std::process::id();
         for _ in 0..millis {
-            if TURN.load(Ordering::Relaxed) != own {
+            if LOCKED_BY.load(Ordering::Relaxed) != own {
                 break;
             }
             std::thread::sleep(Duration::from_millis(1));
         }
-        (TURN.swap(own, Ordering::Acquire) != own).then(|| Self)
+        (LOCKED_BY.swap(own, Ordering::Acquire) != own).then(|| Self)
     }
 }
 
-impl Drop for Turn {
+impl Drop for DumpLock {
     fn drop(&mut self) {
-        TURN.store(0, Ordering::Release);
+        LOCKED_BY.store(0, Ordering::Release);
     }
 }
 
@@ -103,7 +104,8 @@ fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
     let _ = open_calls(&mut out);
 }
 
-/// These come from the threads' own stacks, so the ring cannot have overwritten them.
+/// Prints each thread's open calls. They come from its frames, so the ring cannot have overwritten
+/// them.
 fn open_calls(out: &mut Stderr) -> fmt::Result {
     let own = thread::existing().map(Thread::tid);
     let others = thread::all().filter(|thread| Some(thread.tid()) != own);
@@ -138,7 +140,7 @@ fn open_calls(out: &mut Stderr) -> fmt::Result {
     Ok(())
 }
 
-/// Standard error, past the standard library's lock.
+/// Buffered standard error, which bypasses the standard library's lock.
 struct Stderr {
     bytes: [u8; 1024],
     len: usize,

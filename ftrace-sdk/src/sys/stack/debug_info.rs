@@ -19,7 +19,8 @@ static LOADED: Mutex<Loaded> = Mutex::new(Loaded::NOTHING);
 static IS_STUCK: AtomicBool = AtomicBool::new(false);
 
 pub struct Loaded {
-    /// Whether the program's was found to fit, and whether the libraries' was.
+    /// Whether the program's debug information was found to fit in memory, and whether the
+    /// libraries' was.
     admitted: [bool; 2],
     /// The sum of their estimates.
     bytes: u64,
@@ -28,7 +29,8 @@ pub struct Loaded {
 impl Loaded {
     const NOTHING: Self = Self { admitted: [false; 2], bytes: 0 };
 
-    /// Like a lone open file, it may take twice the share.
+    /// Whether the debug information for `address` fits. It may take twice the share, as a single
+    /// open file may.
     fn admits(&mut self, address: usize) -> bool {
         let program = program_sizes(address);
         let admitted = &mut self.admitted[usize::from(program.is_none())];
@@ -88,7 +90,7 @@ pub fn release() {
     }
 }
 
-/// Has this process do without debug information from now on.
+/// Stops this process from using debug information.
 pub fn abandon() {
     IS_STUCK.store(true, Relaxed);
 }

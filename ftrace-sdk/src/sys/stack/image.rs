@@ -225,7 +225,8 @@ pub fn exported_name(address: usize) -> Option<String> {
     None
 }
 
-/// Maps a file for good. Only the pages that are read take memory, and the kernel can drop those.
+/// Maps a file and never unmaps it. Only the pages that are read take memory, and the kernel can
+/// drop those.
 fn map(path: &Path) -> io::Result<&'static [u8]> {
     let file = File::open(path)?;
     let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;

@@ -14,10 +14,10 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// The most frames that a record of a stack holds.
 pub const MAX_FRAMES: usize = 64;
 
-/// A return address that stands for no caller: that of the whole-program hook's trampoline.
+/// The address of the whole-program hook's trampoline, which is left out of stacks.
 pub static TRAMPOLINE: AtomicUsize = AtomicUsize::new(0);
 
-/// A place that a call will return to.
+/// A return address on the stack.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Return {
     pub address: usize,
@@ -25,7 +25,7 @@ pub struct Return {
     pub stack_pointer: usize,
 }
 
-/// Has the unwinder do its first-time work, which may allocate, away from any hook.
+/// Runs the unwinder's first-time set-up, which may allocate, outside any hook.
 pub fn prepare() {
     capture(false, &mut [Return::default(); MAX_FRAMES]);
 }
@@ -108,6 +108,6 @@ mod tests {
         let mut frames = [Return::default(); 1];
         nested(0, &mut frames);
         let function = image::own().and_then(|image| image.function_at(frames[0].address));
-        assert_eq!(function.unwrap().demangled(), "ftrace_sdk::stack::tests::nested");
+        assert_eq!(function.unwrap().demangled(), "ftrace_sdk::sys::stack::tests::nested");
     }
 }

@@ -8,7 +8,7 @@ const PRIMITIVES: [&str; 19] = [
     "u8", "u16", "u32", "u64", "u128", "usize",
 ];
 
-/// A function's short name, and what would lengthen it.
+/// A function's name, and the trait that can be added to make it unique.
 #[derive(Clone, Default)]
 pub struct Parsed<'a> {
     pub name: String,
@@ -59,14 +59,14 @@ impl<'a> Parsed<'a> {
         }
     }
 
-    /// Starts the name afresh at the type that an impl block is for. The block's own module is
-    /// left out, since only one of the schemes tells it.
+    /// Restarts the name at the type that an impl block is for. The block's own module is left out,
+    /// since only one of the mangling schemes has it.
     fn owner(&mut self, ty: &'a str, of_trait: Option<&'a str>, depth: usize) {
         self.name.clear();
         let ty = referent(ty);
         match (shape(ty), of_trait) {
             (Some(shape), _) => self.push(shape),
-            // An impl for every `T` has only its trait to go by.
+            // An impl for every `T` is named after its trait.
             (None, Some(of_trait)) if is_parameter(ty) => {
                 self.path(of_trait, depth);
                 self.of_trait = None;
@@ -78,7 +78,8 @@ impl<'a> Parsed<'a> {
         self.of_trait = name.filter(|name| !name.is_empty()).map(|name| (name, self.name.len()));
     }
 
-    /// Closures, async bodies, shims and `const _` have no word, so they go by their function.
+    /// Closures, async bodies, shims and `const _` have no identifier, so they get their function's
+    /// name.
     fn push(&mut self, word: &str) {
         if !word.is_empty() && word != "_" {
             self.name.push_str(if self.name.is_empty() { "" } else { "::" });

@@ -9,7 +9,7 @@ use crate::sys::memory;
 
 /// The cache starts afresh when it holds this many addresses.
 const MAX_CACHED: usize = 16384;
-/// It holds at most one address for so many bytes of the share.
+/// The cache holds at most one address for this many bytes of the memory share.
 const CACHED_BYTES: u64 = 4096;
 /// The crates whose functions are the tracer's, not the traced program's.
 const OWN_CRATES: [&str; 4] = ["ftrace_sdk", "ftrace_format", "ftrace_ring", "ftrace_http"];
@@ -91,7 +91,7 @@ fn cache() -> MutexGuard<'static, Cache> {
     CACHE.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// What a fork holds, so that its child can name stacks.
+/// Holds this module's locks across a fork, so that the child can resolve stacks.
 pub struct ForkGuard {
     _cache: MutexGuard<'static, Cache>,
     debug_info: Option<MutexGuard<'static, debug_info::Loaded>>,
@@ -212,7 +212,7 @@ fn is_in(crates: &[&str], name: &str) -> bool {
     name.split_once("::").is_some_and(|(first, _)| crates.contains(&first))
 }
 
-/// Line tables give an inlined function no path, so its file has to tell.
+/// Line tables give an inlined function no path, so its file decides.
 fn origin(path: &str, name: &str, file: &str) -> Origin {
     let directories = || file.split(['/', '\\']);
     let is_own_package = |directory: &str| {

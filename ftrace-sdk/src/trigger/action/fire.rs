@@ -1,4 +1,4 @@
-//! Running triggers around the record of what set them off.
+//! Running triggers before and after the record that fired them.
 
 use super::{Action, Trigger};
 use crate::record::encode::Tag;
@@ -9,9 +9,9 @@ use crate::value::Value;
 /// Runs those of one instance's `triggers` whose conditions hold for `values`, and calls `record`.
 ///
 /// A trigger that stops tracing or takes a snapshot acts first, and hands `record` a writer that
-/// still reaches the stopped trace. So no other thread gets a record in after the cause. `record`
-/// is also told whether it writes into a snapshot, which `cause` is then kept with.
-/// Only the first 64 triggers run; the files take fewer.
+/// can still write to the stopped trace. So the record that fired it is the last one there.
+/// `record` is also told whether it writes into a snapshot, in which case `cause` is saved with
+/// that snapshot. Only the first 64 triggers run; the files accept fewer.
 #[inline]
 pub fn around(
     triggers: &[Trigger],
@@ -57,7 +57,8 @@ impl<'a> Due<'a> {
     }
 }
 
-/// Gives the writer for the cause's record, whether tracing is on for it, and any snapshot taken.
+/// Runs the actions that come before the record. Returns the writer for that record, whether
+/// tracing is on for it, and the snapshot if one was taken.
 #[cold]
 fn before(
     due: Due<'_>,
@@ -69,7 +70,8 @@ fn before(
     if !ring.is_on() {
         due.once(&Action::TraceOn, |_| ring.start().then_some(()));
     }
-    // A stopped trace is someone's evidence, and a snapshot would move it out of `trace`.
+    // Take no snapshot of a stopped trace: that would move it out of `trace`, where the user
+    // expects it.
     if !ring.is_on() {
         return (writer, false, None);
     }

@@ -107,7 +107,8 @@ impl Trigger {
         format!("{}{}", self.action, condition.unwrap_or_default())
     }
 
-    /// Runs `act` if the count allows. An act that gives `None` did nothing, and uses no count.
+    /// Runs `act` if the count allows. If `act` returns `None` it did nothing, and the count is not
+    /// used.
     fn counted<T>(&self, act: impl FnOnce() -> Option<T>) -> Option<T> {
         let Some(left) = &self.left else { return act() };
         left.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).ok()?;

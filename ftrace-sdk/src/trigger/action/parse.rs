@@ -27,25 +27,25 @@ const ROWS: &[Row] = &[
     Row { name: "traceoff", count: None, make: |_, _| Ok(Action::TraceOff) },
     Row { name: "snapshot", count: None, make: |_, _| Ok(Action::Snapshot) },
     Row { name: "stacktrace", count: None, make: |_, _| Ok(Action::Stacktrace) },
-    Row { name: "dump", count: Some(1), make: |_, around| Ok(Action::Dump(around.dump())) },
-    Row { name: "cpudump", count: Some(1), make: |_, around| Ok(Action::CpuDump(around.dump())) },
+    Row { name: "dump", count: Some(1), make: |_, context| Ok(Action::Dump(context.dump())) },
+    Row { name: "cpudump", count: Some(1), make: |_, context| Ok(Action::CpuDump(context.dump())) },
     Row {
         name: "enable_event",
         count: None,
-        make: |parts, around| switch(parts, around).map(Action::EnableEvent),
+        make: |parts, context| switch(parts, context).map(Action::EnableEvent),
     },
     Row {
         name: "disable_event",
         count: None,
-        make: |parts, around| switch(parts, around).map(Action::DisableEvent),
+        make: |parts, context| switch(parts, context).map(Action::DisableEvent),
     },
 ];
 
-fn switch(parts: &mut Parts<'_, '_>, surroundings: &dyn TriggerContext) -> Result<Switch> {
+fn switch(parts: &mut Parts<'_, '_>, context: &dyn TriggerContext) -> Result<Switch> {
     let (Some(system), Some(event)) = (parts.next(), parts.next()) else {
         return Err(Error::invalid("this trigger needs an event; add :SYSTEM:EVENT to it"));
     };
-    surroundings.switch(system, event)
+    context.switch(system, event)
 }
 
 /// An action and its count, as written.
@@ -61,7 +61,7 @@ impl Command {
     }
 
     /// `parts` are slices of `text`, which errors point into.
-    pub fn parse(text: &str, parts: &[&str], surroundings: &dyn TriggerContext) -> Result<Self> {
+    pub fn parse(text: &str, parts: &[&str], context: &dyn TriggerContext) -> Result<Self> {
         let mut parts = parts.iter();
         let name = parts.next().copied().unwrap_or_default();
         let row = ROWS.iter().find(|row| row.name.eq_ignore_ascii_case(name)).ok_or_else(|| {
@@ -69,8 +69,7 @@ impl Command {
             Error::invalid(format!("{} is not a trigger; choose from {names}", Quoted(name)))
                 .at_part(text, name)
         })?;
-        let action =
-            (row.make)(&mut parts, surroundings).map_err(|error| error.at_part(text, name))?;
+        let action = (row.make)(&mut parts, context).map_err(|error| error.at_part(text, name))?;
         let count = parts
             .next()
             .map_or(Ok(row.count), |part| count(part).map_err(|error| error.at_part(text, part)))?;

@@ -16,10 +16,11 @@ impl Removal {
         Self { action: command.action.clone(), is_counted: command.count.is_some(), condition }
     }
 
-    /// Takes the triggers that it means out of `list`, and tells how many they were.
+    /// Removes the matching triggers from `list`, and returns how many there were.
     ///
-    /// Without a condition, those are all that have the action. With one it is a single trigger: if
-    /// a counted and an unlimited one have that condition, the one of the kind that was written.
+    /// Without a condition, all triggers with the action match. With one, a single trigger does: if
+    /// both a counted and an unlimited one have that condition, the one of the kind that was
+    /// written.
     pub fn apply<T>(&self, list: &mut Vec<T>, trigger: impl Fn(&T) -> &Trigger) -> usize {
         let matches = |item: &T| self.matches(&trigger(item).action, trigger(item).condition_key());
         let is_exact = |item: &T| matches(item) && self.is_of_kind(trigger(item).is_counted());
@@ -27,13 +28,13 @@ impl Removal {
         list.extract_if(.., |item| if has_exact { is_exact(item) } else { matches(item) }).count()
     }
 
-    /// Whether it can mean a trigger with this action and condition.
+    /// Whether it matches a trigger with this action and condition.
     pub fn matches(&self, action: &Action, condition: Option<Key>) -> bool {
         action.is(&self.action)
             && self.condition.as_ref().is_none_or(|(key, _)| condition == Some(*key))
     }
 
-    /// Whether a matching trigger that is counted, or is not, is preferred to one of the other kind.
+    /// Whether a matching trigger with this `is_counted` is an exact match, which is preferred.
     pub fn is_of_kind(&self, is_counted: bool) -> bool {
         self.condition.is_none() || is_counted == self.is_counted
     }

@@ -97,7 +97,7 @@ impl Glob {
         mut text: impl Iterator<Item = char> + Clone,
         steps: &mut usize,
     ) -> bool {
-        // Only the latest star needs to take more: whatever an earlier one could take, it can too.
+        // Only the latest star needs backtracking: it can consume whatever an earlier one could.
         let (mut at, mut star) = (0, None);
         loop {
             *steps += 1;
@@ -141,7 +141,8 @@ impl Piece {
     }
 }
 
-/// On text as short as names and fields are, `str::contains` spends most of its time preparing.
+/// Faster than `str::contains` on short names and fields, where that spends most of its time on
+/// set-up.
 fn contains(text: &[u8], part: &[u8]) -> bool {
     let Some(first) = part.first() else { return true };
     text.windows(part.len()).any(|window| window[0] == *first && window == part)

@@ -1,4 +1,5 @@
-//! How large a field must be for an expression to hold, so that hooks can skip it for less.
+//! The smallest value of a field for which an expression can hold. Hooks skip the expression below
+//! it.
 
 use super::operand::Operand;
 use super::test::{Check, Test};
@@ -6,8 +7,8 @@ use super::{Expr, HOLDS};
 use crate::value::Value;
 
 impl Expr {
-    /// A number that one of `fields` reaches whenever the expression holds. They are unsigned, and
-    /// the fields in `known` have their values in `values`.
+    /// A lower bound: whenever the expression holds, one of `fields` is at least this. Those fields
+    /// are unsigned. The fields in `known` are taken to have their values in `values`.
     pub fn least(&self, fields: &[usize], known: &[usize], values: &[Value<'_>]) -> u64 {
         let is_among = |test: &Test, among: &[usize]| matches!(test.operand, Operand::Field(index) if among.contains(&index));
         // Steps jump only forwards, so each one's bound follows from those after it.

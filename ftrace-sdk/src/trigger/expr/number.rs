@@ -82,7 +82,7 @@ fn scaled(text: &str, units: &Units, bare_unit: u64) -> Option<Result<u64>> {
     Some(sum.ok_or_else(|| too_large(text.trim())))
 }
 
-/// Any case will do, and so will the plural of a name that has three letters or more.
+/// Ignores case, and accepts the plural of a name that has three letters or more.
 fn find_unit(word: &str, units: &Units) -> Option<u64> {
     let singular = word.strip_suffix(['s', 'S']).filter(|singular| singular.len() >= 3);
     let is_it = |name: &&str| {
@@ -113,7 +113,7 @@ pub fn without_underscores(text: &str) -> Cow<'_, str> {
     }
 }
 
-/// Says that `text` is not `what`, and how to mend it: by `hint`, unless a comma is at fault.
+/// The error that `text` is not `what`. It adds `hint`, or a hint about commas if one is the cause.
 pub fn refuse(text: &str, what: &str, hint: &str) -> Error {
     let is_in_number = |bytes: &[u8]| matches!(bytes, [b'0'..=b'9', b',', b'0'..=b'9']);
     let error = Error::invalid(format!("{} is not {what}", Quoted(text.trim())));

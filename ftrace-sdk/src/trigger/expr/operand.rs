@@ -15,7 +15,7 @@ pub enum Operand {
     Comm,
 }
 
-/// Names that every event has, unless one of its own fields bears them.
+/// Names that every event has, unless one of its own fields has the same name.
 const COMMON: [(&str, Operand, Kind); 7] = [
     ("common_pid", Operand::Pid, Kind::Signed(4)),
     ("cpu", Operand::Cpu, Kind::Signed(4)),
@@ -51,7 +51,7 @@ impl Operand {
         Err(Error::invalid(format!("there is no field {}", Quoted(name))).hint(&hint))
     }
 
-    /// Shows its value to `take`. `None` if there is no such value.
+    /// Calls `take` with its value. `None` if there is no such value.
     #[inline(always)]
     pub fn read<T>(self, values: &[Value<'_>], take: impl FnOnce(&Value<'_>) -> T) -> Option<T> {
         let (name, common);

@@ -1,4 +1,4 @@
-//! Seeded comparisons with a plain evaluator and a plain matcher, and the refusals.
+//! Property tests against a simple evaluator and a simple matcher, and tests of the errors.
 
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -196,8 +196,8 @@ proptest! {
         ], 8),
     ) {
         if let Err(error) = Expr::compile(&text, &FIELDS) {
-            let place = error.place().unwrap();
-            prop_assert!(place.command == text.trim() && place.command.is_char_boundary(place.offset));
+            let position = error.position().unwrap();
+            prop_assert!(position.command == text.trim() && position.command.is_char_boundary(position.offset));
         }
     }
 }
@@ -248,7 +248,7 @@ fn a_refusal_points_at_the_fault_and_says_how_to_mend_it() {
     ] {
         let error = Expr::compile(text, &FIELDS).unwrap_err();
         assert!(error.to_string().contains(words), "{text}: {error}");
-        assert_eq!(error.place().unwrap().offset, offset, "{text}");
+        assert_eq!(error.position().unwrap().offset, offset, "{text}");
     }
 }
 

@@ -152,7 +152,8 @@ fn add([positive, negative, reals]: &[AtomicU64; SUM_PARTS], value: Value<'_>) {
         Value::F64(real) => add_real(real),
         // The result of a call that has none, or a field that was not given.
         Value::Formatted("") => return,
-        // Only now is the type of an argument known. Zero would pass for its sum.
+        // An argument's type is known only at run time. For one that is not a number, show NaN:
+        // zero would look like a real sum.
         _ => add_real(f64::NAN),
     };
 }

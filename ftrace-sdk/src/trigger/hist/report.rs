@@ -38,7 +38,7 @@ impl Histogram {
             values.nth(keys - 1)?;
             Some(Row {
                 key: words[..words.len() - values.words().len()].to_vec(),
-                // A key is there a moment before its first hit.
+                // A key is inserted a moment before its first hit is counted.
                 hits: Some(hits.load(Relaxed)).filter(|&hits| hits > 0)?,
                 sums: parts.as_chunks().0.iter().map(Sum::of).collect(),
             })

@@ -114,7 +114,7 @@ impl Definition {
     }
 
     /// Finds the event's fields in a site that is listed later, if the pattern matches it.
-    pub fn fit(&self) -> impl Fn(&Listed) -> Option<Arc<[Fetch]>> + use<> {
+    pub fn matcher(&self) -> impl Fn(&Listed) -> Option<Arc<[Fetch]>> + use<> {
         let pattern = self.pattern.clone();
         let sources: Vec<_> = self.fields.iter().map(|field| field.source.clone()).collect();
         move |listed| {
@@ -131,7 +131,7 @@ impl Definition {
     }
 }
 
-/// Where `listed` has each of `sources`, if it has them all.
+/// The source in `listed` of each of `sources`, if it has them all.
 fn fetches<'a>(sources: impl Iterator<Item = &'a str>, listed: &Listed) -> Option<Arc<[Fetch]>> {
     sources.map(|source| Some(fetch(source, &listed.site.info)?.0)).collect()
 }
@@ -223,7 +223,7 @@ fn fetch(source: &str, info: &Info) -> Option<(Fetch, Kind)> {
     if let Some(number) = source.strip_prefix("$arg") {
         return argument(number.parse::<usize>().ok()?.checked_sub(1)?);
     }
-    // A shell takes the `$` away unless it is quoted, but the word may as well be typed without.
+    // A shell removes an unquoted `$`, so the word is also accepted without it.
     let word = source.strip_prefix('$').unwrap_or(source);
     if word == &FUNCTION[1..] {
         return Some((Fetch::Function, Kind::Str));

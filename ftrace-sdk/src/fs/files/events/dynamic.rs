@@ -1,4 +1,4 @@
-//! Files that make events of functions.
+//! The files that define dynamic events.
 
 use std::sync::Arc;
 
@@ -49,13 +49,13 @@ fn lists(family: Option<&str>, event: &DynamicEvent) -> bool {
     family.is_none() || family == event.family
 }
 
-/// An event as it will be if the write is taken.
-enum General {
+/// An event as it will be if the write succeeds.
+enum PlannedEvent {
     Kept(DynamicEvent),
     New(Definition),
 }
 
-impl General {
+impl PlannedEvent {
     fn names(&self) -> (&str, &str) {
         match self {
             Self::Kept(kept) => (kept.event.system, kept.event.name),
@@ -81,7 +81,7 @@ impl General {
             line: new.line(),
             family: (new.letter != 'f').then_some(family.unwrap_or(KPROBES)),
             at_return: new.at_return,
-            fit: Arc::new(new.fit()),
+            matcher: Arc::new(new.matcher()),
             sites: new.sites.into(),
         })
     }
@@ -92,10 +92,10 @@ fn write(at: &mut FileContext<'_>, input: &Input<'_>, family: Option<&'static st
         return Err(Error::new(Errno::E2BIG, format!("a write can have {} lines", 2 * MAX_EVENTS)));
     }
     let existing: Vec<_> = at.control.dynamic_events.iter().cloned().collect();
-    // To remove one event is not to ask that all go, even in a write that truncates.
+    // A write that removes one event keeps the others, even if it truncates.
     let keeps_all = input.append || input.lines()?.any(|line| line.starts_with('-'));
     let kept = existing.iter().filter(|event| keeps_all || !lists(family, event));
-    let mut planned: Vec<_> = kept.cloned().map(General::Kept).collect();
+    let mut planned: Vec<_> = kept.cloned().map(PlannedEvent::Kept).collect();
     let mut chooser = Chooser::new(input.is_one_bare_line());
     for line in input.lines()? {
         match line.strip_prefix("-:") {
@@ -109,7 +109,7 @@ fn write(at: &mut FileContext<'_>, input: &Input<'_>, family: Option<&'static st
     let stays = |old: &&DynamicEvent| {
         planned
             .iter()
-            .any(|each| matches!(each, General::Kept(kept) if kept.event.id == old.event.id))
+            .any(|each| matches!(each, PlannedEvent::Kept(kept) if kept.event.id == old.event.id))
     };
     let removed: Vec<_> = existing.iter().filter(|old| !stays(old)).map(|old| old.event).collect();
     removed.iter().try_for_each(|event| at.control.check_unused(event)).map_err(|error| {
@@ -132,7 +132,7 @@ fn default_group(family: Option<&'static str>, letter: char) -> Result<&'static 
     }
 }
 
-fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<General>) -> Result<()> {
+fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<PlannedEvent>) -> Result<()> {
     let is_dynamic = |id| existing.iter().any(|old| old.event.id == id);
     if planned.iter().any(|each| each.names() == (&new.group, &new.name))
         || event::find(&new.group, &new.name).is_some_and(|event| !is_dynamic(event.id))
@@ -140,23 +140,24 @@ fn add(new: Definition, existing: &[DynamicEvent], planned: &mut Vec<General>) -
         let message = format!("the event {}:{} exists already", new.group, new.name);
         return Err(Error::new(Errno::EEXIST, message).hint("choose another name"));
     }
-    let probes = planned.iter().map(General::probes).sum::<usize>() + new.sites.len();
+    let probes = planned.iter().map(PlannedEvent::probes).sum::<usize>() + new.sites.len();
     if planned.len() == MAX_EVENTS || probes > MAX_PROBES {
         let limits = format!(
             "there can be {MAX_EVENTS} dynamic events, on {MAX_PROBES} functions between them"
         );
         return Err(Error::new(Errno::ENOSPC, limits).hint("narrow the pattern, or remove some"));
     }
-    // So a listing can be written back while its events are in use.
+    // An unchanged definition keeps its event, so a listing can be written back while its events
+    // are in use.
     let line = new.line();
     let same = existing.iter().find(|old| old.line == line);
-    planned.push(same.cloned().map_or(General::New(new), General::Kept));
+    planned.push(same.cloned().map_or(PlannedEvent::New(new), PlannedEvent::Kept));
     Ok(())
 }
 
 /// `path` is `NAME`, `GROUP/NAME`, or `GROUP/` for a whole group.
-fn remove(path: &str, planned: &mut Vec<General>) -> Result<()> {
-    let is_meant = |each: &mut General| match (path.split_once('/'), each.names()) {
+fn remove(path: &str, planned: &mut Vec<PlannedEvent>) -> Result<()> {
+    let is_meant = |each: &mut PlannedEvent| match (path.split_once('/'), each.names()) {
         (None, (_, name)) => name == path,
         (Some((wanted, "")), (group, _)) => group == wanted,
         (Some(wanted), names) => names == wanted,

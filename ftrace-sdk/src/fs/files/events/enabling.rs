@@ -10,7 +10,7 @@ use crate::fs::row::{FileContext, Row, lines};
 use crate::state::event::{self, Listed};
 use crate::trigger::expr::glob;
 
-/// Patterns are remembered, for events that are yet to be listed.
+/// A pattern's length is limited because it is kept for events that are listed later.
 const MAX_PATTERN: usize = 512;
 /// The [`Effort`] of keeping a word, and of trying it on an event: all of a plain one, or each byte
 /// of a glob.

@@ -49,16 +49,17 @@ fn write(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
         system_filters.retain(|name, _| Some(name) != system.as_ref());
         return Ok(());
     }
-    let (mut fitting, mut misfits) = (Vec::new(), Vec::new());
+    let (mut fitting, mut compile_errors) = (Vec::new(), Vec::new());
     for event in events {
         match Expr::compile(text, event.point.fields) {
             Ok(filter) => fitting.push((event.id, Arc::new(filter))),
             Err(error) if error.errno() == Errno::ENOMEM => return Err(error),
-            Err(error) => misfits.push(error),
+            Err(error) => compile_errors.push(error),
         }
     }
-    // The event that the filter was meant for is likely the one that got furthest.
-    let furthest = misfits.into_iter().max_by_key(|error| error.place().map(|place| place.offset));
+    // Report the error of the event for which parsing got furthest, as the likely target.
+    let furthest =
+        compile_errors.into_iter().max_by_key(|error| error.position().map(|at| at.offset));
     if let Some(error) = furthest.filter(|_| fitting.is_empty()) {
         return Err(error);
     }

@@ -66,7 +66,7 @@ fn of_any_event(name: &str, help: &'static str) -> Row {
     of_event(name, help).each(&[choices::<true>, choices::<true>])
 }
 
-/// The systems, or once one is bound its events.
+/// The systems; or, if `bound` names a system, its events.
 fn choices<const WITH_PRINT: bool>(_: &Control, bound: &[String]) -> Vec<String> {
     let events = event::offered().chain(WITH_PRINT.then_some(&PRINT));
     let names: BTreeSet<_> = match bound.first() {

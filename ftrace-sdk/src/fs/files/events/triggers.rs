@@ -16,7 +16,8 @@ use crate::trigger::action::{self, Action, Command, Removal, Trigger};
 use crate::trigger::expr::Expr;
 use crate::trigger::hist::{Controls, Histogram, MAX_MEMORY, Spec};
 
-/// More than an event can hold. Each may allocate a histogram.
+/// The most lines in one write. It is more than an event can hold, and each may allocate a
+/// histogram.
 const MAX_COMMANDS: usize = 64;
 const HIST: &str = "hist";
 

@@ -35,7 +35,7 @@ impl Operator {
     }
 
     /// Refuses an operator that no value of the field could satisfy.
-    pub fn suit(self, name: &str, kind: Kind) -> Result<()> {
+    pub fn check_kind(self, name: &str, kind: Kind) -> Result<()> {
         let suits = match kind {
             Kind::Any => true,
             Kind::Str | Kind::Bytes => self.is_equality() || self == Self::Glob,

@@ -9,10 +9,9 @@
 mod constant;
 
 use self::constant::{Constant, Operator};
-use super::MAX_DEPTH;
-use super::number;
 use super::operand::Operand;
 use super::test::{Check, Relation, Test};
+use super::{MAX_DEPTH, number};
 use crate::error::{Error, Quoted, Result};
 use crate::value::{Field, Kind};
 
@@ -36,7 +35,7 @@ impl Node {
     }
 }
 
-/// Longer spellings come before their own beginnings.
+/// An operator comes before any that is a prefix of it.
 const OPERATORS: [(&str, Operator); 8] = [
     ("==", Operator::Compare(Relation::EQUAL)),
     ("!=", Operator::Compare(Relation::UNEQUAL)),
@@ -121,7 +120,7 @@ impl<'a> Parser<'a> {
             let error = self.refuse(after_name, format!("{} needs an operator", Quoted(name)));
             return Err(error.hint(constant::operators_of(kind)));
         };
-        operator.suit(name, kind).map_err(|error| error.at_part(self.text, after_name))?;
+        operator.check_kind(name, kind).map_err(|error| error.at_part(self.text, after_name))?;
         let after_operator = self.rest;
         let check = operator.check(name, kind, self.constant()?);
         Ok(Test {
