@@ -5,7 +5,7 @@ pub mod dat;
 pub mod diff;
 pub mod escape;
 mod folded;
-mod json;
+pub mod json;
 pub mod line;
 mod output;
 mod payload;

@@ -53,6 +53,8 @@ pub struct Instance {
     pub cpumask: Vec<bool>,
     /// How full a ring is before a raw pipe wakes.
     pub buffer_percent: u64,
+    /// How many times `trace_pipe.ftrace` has been written. An open stream ends when this changes.
+    pub end_requests: u64,
     pub triggers: FunctionTriggers,
     pub events: events::Events,
     pub latency: latency::Latency,
@@ -76,6 +78,7 @@ impl Instance {
             threads: Threads::default(),
             cpumask: vec![true; ftrace_ring::cpus()],
             buffer_percent: 50,
+            end_requests: 0,
             triggers: FunctionTriggers::default(),
             events: events::Events::new(slot),
             latency: latency::Latency::default(),

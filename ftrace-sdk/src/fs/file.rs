@@ -105,8 +105,12 @@ impl File {
     }
 
     pub(super) fn text(text: String) -> Result<Self> {
+        Self::of_type(TEXT, text)
+    }
+
+    pub(super) fn of_type(content_type: &'static str, text: String) -> Result<Self> {
         let allowance = Allowance::new(text.len() as u64)?;
-        Ok(Self::rendering(TEXT, render::finished(text), allowance))
+        Ok(Self::rendering(content_type, render::finished(text), allowance))
     }
 
     /// A line for each of `items`.

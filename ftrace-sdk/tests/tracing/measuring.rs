@@ -69,6 +69,13 @@ fn an_async_call_is_one_hit_and_its_wait_is_wall_time_but_not_busy_time() {
     assert_eq!((hits, total, wall_total), (1.0, max, wall_max));
     assert!(wall_max - max > 4900.0 && wall_max <= merged("around")[1], "{max} {wall_max}");
     assert!(wall_p50 > wall_max * 0.9, "{wall_p50} {wall_max}");
+    let json: serde_json::Value = serde_json::from_str(&get("trace_stat/functions.json")).unwrap();
+    let mut functions = json["functions"].as_array().unwrap().iter();
+    let function =
+        functions.find(|it| it["name"].as_str().unwrap().ends_with("::request")).unwrap();
+    let micros = |key: &str| function[key].as_f64().unwrap() / 1000.0;
+    assert_eq!(function["calls"], 1);
+    assert_eq!([micros("busy_max_ns"), micros("wall_max_ns")], [max, wall_max]);
     let table = get("trace_stat/functions");
     assert!(table.contains("Max busy") && table.contains("Max wall"), "{table}");
     let has_note = |cpu| get(&format!("trace_stat/function{cpu}")).contains("async calls waited");

@@ -36,6 +36,9 @@ impl Layout for Json {
         line.put(if index == 0 { "\n" } else { ",\n" });
         let mut object = Object::new(line);
         object.text("name", root.name()).display("start_ns", root.start());
+        if !root.has_exact_start() {
+            object.flag("began_earlier", true);
+        }
         trace.utc(root.start()).inspect(|utc| _ = object.display("utc", utc));
         object.number("wall_ns", root.wall_nanos()).text("outcome", outcome(root));
         object

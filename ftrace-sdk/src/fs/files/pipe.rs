@@ -23,8 +23,15 @@ pub fn rows() -> Vec<Row> {
         Row::new("trace_pipe", "Streams records as text, and consumes them. One reader at a time.")
             .opens(open_text),
         Row::per_cpu("trace_pipe", "One CPU's part of `trace_pipe`.").opens(open_text),
-        Row::new("trace_pipe.ftrace", "Streams records as a capture, and consumes them.")
-            .opens(open_capture),
+        Row::new(
+            "trace_pipe.ftrace",
+            "Streams records as a capture, and consumes them. Write anything to finish the open stream.",
+        )
+        .opens(open_capture)
+        .acts(|at, _| {
+            at.instance_mut().end_requests += 1;
+            Ok(())
+        }),
     ]
 }
 
@@ -85,6 +92,7 @@ fn open_capture(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + 
         tap: PipeReader::open(at, Side::Live)?,
         stream: Some(Stream::default()),
         clock: at.instance().view().clock,
+        end_requests: at.instance().end_requests,
         has_begun: false,
         ends_when_empty: false,
     };
@@ -97,16 +105,20 @@ struct CapturePipe {
     stream: Option<Stream>,
     /// A capture has one clock, so it ends if the instance's changes.
     clock: Clock,
+    /// The instance's count when the stream was opened.
+    end_requests: u64,
     has_begun: bool,
     ends_when_empty: bool,
 }
 
 impl Source for CapturePipe {
     fn next_chunk(&mut self) -> Chunk {
-        let (Some(stream), Some(view)) = (&mut self.stream, self.tap.settings(Instance::view))
-        else {
-            return Chunk::End;
-        };
+        let settings = self.tap.settings(|instance| (instance.view(), instance.end_requests));
+        let Some((view, end_requests)) = settings else { return Chunk::End };
+        if end_requests != self.end_requests && !self.ends_when_empty {
+            self.stop_at_present();
+        }
+        let Some(stream) = &mut self.stream else { return Chunk::End };
         let (has_same_clock, view) = (view.clock == self.clock, View { clock: self.clock, ..view });
         let mut records = Records::default();
         if has_same_clock {

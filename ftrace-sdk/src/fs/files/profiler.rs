@@ -3,6 +3,9 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use ftrace_format::Format;
+use ftrace_format::render::{json, line};
+
 use crate::control::memory;
 use crate::error::{Errno, Error, Result};
 use crate::fs::file::File;
@@ -17,14 +20,10 @@ use crate::state::thread::MAX_DEPTH;
 const LATE_SITES: usize = 4096;
 
 pub fn rows() -> Vec<Row> {
-    let table = |row: Row, render: fn(&[Line]) -> String| {
+    let table = |row: Row, render: fn(&Table) -> Result<File>| {
         row.opens(move |at| {
             let (profile, cpu) = (at.control.profiler.counts.clone(), at.cpu());
-            Ok(move || {
-                File::text(
-                    profile.map_or_else(|| render(&[]), |profile| text(&profile, cpu, render)),
-                )
-            })
+            Ok(move || render(&profile.map(|it| Table::of(&it, cpu)).unwrap_or_default()))
         })
     };
     vec![
@@ -39,7 +38,11 @@ pub fn rows() -> Vec<Row> {
                 "trace_stat/functions",
                 "The profile of all CPUs: hits, and the total, p50, p99 and max of busy and of wall time.",
             ),
-            merged,
+            |table| table.text(merged),
+        ),
+        table(
+            Row::top("trace_stat/functions.json", "The same as JSON, in nanoseconds."),
+            Table::json,
         ),
         table(
             Row::top(
@@ -47,7 +50,7 @@ pub fn rows() -> Vec<Row> {
                 "One CPU's profile of busy time, in the kernel's layout.",
             )
             .each(&[cpus]),
-            of_one_cpu,
+            |table| table.text(of_one_cpu),
         ),
     ]
 }
@@ -101,20 +104,57 @@ impl Line {
             wall_spread: spread(wall),
         }
     }
+
+    /// In the order of [`TIMES`].
+    fn times(&self) -> [f64; 9] {
+        let ([p50, p99, max], [wall_p50, wall_p99, wall_max]) = (self.spread, self.wall_spread);
+        [self.total, self.own, p50, p99, max, self.wall_total, wall_p50, wall_p99, wall_max]
+    }
 }
 
-fn text(profile: &Profile, cpu: Option<usize>, render: fn(&[Line]) -> String) -> String {
-    let mut table: Vec<Line> = site::functions()
-        .filter_map(|function| Some(Line::new(function.name, &profile.of(function.id, cpu)?)))
-        .collect();
-    table.sort_by_key(|line| Reverse(line.total.to_bits()));
-    let uncounted = [
-        (profile.missed(cpu), "the profile is full; narrow set_ftrace_filter".to_owned()),
-        (profile.too_deep(cpu), format!("they were nested more than {MAX_DEPTH} deep")),
-    ];
-    let notes = uncounted.iter().filter(|(calls, _)| *calls > 0);
-    render(&table)
-        + &lines(notes.map(|(calls, why)| format!("# {calls} calls were not counted, as {why}")))
+#[derive(Default)]
+struct Table {
+    /// The function with the most busy time is first.
+    lines: Vec<Line>,
+    /// Sentences about calls that were not counted.
+    notes: Vec<String>,
+}
+
+impl Table {
+    fn of(profile: &Profile, cpu: Option<usize>) -> Self {
+        let mut lines: Vec<Line> = site::functions()
+            .filter_map(|function| Some(Line::new(function.name, &profile.of(function.id, cpu)?)))
+            .collect();
+        lines.sort_by_key(|line| Reverse(line.total.to_bits()));
+        let uncounted = [
+            (profile.missed(cpu), "the profile is full; narrow set_ftrace_filter".to_owned()),
+            (profile.too_deep(cpu), format!("they were nested more than {MAX_DEPTH} deep")),
+        ];
+        let notes = uncounted.iter().filter(|(calls, _)| *calls > 0);
+        let notes = notes.map(|(calls, why)| format!("{calls} calls were not counted, as {why}"));
+        Self { lines, notes: notes.collect() }
+    }
+
+    fn text(&self, layout: fn(&[Line]) -> String) -> Result<File> {
+        File::text(layout(&self.lines) + &lines(self.notes.iter().map(|note| format!("# {note}"))))
+    }
+
+    fn json(&self) -> Result<File> {
+        let mut text = String::new();
+        {
+            let mut out = line::Line::new(&mut text);
+            let mut table = json::Object::new(&mut out);
+            table.texts("notes", &self.notes);
+            json::list(&self.lines, table.key("functions"), |line, out| {
+                let mut function = json::Object::new(out);
+                function.text("name", line.name).number("calls", line.hits);
+                for (micros, (_, _, key)) in line.times().into_iter().zip(TIMES) {
+                    function.number(key, (micros * 1000.0).round() as u64);
+                }
+            });
+        }
+        File::of_type(Format::Json.content_type(), text + "\n")
+    }
 }
 
 /// Eight characters where they suffice, as the kernel has it.
@@ -143,33 +183,31 @@ fn of_one_cpu(table: &[Line]) -> String {
         + note
 }
 
-/// The title and the width of each column of times in `trace_stat/functions`.
-const TIMES: [(&str, usize); 9] = [
-    ("Total busy", 17),
-    ("Self busy", 17),
-    ("p50 busy", 13),
-    ("p99 busy", 13),
-    ("Max busy", 14),
-    ("Total wall", 17),
-    ("p50 wall", 13),
-    ("p99 wall", 13),
-    ("Max wall", 14),
+/// Each time in `trace_stat/functions`: its column's title and width, and its key in JSON.
+const TIMES: [(&str, usize, &str); 9] = [
+    ("Total busy", 17, "busy_ns"),
+    ("Self busy", 17, "self_ns"),
+    ("p50 busy", 13, "busy_p50_ns"),
+    ("p99 busy", 13, "busy_p99_ns"),
+    ("Max busy", 14, "busy_max_ns"),
+    ("Total wall", 17, "wall_ns"),
+    ("p50 wall", 13, "wall_p50_ns"),
+    ("p99 wall", 13, "wall_p99_ns"),
+    ("Max wall", 14, "wall_max_ns"),
 ];
 
 fn merged(table: &[Line]) -> String {
     let width = table.iter().map(|line| line.name.chars().count()).max().unwrap_or(0).clamp(30, 80);
     let row = |name: &str, hits: &str, times: [String; 9]| {
-        let cells = times.iter().zip(TIMES).map(|(time, (_, width))| format!("  {time:>width$}"));
+        let cells =
+            times.iter().zip(TIMES).map(|(time, (_, width, _))| format!("  {time:>width$}"));
         format!("  {name:<width$}  {hits:>10}{}", cells.collect::<String>())
     };
     let heading = [
-        row("Function", "Hit", TIMES.map(|(title, _)| title.to_owned())),
-        row("--------", "---", TIMES.map(|(title, _)| "-".repeat(title.len()))),
+        row("Function", "Hit", TIMES.map(|(title, ..)| title.to_owned())),
+        row("--------", "---", TIMES.map(|(title, ..)| "-".repeat(title.len()))),
     ];
     lines(heading.into_iter().chain(table.iter().map(|line| {
-        let ([p50, p99, max], [wall_p50, wall_p99, wall_max]) = (line.spread, line.wall_spread);
-        let times =
-            [line.total, line.own, p50, p99, max, line.wall_total, wall_p50, wall_p99, wall_max];
-        row(line.name, &line.hits.to_string(), times.map(|micros| format!("{micros:.3} us")))
+        row(line.name, &line.hits.to_string(), line.times().map(|micros| format!("{micros:.3} us")))
     })))
 }
