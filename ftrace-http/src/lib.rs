@@ -21,6 +21,7 @@
 #![forbid(unsafe_code)]
 
 mod access;
+mod capture;
 mod connection;
 #[cfg(fuzzing)]
 #[doc(hidden)]
@@ -40,4 +41,6 @@ mod write;
 
 pub use access::Access;
 pub use routes::router;
+#[doc(hidden)]
+pub use server::serve_capture;
 pub use server::{Builder, Endpoint, serve};

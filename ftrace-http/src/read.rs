@@ -11,7 +11,7 @@ use crate::socket::ResponseKind;
 use crate::stream;
 use crate::workers::Lane;
 
-const MODE: &str = "ftrace-mode";
+pub const MODE: &str = "ftrace-mode";
 
 enum Opened {
     Listing(String),
@@ -32,8 +32,16 @@ pub async fn head(budget: &Budget, path: String) -> Result<Response, Refusal> {
     Ok(([(MODE, mode(&entry))], stream::of_unknown_length()).into_response())
 }
 
-pub async fn get(budget: &Budget, path: String, nonblock: bool) -> Result<Response, Refusal> {
+pub async fn get(
+    budget: &Budget,
+    mut path: String,
+    query: Option<String>,
+    nonblock: bool,
+) -> Result<Response, Refusal> {
     let entry = look_up(budget, path.clone()).await?;
+    if let Some(query) = query {
+        path = format!("{path}?{query}");
+    }
     let read = if entry.is_dir() { list } else { open };
     let response = match budget.retry_while_busy(lane(&entry), move || read(&path)).await? {
         Opened::Listing(names) => names.into_response(),

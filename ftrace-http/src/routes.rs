@@ -1,5 +1,7 @@
 //! Maps each request to an operation on the tracing directory.
 
+use std::sync::Arc;
+
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::header::{CACHE_CONTROL, X_CONTENT_TYPE_OPTIONS};
@@ -8,6 +10,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 
 use crate::access::Access;
+use crate::capture::Capture;
 use crate::limits::{Budget, Limits};
 use crate::refusal::Refusal;
 use crate::socket::ResponseKind;
@@ -29,18 +32,27 @@ use crate::{read, site, viewer, write};
 /// ```
 pub fn router<S: Clone + Send + Sync + 'static>(access: Access) -> Router<S> {
     ftrace_sdk::init();
-    routes(access, Budget::new(Limits::default()))
+    routes(access, Budget::new(Limits::default()), Files::Program)
+}
+
+/// Whose files an endpoint serves.
+#[derive(Clone)]
+pub(crate) enum Files {
+    /// This process's tracing directory.
+    Program,
+    Capture(Arc<Capture>),
 }
 
 pub(crate) fn routes<S: Clone + Send + Sync + 'static>(
     access: Access,
     budget: Budget,
+    files: Files,
 ) -> Router<S> {
     Router::new()
         .route(ROOT, any(answer))
         .route(&format!("{ROOT}/"), any(answer))
         .route(&format!("{ROOT}/{{*path}}"), any(answer))
-        .with_state((access, budget))
+        .with_state((access, budget, files))
 }
 
 /// The response to a path outside the tracing directory. Only `serve` uses it.
@@ -49,16 +61,24 @@ pub(crate) async fn not_found() -> Response {
     with_safe_headers(Refusal::new(StatusCode::NOT_FOUND, "ENOENT", message).into_response())
 }
 
-async fn answer(State((access, budget)): State<(Access, Budget)>, request: Request) -> Response {
+async fn answer(
+    State((access, budget, files)): State<(Access, Budget, Files)>,
+    request: Request,
+) -> Response {
     let is_write = !request.method().is_safe();
-    let mut response = dispatch(&access, &budget, request).await.into_response();
+    let mut response = dispatch(&access, &budget, &files, request).await.into_response();
     if is_write {
         response.extensions_mut().insert(ResponseKind::WriteResult);
     }
     with_safe_headers(response)
 }
 
-async fn dispatch(access: &Access, budget: &Budget, request: Request) -> Result<Response, Refusal> {
+async fn dispatch(
+    access: &Access,
+    budget: &Budget,
+    files: &Files,
+    request: Request,
+) -> Result<Response, Refusal> {
     let (request, body) = request.into_parts();
     let uri = &request.uri;
     let is_get = request.method == Method::GET;
@@ -75,16 +95,25 @@ async fn dispatch(access: &Access, budget: &Budget, request: Request) -> Result<
         return Ok(module);
     }
     let path = path?;
+    if wants_page {
+        return Ok(viewer::page(access.needs_token(), matches!(files, Files::Capture(_))));
+    }
+    if let Files::Capture(capture) = files {
+        flag(uri, "nonblock")?;
+        return capture.answer(budget, &request.method, &path).await;
+    }
+    let query = target::kept_query(&path, uri);
+    let nonblock = || if query.is_some() { Ok(false) } else { flag(uri, "nonblock") };
     match request.method {
-        Method::GET if wants_page => Ok(viewer::page(access.needs_token())),
         Method::GET => {
             if read::consumes_records(&path) {
                 site::require_same_site(&request)?;
             }
-            read::get(budget, path, flag(uri, "nonblock")?).await
+            let nonblock = nonblock()?;
+            read::get(budget, path, query, nonblock).await
         }
         Method::HEAD => {
-            flag(uri, "nonblock")?;
+            nonblock()?;
             read::head(budget, path).await
         }
         Method::POST | Method::PUT | Method::PATCH => {

@@ -6,14 +6,15 @@ use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::{env, fmt};
 
+use ftrace_format::Trace;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::Notify;
 
 use crate::access::Access;
+use crate::capture::Capture;
 use crate::connection::accept_all;
 use crate::limits::{Budget, Limits};
-use crate::routes::{not_found, routes};
-use crate::workers::spawn_untraced;
+use crate::routes::{Files, not_found, routes};
 
 /// Serves the tracing directory at `http://ADDRESS/tracing/`, and returns at once.
 ///
@@ -32,6 +33,12 @@ use crate::workers::spawn_untraced;
 /// and there is no token: see [`Builder`].
 pub fn serve(address: impl ToSocketAddrs) -> io::Result<Endpoint> {
     Builder::new().serve(address)
+}
+
+/// For `ftrace view`: serves the viewer over `trace`, which came from the file `name`. It admits
+/// requests as [`serve`] does, and does not start this process's tracer.
+pub fn serve_capture(trace: Trace, name: String, address: SocketAddr) -> io::Result<Endpoint> {
+    Builder::new().serve_files(address, Files::Capture(Arc::new(Capture { trace, name })))
 }
 
 /// [`serve`], with a choice of who is admitted.
@@ -75,12 +82,20 @@ impl Builder {
     /// As [`serve`], and if the token is empty.
     pub fn serve(self, address: impl ToSocketAddrs) -> io::Result<Endpoint> {
         ftrace_sdk::init();
+        self.serve_files(address, Files::Program)
+    }
+
+    fn serve_files(self, address: impl ToSocketAddrs, files: Files) -> io::Result<Endpoint> {
         let addresses: Vec<_> = address.to_socket_addrs()?.collect();
         let access = self.access(&addresses)?;
         let listener = TcpListener::bind(&*addresses).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot serve ftrace on {addresses:?}: {error}"))
         })?;
-        Endpoint::start(listener, access, Budget::new(self.limits))
+        let budget = match files {
+            Files::Program => Budget::new(self.limits),
+            Files::Capture(_) => Budget::without_tracer(self.limits),
+        };
+        Endpoint::start(listener, access, budget, files)
     }
 
     fn access(&self, addresses: &[SocketAddr]) -> io::Result<Access> {
@@ -144,29 +159,40 @@ impl Endpoint {
         let _ = self.thread.join();
     }
 
-    fn start(listener: TcpListener, access: Access, budget: Budget) -> io::Result<Self> {
+    fn start(
+        listener: TcpListener,
+        access: Access,
+        budget: Budget,
+        files: Files,
+    ) -> io::Result<Self> {
         let address = listener.local_addr()?;
         let stop = Arc::new(Notify::new());
         let (stopped, (report, reported)) = (stop.clone(), mpsc::channel());
         // The runtime is made and dropped on its own thread: the caller may be inside another.
-        let thread = spawn_untraced(move || {
-            let workers = Arc::clone(&budget.workers);
-            match launch(listener, access, budget) {
-                Ok(runtime) => {
-                    let _ = report.send(Ok(()));
-                    runtime.block_on(stopped.notified());
+        let thread = Arc::clone(&budget.workers)
+            .spawn(move || {
+                let workers = Arc::clone(&budget.workers);
+                match launch(listener, access, budget, files) {
+                    Ok(runtime) => {
+                        let _ = report.send(Ok(()));
+                        runtime.block_on(stopped.notified());
+                    }
+                    Err(error) => drop(report.send(Err(error))),
                 }
-                Err(error) => drop(report.send(Err(error))),
-            }
-            workers.join();
-        })
-        .map_err(no_thread)?;
+                workers.join();
+            })
+            .map_err(no_thread)?;
         reported.recv().map_err(|_| io::Error::other("the ftrace endpoint did not start"))??;
         Ok(Self { address, stop, thread })
     }
 }
 
-fn launch(listener: TcpListener, access: Access, budget: Budget) -> io::Result<Runtime> {
+fn launch(
+    listener: TcpListener,
+    access: Access,
+    budget: Budget,
+    files: Files,
+) -> io::Result<Runtime> {
     let runtime = runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
     budget.workers.start_one().map_err(no_thread)?;
     listener.set_nonblocking(true)?;
@@ -175,7 +201,7 @@ fn launch(listener: TcpListener, access: Access, budget: Budget) -> io::Result<R
         tokio::net::TcpListener::from_std(listener)?
     };
     let limits = budget.limits;
-    runtime.spawn(accept_all(listener, routes(access, budget).fallback(not_found), limits));
+    runtime.spawn(accept_all(listener, routes(access, budget, files).fallback(not_found), limits));
     Ok(runtime)
 }
 

@@ -25,6 +25,17 @@ const IDLE_PAUSE: Duration = Duration::from_millis(50);
 const TRICKLE: usize = 16 << 10;
 const TRICKLE_PAUSE: Duration = Duration::from_millis(5);
 
+/// An open file. `None` from `read_chunk` means that it failed, which aborts the response.
+pub trait ChunkSource: Send + 'static {
+    fn read_chunk(&mut self) -> Option<Chunk>;
+}
+
+impl ChunkSource for File {
+    fn read_chunk(&mut self) -> Option<Chunk> {
+        Some(self.next_chunk())
+    }
+}
+
 pub fn pipe(budget: &Budget, mut file: File, nonblock: bool) -> Body {
     if nonblock {
         file.end_when_empty();
@@ -41,7 +52,7 @@ pub fn pipe(budget: &Budget, mut file: File, nonblock: bool) -> Body {
     body
 }
 
-pub fn large(budget: &Budget, start: Vec<u8>, rest: File) -> Result<Body, Refusal> {
+pub fn large(budget: &Budget, start: Vec<u8>, rest: impl ChunkSource) -> Result<Body, Refusal> {
     let transfer = budget.begin_large_transfer()?;
     let (pieces, body) = channel(Some(Piece::Data(start)));
     let pump = Pump {
@@ -83,14 +94,14 @@ struct Pump {
 
 impl Pump {
     /// Returns early, dropping `file` and `held`, if the client leaves or stalls for too long.
-    async fn run(self, mut file: File, held: impl Send) -> Option<()> {
+    async fn run(self, mut file: impl ChunkSource, held: impl Send) -> Option<()> {
         loop {
             // Reserve before reading, so a pipe's records stay in the ring until they can be sent.
             let room = timeout(self.stall_limit, self.pieces.reserve()).await.ok()?.ok()?;
-            let read = move || (file.next_chunk(), file);
+            let read = move || (file.read_chunk(), file);
             let chunk;
             (chunk, file) = self.budget.workers.run(self.lane, read).await.ok()?;
-            let pause = match chunk {
+            let pause = match chunk? {
                 Chunk::Data(data) => {
                     let is_trickle = self.live && data.len() < TRICKLE;
                     room.send(Piece::Data(data));

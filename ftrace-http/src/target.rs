@@ -1,4 +1,4 @@
-//! Parses a request's URL into a path in the tracing directory and an optional flag.
+//! Parses a request's URL into a path in the tracing directory and its query.
 
 use axum::http::Uri;
 use percent_encoding::percent_decode_str;
@@ -26,6 +26,16 @@ pub fn flag(uri: &Uri, name: &str) -> Result<bool, Refusal> {
     }
 }
 
+/// The query to pass on with `path`, if that is a file of `kept/`, which alone take one.
+/// `nonblock` is left out: clients may send it with every read, and it matters only for pipes.
+pub fn kept_query(path: &str, uri: &Uri) -> Option<String> {
+    let segments: Vec<_> = path.split('/').filter(|segment| !segment.is_empty()).collect();
+    let (["kept", _] | ["instances", _, "kept", _]) = segments[..] else { return None };
+    let pairs = uri.query()?.split('&');
+    let pairs = pairs.filter(|pair| pair.split('=').next() != Some("nonblock"));
+    Some(pairs.collect::<Vec<_>>().join("&")).filter(|query| !query.is_empty())
+}
+
 pub fn no_flag(uri: &Uri) -> Result<(), Refusal> {
     match uri.query() {
         None | Some("") => Ok(()),
@@ -33,5 +43,23 @@ pub fn no_flag(uri: &Uri) -> Result<(), Refusal> {
             "the query \"{query:.80}\" means nothing here; a read takes ?nonblock, a write takes \
              ?append, and what is written goes in the body"
         ))),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_files_of_kept_take_a_query() {
+        let query = |url: &str| {
+            let uri = format!("{ROOT}/{url}").parse().unwrap();
+            kept_query(&path(&uri).unwrap(), &uri)
+        };
+        assert_eq!(query("kept/calls?since=1m&root=a%26b").unwrap(), "since=1m&root=a%26b");
+        assert_eq!(query("instances/a/kept/index?nonblock&failed").unwrap(), "failed");
+        for url in ["kept/calls", "kept/calls?nonblock", "kept?failed", "instances/kept/trace?a"] {
+            assert_eq!(query(url), None, "{url}");
+        }
     }
 }

@@ -37,6 +37,8 @@ pub struct Workers(Arc<Shared>);
 struct Shared {
     /// How many reads may run at once: 1 or 2.
     max_reads: usize,
+    /// False when serving a capture. Muting a thread would start the tracer, and apply `FTRACE`.
+    mutes_threads: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -60,9 +62,21 @@ type Job = Box<dyn FnOnce() -> Delivery + Send>;
 type Delivery = Box<dyn FnOnce()>;
 
 impl Workers {
-    pub fn new() -> Self {
+    pub fn new(mutes_threads: bool) -> Self {
         let max_reads = affordable_threads(2);
-        Self(Arc::new(Shared { max_reads, state: Mutex::default(), changed: Condvar::new() }))
+        let (state, changed) = Default::default();
+        Self(Arc::new(Shared { max_reads, mutes_threads, state, changed }))
+    }
+
+    /// Starts a thread whose function calls are not traced. It is not part of the pool.
+    pub fn spawn(&self, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+        let mutes = self.0.mutes_threads;
+        spawn_thread(THREAD_NAME, move || {
+            if mutes {
+                mute_thread();
+            }
+            run();
+        })
     }
 
     /// Starts one thread ahead of need, so that the endpoint still answers if the program later
@@ -120,7 +134,7 @@ impl Workers {
 
     fn add_thread(&self, state: &mut State) -> io::Result<()> {
         let shared = Arc::clone(&self.0);
-        state.threads.push(spawn_untraced(move || shared.serve())?);
+        state.threads.push(self.spawn(move || shared.serve())?);
         Ok(())
     }
 
@@ -177,12 +191,4 @@ impl Shared {
             state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }
-}
-
-/// Starts a thread whose function calls are not traced.
-pub fn spawn_untraced(run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    spawn_thread(THREAD_NAME, move || {
-        mute_thread();
-        run();
-    })
 }

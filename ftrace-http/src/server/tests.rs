@@ -22,7 +22,13 @@ fn start(adjust: impl FnOnce(&mut Limits)) -> Endpoint {
 }
 
 fn start_with(budget: Budget) -> Endpoint {
-    Endpoint::start(TcpListener::bind("127.0.0.1:0").unwrap(), Access::loopback(), budget).unwrap()
+    Endpoint::start(
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        Access::loopback(),
+        budget,
+        crate::routes::Files::Program,
+    )
+    .unwrap()
 }
 
 /// Keeps a lane busy, as a slow call would, until the result is dropped.

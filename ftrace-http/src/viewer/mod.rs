@@ -24,8 +24,9 @@ macro_rules! modules {
 
 const MODULES: &[(&str, &str)] = modules![
     "actions.js",
-    "calls/parse.js",
+    "calls/lines.js",
     "calls/view.js",
+    "capture.js",
     "controls/downloads.js",
     "controls/functions.js",
     "controls/instances.js",
@@ -39,7 +40,6 @@ const MODULES: &[(&str, &str)] = modules![
     "list.js",
     "main.js",
     "place.js",
-    "profile/parse.js",
     "profile/view.js",
     "settings.js",
     "timeline/details.js",
@@ -65,8 +65,9 @@ pub fn is_wanted(headers: &HeaderMap) -> bool {
     })
 }
 
-/// With `needs_token`, the curl commands that the page shows send one.
-pub fn page(needs_token: bool) -> Response {
+/// With `needs_token`, the curl commands that the page shows send one. With `is_capture`, the page
+/// shows no controls.
+pub fn page(needs_token: bool, is_capture: bool) -> Response {
     let keys = RandomState::new();
     let nonce = format!("{:016x}{:016x}", keys.hash_one(0), keys.hash_one(1));
     // Modules inherit the nonce of the script that imports them. Requiring trusted types, while
@@ -77,8 +78,10 @@ pub fn page(needs_token: bool) -> Response {
          frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
     );
     let style = STYLES.concat();
+    let token = if needs_token { " data-token" } else { "" };
+    let capture = if is_capture { " data-capture" } else { "" };
     let page = PAGE
-        .replacen("<body>", if needs_token { "<body data-token>" } else { "<body>" }, 1)
+        .replacen("<body>", &format!("<body{token}{capture}>"), 1)
         .replacen("<!-- style -->", &format!("<style nonce={nonce}>\n{style}</style>"), 1)
         .replacen("<script ", &format!("<script nonce={nonce} "), 1);
     ([(CONTENT_SECURITY_POLICY, policy), (VARY, "Accept".to_owned())], Html(page)).into_response()

@@ -1,4 +1,7 @@
-// Finding and making elements. A string given to these is always text, never markup.
+// Finding and making elements. A string given to these is always text, never markup, and
+// its control and directional characters are shown as escapes.
+
+import { escaped } from "./format.js";
 
 /**
  * @template {HTMLElement} T
@@ -18,6 +21,14 @@ export function byId(id) {
 }
 
 /**
+ * @param {string} id
+ * @param {string} text
+ */
+export function setText(id, text) {
+  byId(id).textContent = escaped(text);
+}
+
+/**
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {string} className
@@ -26,7 +37,7 @@ export function byId(id) {
 export function make(tag, className, ...children) {
   const made = document.createElement(tag);
   if (className) made.className = className;
-  made.append(...children);
+  made.append(...children.map((child) => (typeof child === "string" ? escaped(child) : child)));
   return made;
 }
 
@@ -39,7 +50,7 @@ export function nameLabel(name, after = "") {
   const own = name.includes("::") ? name.lastIndexOf("::") + 2 : 0;
   const module = make("span", "quiet", name.slice(0, own));
   const label = make("span", "name", module, make("span", "", name.slice(own) + after));
-  label.title = name + after;
+  label.title = escaped(name + after);
   return label;
 }
 
@@ -64,7 +75,7 @@ export function meter(left, width) {
  */
 export function setOptions(select, values, chosen, blank = "") {
   if (JSON.stringify([...select.options].map(({ value }) => value)) !== JSON.stringify(values)) {
-    select.replaceChildren(...values.map((value) => new Option(value || blank, value)));
+    select.replaceChildren(...values.map((value) => new Option(escaped(value) || blank, value)));
   }
   if (select.value !== chosen) select.value = chosen;
 }

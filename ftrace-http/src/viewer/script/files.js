@@ -7,6 +7,9 @@
  * @property {string} [body]
  */
 
+/** Whether the directory is a capture file, which has only `trace` in each format. */
+export const isCapture = document.body.hasAttribute("data-capture");
+
 /** The endpoint said no. The message is its sentence. */
 export class Refusal extends Error {
   /**
@@ -52,5 +55,6 @@ export async function readFile(path) {
 export function sentenceOf(error) {
   if (error instanceof Refusal) return error.message;
   const cause = error instanceof Error ? error.message : String(error);
-  return `no whole answer came from ${location.host} (${cause}); is the program still running?`;
+  const server = isCapture ? "`ftrace view`" : "the program";
+  return `no whole answer came from ${location.host} (${cause}); is ${server} still running?`;
 }

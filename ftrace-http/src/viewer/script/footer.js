@@ -1,6 +1,6 @@
 // The foot of the page: the last action's command, and a refusal or other news.
 
-import { byId } from "./dom.js";
+import { byId, setText } from "./dom.js";
 
 /** @typedef {{ label: string, run: () => void }} Offer */
 
@@ -12,7 +12,7 @@ let commands = [];
 /** @param {string} command */
 export function showCommand(command) {
   if (command !== commands.at(-1)) commands = [...commands, command].slice(-KEPT_COMMANDS);
-  byId("command").textContent = command;
+  setText("command", command);
   byId("command-copy").textContent = "Copy";
 }
 
@@ -33,7 +33,7 @@ export function showOffer(button, offer) {
 export function showMessage(text, { isBad = false, offer } = {}) {
   byId("message").hidden = false;
   byId("message").classList.toggle("bad", isBad);
-  byId("message-text").textContent = text;
+  setText("message-text", text);
   showOffer(byId("message-action"), offer);
 }
 
@@ -57,6 +57,6 @@ export function startFooter() {
   byId("message-action").addEventListener("click", hideMessage);
   byId("command-copy").addEventListener("click", copyCommand);
   byId("history").addEventListener("beforetoggle", () => {
-    byId("history").textContent = commands.join("\n");
+    setText("history", commands.join("\n"));
   });
 }

@@ -27,13 +27,23 @@ export function duration(nanos) {
 }
 
 /**
- * The nanoseconds of a time that a file shows, such as `>1.25 ms`. NaN if it is none.
+ * Seconds to the nearest microsecond, as `trace` shows a time.
+ * @param {bigint} nanos
+ */
+export function timestamp(nanos) {
+  const micros = (nanos + 500n) / 1000n;
+  return `${micros / 1_000_000n}.${String(micros % 1_000_000n).padStart(6, "0")}`;
+}
+
+/**
+ * Escapes the characters that are invisible or that reorder the text around them, such as U+202E.
+ * Newlines and tabs stay.
  * @param {string} text
  */
-export function parseDuration(text) {
-  const [, number, unit = "ns"] = /([\d.]+)(?: (\w+))?/.exec(text) ?? [];
-  return (
-    Number(number) * (TIME_UNITS.find(([name]) => name === unit.replace("u", "µ"))?.[1] ?? NaN)
+export function escaped(text) {
+  return text.replace(
+    /[\p{Bidi_Control}\u2028\u2029]|[^\P{Cc}\n\t]/gu,
+    (character) => `\\u{${character.charCodeAt(0).toString(16)}}`,
   );
 }
 

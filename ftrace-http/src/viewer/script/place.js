@@ -1,5 +1,7 @@
 // What the page is showing. It is kept in the address, so reloading and going back keep it.
 
+import { isCapture } from "./files.js";
+
 /**
  * @typedef {object} Place
  * @property {string} instance empty for the top one
@@ -19,8 +21,8 @@ export let place = placeInAddress();
 function placeInAddress() {
   const given = new URLSearchParams(location.hash.slice(1));
   return {
-    instance: given.get("instance") ?? "",
-    side: given.get("side") === "snapshot" ? "snapshot" : "trace",
+    instance: isCapture ? "" : (given.get("instance") ?? ""),
+    side: !isCapture && given.get("side") === "snapshot" ? "snapshot" : "trace",
     view: VIEW_NAMES.find((name) => name === given.get("view")) ?? VIEW_NAMES[0],
   };
 }

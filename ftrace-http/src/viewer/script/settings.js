@@ -22,7 +22,8 @@ import { go, onPlace, own, place } from "./place.js";
  * @property {boolean} isOn
  * @property {boolean} isProfiling
  * @property {string} size
- * @property {Set<string>} filter empty if all functions are traced
+ * @property {Set<string>} filter the chosen functions, and any patterns that have matched them
+ * @property {string[]} waiting patterns that match no function yet
  * @property {Trigger[]} triggers
  */
 
@@ -38,15 +39,21 @@ let latestReading = 0;
 /** @type {Settings | undefined} Undefined while the endpoint does not answer. */
 export let settings;
 
-/** @param {string} text of `set_ftrace_filter` */
+/**
+ * Besides names and triggers, the file has comments, and the patterns that are kept for spans that
+ * have not run yet. A pattern that has matched nothing so far comes after a comment that says so.
+ * @param {string} text of `set_ftrace_filter`
+ */
 function parseFilter(text) {
-  /** @type {Pick<Settings, "filter" | "triggers">} */
-  const parsed = { filter: new Set(), triggers: [] };
-  for (const line of linesOf(text).filter((line) => !line.startsWith("#"))) {
+  /** @type {Pick<Settings, "filter" | "waiting" | "triggers">} */
+  const parsed = { filter: new Set(), waiting: [], triggers: [] };
+  linesOf(text).forEach((line, index, lines) => {
+    if (line.startsWith("#") || line.startsWith("!")) return;
     const [, name, action, count = Infinity, condition = ""] = TRIGGER_LINE.exec(line) ?? [];
     if (name) parsed.triggers.push({ name, action, left: Number(count), condition });
+    else if (lines[index - 1]?.startsWith("# not run yet")) parsed.waiting.push(line);
     else parsed.filter.add(line);
-  }
+  });
   return parsed;
 }
 

@@ -1,7 +1,7 @@
 // The tabs: which view is shown, reading its file, and what stands there when it has nothing.
 
 import { curlCommand } from "./curl.js";
-import { byId, isForeignKey } from "./dom.js";
+import { byId, isForeignKey, setText } from "./dom.js";
 import { send, sentenceOf } from "./files.js";
 import { showCommand, showOffer } from "./footer.js";
 import { VIEW_NAMES, go, onPlace, place } from "./place.js";
@@ -38,8 +38,8 @@ let lastLoad = Promise.resolve();
 function showPanel(empty) {
   for (const name of VIEW_NAMES) byId(name).hidden = name !== place.view || Boolean(empty);
   byId("empty").hidden = !empty;
-  byId("empty-title").textContent = empty?.title ?? "";
-  byId("empty-text").textContent = empty?.text ?? "";
+  setText("empty-title", empty?.title ?? "");
+  setText("empty-text", empty?.text ?? "");
   showOffer(byId("empty-action"), empty?.offer);
   const at = loaded.get(place.view)?.at.toLocaleTimeString("en-GB");
   byId("read-at").textContent = at ? `Read at ${at}` : "";

@@ -7,6 +7,7 @@ import { showCommand } from "../footer.js";
 import { own, place } from "../place.js";
 
 const EXPORTS = [
+  [".ftrace", "A capture, for ftrace report, view and diff"],
   [".json", "Perfetto, speedscope, the Firefox Profiler"],
   [".dat", "trace-cmd report, KernelShark"],
   [".folded", "Flame graphs"],

@@ -1,10 +1,10 @@
 // Searching the functions, and ticking those to trace.
 
 import { appendToFilter, writeOwn } from "../actions.js";
-import { byId, isForeignKey, nameLabel, typed } from "../dom.js";
+import { byId, isForeignKey, nameLabel, setText, typed } from "../dom.js";
 import { readFile, sentenceOf } from "../files.js";
 import { showMessage } from "../footer.js";
-import { counted, grouped, linesOf, matcher } from "../format.js";
+import { counted, grouped, linesOf, matcher, shortened } from "../format.js";
 import { List } from "../list.js";
 import { onSettings, settings } from "../settings.js";
 
@@ -64,20 +64,28 @@ async function tick(names, isWanted) {
   await appendToFilter(words.map((word) => (isWanted ? word : `!${word}`)).join(" "));
 }
 
+/** Whether the filter is set. If it is not, all functions are traced. */
+function isFiltered() {
+  return Boolean(settings?.filter.size || settings?.waiting.length);
+}
+
 function functionSummary() {
-  const [all, ticked] = [functionNames.length, settings?.filter.size ?? 0];
-  if (all === 0) return "This program has no traced functions. Add #[traced] to some.";
+  // The filter also lists patterns, so only the names of functions are counted.
+  const [all, ticked] = [functionNames.length, functionNames.filter(isTicked).length];
+  const patterns = settings?.waiting.join(", ");
+  const waiting = patterns ? ` Not run yet, or mistyped: ${shortened(patterns, 100)}` : "";
+  if (all === 0) return `This program has no traced functions. Add #[traced] to some.${waiting}`;
   if (functionList.items.length === 0) return "No function matches.";
-  if (ticked === 0) return `All ${grouped(all)} are chosen. Tick to choose fewer.`;
-  return `${grouped(ticked)} of ${counted(all, "function")} chosen.`;
+  if (!isFiltered()) return `All ${grouped(all)} are chosen. Tick to choose fewer.`;
+  return `${grouped(ticked)} of ${counted(all, "function")} chosen.${waiting}`;
 }
 
 function showFunctions() {
   const matches = functionSearch.value.trim() ? functionList.items.length : 0;
   byId("tick-matches").hidden = matches === 0;
   byId("tick-matches").textContent = `Tick ${grouped(matches)}`;
-  byId("untick-all").hidden = !settings?.filter.size;
-  byId("function-summary").textContent = functionSummary();
+  byId("untick-all").hidden = !isFiltered();
+  setText("function-summary", functionSummary());
   functionList.render();
 }
 
@@ -96,10 +104,15 @@ export function startFunctions() {
   onSettings((now, before) => {
     if (!before) reloadFunctions().then(showFunctions);
     else if (
+      now.waiting.join() !== before.waiting.join() ||
       now.filter.size !== before.filter.size ||
       ![...now.filter].every((name) => before.filter.has(name))
-    )
+    ) {
       showFunctions();
+      // A span that has run since the list was read may now be among the chosen.
+      const known = new Set(functionNames);
+      if (![...now.filter].every((name) => known.has(name))) reloadFunctions();
+    }
   });
   byId("reload").addEventListener("click", reloadFunctions);
   byId("tick-matches").addEventListener("click", () => tick(functionList.items, true));

@@ -2,6 +2,7 @@
 
 import { perform } from "../actions.js";
 import { byId, setOptions, typed } from "../dom.js";
+import { escaped } from "../format.js";
 import { go, instancePath, place } from "../place.js";
 import { onSettings } from "../settings.js";
 import { goByHand } from "../views.js";
@@ -19,7 +20,7 @@ async function createInstance(event) {
 
 function removeInstance() {
   const { instance } = place;
-  if (!confirm(`Remove the instance "${instance}" and its records?`)) return;
+  if (!confirm(`Remove the instance "${escaped(instance)}" and its records?`)) return;
   go({ instance: "" });
   perform({ method: "DELETE", path: instancePath(instance) });
 }

@@ -3,7 +3,7 @@
 import { appendToFilter } from "../actions.js";
 import { byId, make, nameLabel, typed } from "../dom.js";
 import { showMessage } from "../footer.js";
-import { counted, grouped, matcher } from "../format.js";
+import { counted, escaped, grouped, matcher } from "../format.js";
 import { onSettings } from "../settings.js";
 import { functionNames } from "./functions.js";
 import { showSnapshot } from "./recording.js";
@@ -91,7 +91,7 @@ function setTrigger(event) {
 
 function suggestFunctions() {
   const names = functionNames.filter(matcher(triggerField("function"))).slice(0, MOST_SUGGESTIONS);
-  byId("trigger-names").replaceChildren(...names.map((name) => new Option(name)));
+  byId("trigger-names").replaceChildren(...names.map((name) => new Option(escaped(name), name)));
 }
 
 export function startTriggers() {

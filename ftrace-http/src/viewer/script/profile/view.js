@@ -1,28 +1,35 @@
 // The profile's tab: a table that sorts by any column.
 
 import { perform } from "../actions.js";
-import { byId, make, meter, nameLabel, typed } from "../dom.js";
+import { whyCaptureIsEmpty } from "../capture.js";
+import { byId, make, meter, nameLabel, setText, typed } from "../dom.js";
+import { isCapture } from "../files.js";
 import { counted, duration, grouped, matcher } from "../format.js";
 import { place } from "../place.js";
 import { onSettings, settings } from "../settings.js";
 import { reloadViews, viewState } from "../views.js";
-import { parseProfile } from "./parse.js";
 /** @import { Empty, View } from "../views.js" */
-/** @import { ProfileRow } from "./parse.js" */
 
-const PROFILE_COLUMNS = [
-  "Function",
-  "Hits",
-  "Total busy",
-  "Self busy",
-  "p50 busy",
-  "p99 busy",
-  "Max busy",
-  "Total wall",
-  "p50 wall",
-  "p99 wall",
-  "Max wall",
+/** @typedef {{ name: string, figures: (number | undefined)[] }} ProfileRow */
+
+/** The title and the key in JSON of each figure. The profiler and a capture each have their own. */
+const FIGURES = [
+  ["Hits", "calls"],
+  ["Total busy", "busy_ns"],
+  ["Self busy", "self_ns"],
+  ...(isCapture
+    ? [["Waiting", "waiting_ns"]]
+    : [
+        ["p50 busy", "busy_p50_ns"],
+        ["p99 busy", "busy_p99_ns"],
+        ["Max busy", "busy_max_ns"],
+      ]),
+  ["Total wall", "wall_ns"],
+  ["p50 wall", "wall_p50_ns"],
+  ["p99 wall", "wall_p99_ns"],
+  ["Max wall", "wall_max_ns"],
 ];
+const PROFILE_COLUMNS = ["Function", ...FIGURES.map(([title]) => title)];
 const MOST_PROFILE_ROWS = 500;
 
 const profileSearch = typed("profile-search", HTMLInputElement);
@@ -54,7 +61,7 @@ function compareRows(a, b) {
   const ascending =
     figure < 0
       ? Number(a.name > b.name) - Number(a.name < b.name)
-      : a.figures[figure] - b.figures[figure];
+      : (a.figures[figure] ?? 0) - (b.figures[figure] ?? 0);
   return order.isDescending ? -ascending : ascending;
 }
 
@@ -63,14 +70,14 @@ function showProfile() {
   const rows = profileRows.filter(({ name }) => matches(name)).sort(compareRows);
   // The bars show the figure that the table is sorted by, or else the total.
   const barred = order.column > 0 ? order.column - 1 : 1;
-  const most = rows.reduce((most, { figures }) => Math.max(most, figures[barred]), 1);
+  const most = rows.reduce((most, { figures }) => Math.max(most, figures[barred] ?? 0), 1);
   const shown = rows.slice(0, MOST_PROFILE_ROWS).map(({ name, figures }) => {
-    const [hits, ...times] = figures;
+    const [hits = 0, ...times] = figures;
     const cells = [
       nameLabel(name),
       grouped(hits),
-      ...times.map(duration),
-      meter(0, figures[barred] / most),
+      ...times.map((nanos) => (nanos === undefined ? "" : duration(nanos))),
+      meter(0, (figures[barred] ?? 0) / most),
     ];
     return make("tr", "", ...cells.map((cell) => make("td", "", cell)));
   });
@@ -125,12 +132,18 @@ export function startProfile() {
   });
 
   return {
-    path: () => "trace_stat/functions",
+    path: () => (isCapture ? "trace_profile.json" : "trace_stat/functions.json"),
     async load(response) {
-      const { rows, notes } = parseProfile(await response.text());
-      profileRows = rows;
-      if (rows.length === 0) return whyNoProfile();
-      byId("profile-notes").textContent = notes.join(" · ");
+      /** @type {{ notes: string[], functions: ({ name: string } & Record<string, number>)[] }} */
+      const { notes, functions } = await response.json();
+      profileRows = functions.map((row) => ({
+        name: row.name,
+        figures: FIGURES.map(([, key]) => row[key]),
+      }));
+      if (functions.length === 0) return isCapture ? whyCaptureIsEmpty(notes[0]) : whyNoProfile();
+      // A capture's first note counts the functions and gives their order, as the page does itself.
+      setText("profile-notes", notes.slice(isCapture ? 1 : 0).join(" · "));
+      if (isCapture) byId("profile-notes").className = "quiet";
       showProfile();
     },
   };

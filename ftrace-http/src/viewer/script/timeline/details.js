@@ -1,8 +1,8 @@
 // What is told of the item under the pointer, and of the selected one.
 
 import { byId, make } from "../dom.js";
-import { duration, shortened } from "../format.js";
-import { isInstant } from "./trace.js";
+import { duration, shortened, timestamp } from "../format.js";
+import { hasLostEnd, isInstant } from "./trace.js";
 /** @import { Spot } from "./scene.js" */
 /** @import { Item, Trace } from "./trace.js" */
 
@@ -36,21 +36,18 @@ function factOf([key, value]) {
  */
 function factsOf(item) {
   const { kind, start, end, inner, args = {} } = item;
-  const facts = Object.entries(args).map(factOf);
+  const { "@open": isOpen, ...others } = args;
+  // The facts below say more about a missing exit.
+  if (isOpen !== undefined) delete others["@missing"];
+  const facts = Object.entries(others).map(factOf);
   if (isInstant(item)) return [["Record", kind], ...facts];
-  const isOpen = args["@missing"] === "exit";
+  if (hasLostEnd(item)) {
+    const seen = `unknown; last seen after ${duration(end - start)}`;
+    return [["Duration", seen], ["End", "lost, or not recorded"], ...facts];
+  }
+  if (isOpen) facts.unshift(["End", "still running"]);
   if (kind === "call" && inner > 0) facts.unshift(["Self", duration(end - start - inner)]);
   return [["Duration", (isOpen ? "over " : "") + duration(end - start)], ...facts];
-}
-
-/**
- * The time to the nearest microsecond, as `trace_calls` shows it.
- * @param {Trace} trace
- * @param {number} nanos
- */
-function timestamp({ header }, nanos) {
-  const micros = (BigInt(header.origin_ns) + BigInt(nanos) + 500n) / 1000n;
-  return `${micros / 1_000_000n}.${String(micros % 1_000_000n).padStart(6, "0")}`;
 }
 
 /**
@@ -65,7 +62,7 @@ export function showSelection(trace, spot) {
   const { item, row } = spot;
   const facts = factsOf(item);
   if (row.track.tid !== undefined) facts.push(["Thread", `${row.track.title}-${row.track.tid}`]);
-  facts.push(["Timestamp", timestamp(trace, item.start)]);
+  facts.push(["Timestamp", timestamp(BigInt(trace.header.origin_ns) + BigInt(item.start))]);
   const terms = facts.map(([label, value]) =>
     make("div", "", make("dt", "", label), make("dd", "", value)),
   );

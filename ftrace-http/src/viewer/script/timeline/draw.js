@@ -4,7 +4,7 @@
 import { clamp, grouped, shortened, timeUnit } from "../format.js";
 import { hueOf } from "./palette.js";
 import { HEADING_HEIGHT, ROW_HEIGHT, RULER_HEIGHT } from "./scene.js";
-import { firstReaching, isInstant } from "./trace.js";
+import { firstReaching, hasLostEnd, isInstant } from "./trace.js";
 /** @import { Palette } from "./palette.js" */
 /** @import { Row, Scene, Spot } from "./scene.js" */
 /** @import { Item } from "./trace.js" */
@@ -57,7 +57,9 @@ function eachInSight(scene, items, visit) {
  * @param {Item} item
  * @param {number} room in characters
  */
-function labelOf({ kind, name }, room) {
+function labelOf(item, room) {
+  const { kind } = item;
+  const name = hasLostEnd(item) ? `${item.name} [end lost]` : item.name;
   if (name.length <= room) return name;
   const isFunction = kind === "call" || kind === "async" || kind === "function";
   return shortened(isFunction ? (name.split("::").at(-1) ?? name) : name, room);
@@ -70,6 +72,7 @@ function labelOf({ kind, name }, room) {
  */
 function colourOf({ scene: { found }, palette }, item, width) {
   if (found && !found.has(item.name)) return palette.rule;
+  if (hasLostEnd(item) && !found) return palette.rule;
   if (width >= THIN) return palette.slices[hueOf(item.name)];
   if (found) return palette.accent;
   return isInstant(item) ? palette.marks[hueOf(item.name)] : palette.sliver;

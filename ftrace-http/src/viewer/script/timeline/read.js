@@ -19,6 +19,7 @@
  * @property {number} entries
  * @property {number} written
  * @property {string} origin_ns
+ * @property {number} [cut_at] the length of a capture that is cut off
  */
 
 /** More would risk the memory that a browser gives one page. */

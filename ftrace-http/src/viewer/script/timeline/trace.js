@@ -1,7 +1,7 @@
 // From events to tracks. A track is rows of items, and the items of a row are in order of time
 // and never overlap, so drawing and pointing can search them.
 
-import { counted, grouped } from "../format.js";
+import { counted, escaped, grouped } from "../format.js";
 import { readEvents } from "./read.js";
 /** @import { TraceEvent, TraceHeader } from "./read.js" */
 
@@ -32,11 +32,19 @@ import { readEvents } from "./read.js";
 
 const MOST_ASYNC_ROWS = 64;
 /** The arguments of a poll that do not hold for its whole call. */
-const OF_ONE_POLL = ["@end", "@missing", "@duration_ns"];
+const OF_ONE_POLL = ["@end", "@missing", "@open", "@duration_ns"];
 
 /** @param {Item} item */
 export function isInstant({ kind }) {
   return kind !== "call" && kind !== "async";
+}
+
+/**
+ * Whether the call's exit is missing from the records, though the call was not still running.
+ * @param {Item} item
+ */
+export function hasLostEnd({ args }) {
+  return args?.["@open"] === false;
 }
 
 /**
@@ -124,7 +132,7 @@ class Gathering {
   asyncCalls = [];
   /** @type {Item[]} */
   losses = [];
-  /** @type {Map<string, string>} One copy of each function's name. */
+  /** @type {Map<string, string>} Each name as it was recorded, and as it is shown. */
   names = new Map();
 
   /** @param {number} tid */
@@ -140,15 +148,15 @@ class Gathering {
     const end = start + Math.round(dur * 1000);
     this.start = Math.min(this.start, start);
     this.end = Math.max(this.end, end);
-    const known = this.names.get(name);
-    if (known === undefined) this.names.set(name, name);
-    return { kind: cat, name: known ?? name, start, end, inner: 0, args };
+    let shown = this.names.get(name);
+    if (shown === undefined) this.names.set(name, (shown = escaped(name)));
+    return { kind: cat, name: shown, start, end, inner: 0, args };
   }
 
   /** @param {TraceEvent} event */
   take(event) {
     if (event.ph === "M") {
-      const name = String(event.args?.name ?? "");
+      const name = escaped(String(event.args?.name ?? ""));
       if (event.name === "thread_name") this.thread(event.tid).name = name;
       else this.program = name;
       return;
@@ -200,5 +208,5 @@ export async function readTrace(response) {
   const threadTracks = [...threads].sort(([a], [b]) => a - b).map(threadTrack);
   const tracks = [...threadTracks, asyncTrack(asyncCalls)].filter(({ rows }) => rows.length > 0);
   losses.sort((a, b) => a.start - b.start);
-  return { header, isCut, program, names: [...gathering.names.keys()], tracks, losses, start, end };
+  return { header, isCut, program, names: [...gathering.names.values()], tracks, losses, start, end };
 }

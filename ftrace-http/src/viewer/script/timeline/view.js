@@ -1,9 +1,11 @@
 // The timeline's tab.
 
+import { whyCaptureIsEmpty } from "../capture.js";
 import { whyNoRecords } from "../controls/recording.js";
 import { byId, typed } from "../dom.js";
+import { isCapture } from "../files.js";
 import { showMessage } from "../footer.js";
-import { counted, duration, grouped } from "../format.js";
+import { counted, duration, escaped, grouped } from "../format.js";
 import { own, place } from "../place.js";
 import { goByHand, viewLoaded, viewState } from "../views.js";
 import { moveTooltip, showSelection, showTooltip } from "./details.js";
@@ -81,12 +83,13 @@ function showTraceSummary({ header, tracks, losses, start, end, isCut, program }
   const lost = losses.reduce((sum, { args }) => sum + Number(args?.records), 0);
   const warnings = [
     lost > 0 && `${counted(lost, "record")} lost`,
+    header.cut_at !== undefined && "The capture is cut off; later records are missing",
     isCut && `Only the first ${grouped(MOST_EVENTS)} events or so are shown; download the rest`,
     ["counter", "x86-tsc"].includes(header.clock) &&
       `One count of the clock ${header.clock} stands as 1 ns`,
   ];
   byId("timeline-losses").textContent = warnings.filter(Boolean).join(" · ");
-  byId("host").textContent = `${program} at ${location.host}`;
+  byId("host").textContent = isCapture ? program : `${program} at ${location.host}`;
   document.title = `${program} · ftrace`;
 }
 
@@ -108,7 +111,7 @@ export async function revealCall(name, time) {
         row.items[at]?.start <= start + 1000;
         at++
       ) {
-        if (row.items[at].name === name && row.items[at].start >= start - 1000)
+        if (row.items[at].name === escaped(name) && row.items[at].start >= start - 1000)
           near.push(spotAt(row, at));
       }
       return near;
@@ -116,7 +119,7 @@ export async function revealCall(name, time) {
     const [spot] = spots.sort(({ item: a }, { item: b }) => b.end - b.start - (a.end - a.start));
     if (!spot)
       return showMessage(
-        "That call's start is not in the timeline, which was read at another moment. Stop recording or take a snapshot to see the same records in both.",
+        isCapture ? "That call's start is not among the records." : "That call's start is not in the timeline, which was read at another moment. Stop recording or take a snapshot to see the same records in both.",
       );
     scene.fit(spot.item);
     scene.select(spot);
@@ -149,7 +152,7 @@ export function startTimeline() {
       signal.throwIfAborted();
       showTraceSummary(trace);
       shownScene = trace.tracks.length > 0 ? new Scene(trace) : undefined;
-      if (!shownScene) return whyNoRecords(false);
+      if (!shownScene) return isCapture ? whyCaptureIsEmpty() : whyNoRecords(false);
       byId("tracks-extent").style.height = `${shownScene.extent}px`;
       showSelection(trace, undefined);
       showTooltip(undefined);

@@ -1,0 +1,82 @@
+// The trees of trace_calls.json, and the words that the page shows for each of their lines.
+
+import { duration, grouped } from "../format.js";
+
+/**
+ * @typedef {object} Line only `kind` and `depth` are in every line
+ * @property {"call" | "spawned" | "wait" | "instant" | "hidden"} kind
+ * @property {number} depth
+ * @property {number} [at_ns] since the tree's start
+ * @property {number} [wall_ns]
+ * @property {number} [busy_ns]
+ * @property {boolean} [exact] false if the times are lower bounds
+ * @property {string} [name]
+ * @property {string} [outcome]
+ * @property {number} [polls]
+ * @property {number} [count] of the calls that it stands for, or of hidden lines
+ * @property {number} [longest_ns]
+ * @property {boolean} [same_values] false if the values are only those of the longest call
+ * @property {Record<string, unknown>} [args]
+ * @property {unknown} [result]
+ * @property {string} [text] of an event or a message
+ * @property {string[]} [callers]
+ * @property {boolean} [took_snapshot]
+ */
+
+/**
+ * @typedef {object} Tree
+ * @property {string} name
+ * @property {string} start_ns
+ * @property {boolean} [began_earlier] whether its true start is unknown, and before `start_ns`
+ * @property {string} [utc]
+ * @property {number} tid
+ * @property {string} thread
+ * @property {string[]} notes
+ * @property {Line[]} lines
+ */
+
+/** @param {Line} line */
+export function isCall({ kind }) {
+  return kind === "call" || kind === "spawned";
+}
+
+/**
+ * How a call ended, or nothing if it returned.
+ * @param {Line} line
+ */
+export function outcomeOf(line) {
+  if (!isCall(line) || line.outcome === "returned") return "";
+  return line.outcome === "unknown" ? "end not recorded" : (line.outcome ?? "");
+}
+
+/**
+ * One of a line's times, or nothing if it has no such time.
+ * @param {Line} line
+ * @param {number | undefined} nanos
+ */
+export function timeOf({ exact }, nanos) {
+  return nanos === undefined ? "" : (exact ? "" : ">") + duration(nanos);
+}
+
+/**
+ * What follows a call's name: `(id=7) = 512 x3, longest 1.20 µs`.
+ * @param {Line} line
+ */
+export function valuesOf({ args = {}, result, count = 1, longest_ns = 0, same_values = true }) {
+  const shown = (/** @type {unknown} */ value) => String(value) || '""';
+  const list = Object.entries(args).map(([name, value]) => `${name}=${shown(value)}`);
+  const values = `(${list.join(", ")})${result === undefined ? "" : ` = ${shown(result)}`}`;
+  if (count === 1) return values;
+  const run = ` x${grouped(count)}, longest ${duration(longest_ns)}`;
+  return same_values ? values + run : `(...)${run} with ${values}`;
+}
+
+/**
+ * The text of a line that is not a call.
+ * @param {Line} line
+ */
+export function textOf({ kind, outcome, count = 0, text, callers = [] }) {
+  if (kind === "wait") return outcome === "open" ? "~ still waiting" : "~ waiting";
+  if (kind === "hidden") return `... ${grouped(count)} more`;
+  return [`/* ${text} */`, ...callers.map((caller) => `  => ${caller}`)].join("\n");
+}
