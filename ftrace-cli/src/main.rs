@@ -1,4 +1,4 @@
-//! The `ftrace` command: a client of a traced program's HTTP endpoint.
+//! The `ftrace` command: a client of a traced program's HTTP endpoint, and a reader of captures.
 
 /// Prints a line on standard error. Unlike `eprintln!`, it does not panic or block past Ctrl-C.
 macro_rules! say {
@@ -7,19 +7,23 @@ macro_rules! say {
     };
 }
 
+mod capture;
 mod control;
+mod counts;
+mod diff;
 mod endpoint;
 mod list;
 #[cfg(target_os = "linux")]
 mod mount;
 mod output;
 mod record;
+mod report;
 mod setup;
 mod show;
 mod signals;
 mod sink;
 mod stat;
-mod tally;
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -29,7 +33,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::endpoint::Target;
 
-/// Control, read and record the tracer of a running Rust program
+/// Trace a running Rust program, and read its captures
 #[derive(Parser)]
 #[command(name = "ftrace", version, max_term_width = 100, after_help = AFTER_HELP)]
 struct Cli {
@@ -43,9 +47,12 @@ const AFTER_HELP: &str = "\
 If the program asks for a token, put it in FTRACE_TOKEN.
 
 Examples:
+  ftrace why --since 1h                      which requests were slow, and why?
   ftrace list -f db                          which functions can be traced?
   ftrace start -p function_graph -g handle   trace handle and all that it calls
-  ftrace show                                print the buffer
+  ftrace show --calls                        print the slowest call trees
+  ftrace extract -o run.ftrace               save the buffer as a capture
+  ftrace report run.ftrace --calls           read a capture, on any machine
   ftrace record -e db:query_done             write trace.dat until Ctrl-C
   ftrace record -o run.json -- ./program     trace a program from its start";
 
@@ -53,15 +60,15 @@ Examples:
 enum Command {
     /// List tracers, events, functions, options or clocks
     List(list::List),
-    /// Show the settings in force and how full the buffer is
+    /// Show the current settings and how full the buffer is
     Stat,
-    /// Choose what to trace and start; with nothing chosen, resume
+    /// Choose what to trace and start recording; without flags, resume
     Start(setup::Setup),
     /// Stop recording and keep the buffer
     Stop,
     /// Restore every default, empty the buffer and remove the instances
     Reset(control::Reset),
-    /// Print the buffer
+    /// Print the buffer, or its call trees
     Show(show::Show),
     /// Print records as they come, consuming them, until Ctrl-C
     Stream(record::Stream),
@@ -71,12 +78,18 @@ enum Command {
     Extract(show::Extract),
     /// Record to disk until Ctrl-C, or trace a command from its start
     Record(record::Record),
+    /// Print a capture as text, call trees or a profile, or convert it
+    Report(report::Report),
+    /// Compare two captures, function by function
+    Diff(diff::Diff),
+    /// Serve the viewer for a capture, until Ctrl-C
+    View(view::View),
     /// Show the endpoint as a directory like /sys/kernel/tracing, until Ctrl-C
     #[cfg(target_os = "linux")]
     Mount(mount::Mount),
     /// Print a completion script for a shell
     Completions {
-        /// The shell that is to read the script
+        /// The shell to write the script for
         shell: clap_complete::Shell,
     },
 }
@@ -106,6 +119,9 @@ fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
             signals::abort_after_cleanup(|| extract.run(&target.connect()?))?
         }
         Command::Record(record) => return record.run(&target),
+        Command::Report(report) => report.run()?,
+        Command::Diff(diff) => diff.run()?,
+        Command::View(view) => view.run()?,
         #[cfg(target_os = "linux")]
         Command::Mount(mount) => mount.run(target.connect()?)?,
         Command::Completions { shell } => {

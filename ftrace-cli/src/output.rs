@@ -7,52 +7,31 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use ftrace_format::Format;
 use tempfile::TempDir;
 
 use crate::sink::Sink;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Format {
-    Text,
-    Dat,
-    Json,
-    Folded,
-}
-
-impl Format {
-    pub fn of(path: &Path) -> Self {
-        match path.extension().and_then(OsStr::to_str).map(str::to_ascii_lowercase).as_deref() {
-            Some("dat") => Self::Dat,
-            Some("json") => Self::Json,
-            Some("folded") => Self::Folded,
-            _ => Self::Text,
-        }
-    }
-
-    /// What follows `trace` or `snapshot` in the name of the endpoint's file.
-    pub fn suffix(self) -> &'static str {
-        match self {
-            Self::Text => "",
-            Self::Dat => ".dat",
-            Self::Json => ".json",
-            Self::Folded => ".folded",
-        }
-    }
+/// The format that a file's extension asks for, in any letter case. Any other name means text.
+pub fn format_of(path: &Path) -> Format {
+    let extension = path.extension().and_then(OsStr::to_str).unwrap_or_default();
+    let suffix = format!(".{extension}").to_ascii_lowercase();
+    Format::all().find(|format| format.suffix() == suffix).unwrap_or(Format::Text)
 }
 
 /// Where a trace is being saved. An older regular file of that name stays until it is finished.
 pub struct Output {
     path: PathBuf,
-    /// Beside the file where that is possible: it is renamed from here, and /tmp may be memory.
+    /// Next to the file if possible, since the draft is renamed from here and /tmp may be in memory.
     scratch: TempDir,
-    /// Standard output, a device or a link is written through, not replaced.
+    /// False for standard output, a device or a link, which is written to directly.
     replaces: bool,
 }
 
 impl Output {
     pub fn new(path: &Path) -> Result<Self> {
         ensure!(!path.is_dir(), "{} is a directory; give -o a file's name", path.display());
-        let replaces = !is_stdout(path) && fs::symlink_metadata(path).map_or(true, |m| m.is_file());
+        let replaces = !is_dash(path) && fs::symlink_metadata(path).map_or(true, |m| m.is_file());
         let mut builder = tempfile::Builder::new();
         builder.prefix(".ftrace-");
         let scratch = match std::path::absolute(path)?.parent() {
@@ -67,10 +46,10 @@ impl Output {
     }
 
     pub fn format(&self) -> Format {
-        Format::of(&self.path)
+        format_of(&self.path)
     }
 
-    /// A directory for working files, which goes with `self`.
+    /// A directory for working files. It is removed when `self` is dropped.
     pub fn scratch(&self) -> &Path {
         self.scratch.path()
     }
@@ -84,15 +63,22 @@ impl Output {
     pub fn open(&self) -> io::Result<Sink> {
         match self.replaces {
             true => Sink::open(&self.draft(), self.to_string()),
-            false if is_stdout(&self.path) => Ok(Sink::stdout()),
+            false if is_dash(&self.path) => Ok(Sink::stdout()),
             false => Sink::open(&self.path, self.to_string()),
         }
     }
 
-    /// Whether nothing has been written to `sink` or to a working file.
-    pub fn is_empty(&self, sink: &Sink) -> io::Result<bool> {
-        let sizes = self.scratch().read_dir()?.map(|entry| Ok(entry?.metadata()?.len()));
-        Ok(sink.written() + sizes.sum::<io::Result<u64>>()? == 0)
+    /// Moves a capture out of the scratch directory, to a free name that is like the output's.
+    pub fn keep_capture(&self, capture: &Path) -> io::Result<PathBuf> {
+        let stem = self.path.file_stem().unwrap_or_default().display();
+        let directory = self.scratch().parent().unwrap_or(Path::new("."));
+        let name = |number: u64| match number {
+            0 => directory.join(format!("{stem}.ftrace")),
+            _ => directory.join(format!("{stem}.{number}.ftrace")),
+        };
+        let free = (0..).map(name).find(|path| fs::symlink_metadata(path).is_err());
+        let path = free.ok_or(io::ErrorKind::AlreadyExists)?;
+        fs::rename(capture, &path).map(|()| path)
     }
 
     /// Completes a trace that was written to the result of [`Output::open`], and returns its size.
@@ -117,7 +103,7 @@ impl Output {
 
 impl fmt::Display for Output {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if is_stdout(&self.path) {
+        if is_dash(&self.path) {
             f.write_str("standard output")
         } else {
             self.path.display().fmt(f)
@@ -125,7 +111,8 @@ impl fmt::Display for Output {
     }
 }
 
-fn is_stdout(path: &Path) -> bool {
+/// Whether `path` stands for standard input or output.
+pub fn is_dash(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 

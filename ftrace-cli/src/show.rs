@@ -4,34 +4,47 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
+use ftrace_format::Format;
 
 use crate::endpoint::Endpoint;
 use crate::output::Output;
-use crate::signals;
+use crate::signals::UntilSignal;
 
 #[derive(clap::Args)]
 pub struct Show {
-    /// The snapshot instead
+    /// Print the snapshot instead
     #[arg(short, long)]
     snapshot: bool,
-    /// Only this CPU's records
+    /// Print only this CPU's records
     #[arg(short, long)]
     cpu: Option<usize>,
+    /// Print a tree for each outermost call, slowest first
+    #[arg(long, conflicts_with = "cpu")]
+    calls: bool,
+    /// Print JSON: the trees with --calls, or else trace events for Perfetto
+    #[arg(long, conflicts_with = "cpu")]
+    json: bool,
 }
 
 impl Show {
     pub fn run(&self, endpoint: &Endpoint) -> Result<()> {
-        print(endpoint, &on_cpu(self.cpu, side(self.snapshot)))
+        let format = match (self.calls, self.json) {
+            (false, false) => return print(endpoint, &on_cpu(self.cpu, side(self.snapshot))),
+            (false, true) => Format::Json,
+            (true, false) => Format::Calls,
+            (true, true) => Format::CallsJson,
+        };
+        print(endpoint, &file_in(format, self.snapshot, endpoint)?)
     }
 }
 
 #[derive(clap::Args)]
 pub struct Extract {
-    /// The file: .dat for trace-cmd and KernelShark, .json for Perfetto, .folded for flame
-    /// graphs, any other name for text
+    /// The file: .ftrace for `ftrace report`, .dat for trace-cmd and KernelShark, .json for
+    /// Perfetto, .folded for flame graphs, any other name for text
     #[arg(short, long, value_name = "FILE", default_value = "trace.dat")]
     output: PathBuf,
-    /// The snapshot instead
+    /// Save the snapshot instead
     #[arg(short, long)]
     snapshot: bool,
 }
@@ -39,29 +52,22 @@ pub struct Extract {
 impl Extract {
     pub fn run(&self, endpoint: &Endpoint) -> Result<()> {
         let output = Output::new(&self.output)?;
-        let file = format!("{}{}", side(self.snapshot), output.format().suffix());
+        let file = file_in(output.format(), self.snapshot, endpoint)?;
         let sink = output.open()?;
-        endpoint.copy(&file, &mut UntilSignal(&sink))?;
+        endpoint.copy(&file, &mut UntilSignal::any(&sink))?;
         let size = output.finish(sink)?;
         say!("wrote {size} to {output}");
         Ok(())
     }
 }
 
-/// A writer that fails once a signal has arrived.
-struct UntilSignal<W>(W);
-
-impl<W: Write> Write for UntilSignal<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match signals::received() {
-            Some(_) => Err(io::Error::other("interrupted")),
-            None => self.0.write(bytes),
-        }
+/// The name of the endpoint's file that has the buffer or the snapshot in `format`.
+pub fn file_in(format: Format, snapshot: bool, endpoint: &Endpoint) -> Result<String> {
+    let file = format!("{}{}", side(snapshot), format.suffix());
+    if matches!(format, Format::Capture | Format::CallsJson) {
+        endpoint.require(&file, "text, .dat, .json and .folded can still be saved by `extract`")?;
     }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
+    Ok(file)
 }
 
 fn side(snapshot: bool) -> &'static str {

@@ -1,10 +1,10 @@
 //! Ctrl-C and the other signals that ask a process to end.
 //!
-//! A command that has something to save or restore catches them, and must then not block for good:
+//! A command that has something to save or restore catches them, and must then not block forever:
 //! it writes its output through [`interruptible`], and its requests are watched by
 //! `endpoint::watchdog`.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -80,8 +80,41 @@ pub fn abort_after_cleanup(command: impl FnOnce() -> Result<()>) -> Result<()> {
     outcome
 }
 
-/// Runs an operation that may block for good, such as a write to a pipe that nobody reads. If it
-/// stays blocked after a signal, this returns an error and leaves it behind on its thread.
+/// A writer that fails once a new signal has arrived.
+pub struct UntilSignal<W> {
+    out: W,
+    /// How many signals do not count, because they have been acted on already.
+    earlier: usize,
+}
+
+impl<W> UntilSignal<W> {
+    /// Any signal counts.
+    pub fn any(out: W) -> Self {
+        Self { out, earlier: 0 }
+    }
+
+    /// Only a signal that arrives from now on counts.
+    pub fn next(out: W) -> Self {
+        Self { out, earlier: received().map_or(0, |received| received.count) }
+    }
+}
+
+impl<W: Write> Write for UntilSignal<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let is_new = |r: Received| r.count > self.earlier && (self.earlier == 0 || r.is_repeated);
+        if received().is_some_and(is_new) {
+            return Err(io::Error::other("interrupted"));
+        }
+        self.out.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// Runs an operation that may block forever, such as a write to a pipe that nobody reads. If it
+/// stays blocked after a signal, this returns an error and abandons it on its thread.
 pub fn interruptible<T: Send + 'static>(
     operation: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 
+use crate::counts::Counts;
 use crate::endpoint::Endpoint;
 use crate::setup::listed;
-use crate::tally::Tally;
 
 /// Files that are shown unless they are missing or hold no more than the text given.
 const SETTINGS: &[(&str, &str)] = &[
@@ -35,7 +35,7 @@ pub fn run(endpoint: &Endpoint) -> Result<()> {
     row("endpoint", &endpoint.url())?;
     row("tracer", &endpoint.read("current_tracer")?)?;
     row("recording", if endpoint.read("tracing_on")?.trim() == "0" { "off" } else { "on" })?;
-    let Tally { entries, read, lost } = Tally::fetch(endpoint)?;
+    let Counts { entries, read, lost } = Counts::fetch(endpoint)?;
     row("records", &format!("{entries} in the buffer, {read} read, {lost} lost"))?;
     row("buffer", &format!("{} KiB in all", endpoint.read("buffer_total_size_kb")?.trim()))?;
     let clocks = endpoint.read("trace_clock")?;

@@ -5,8 +5,8 @@ use std::fmt;
 #[derive(Debug)]
 pub enum Error {
     /// The tracer refused, and has changed nothing. `errno` is a name such as `EINVAL`.
-    Refused { path: String, errno: String, sentence: String },
-    /// The request did not reach the tracer, or its answer broke off.
+    Refused { path: String, errno: String, message: String },
+    /// The request did not reach the tracer, or the connection was lost during the response.
     Failed(String),
 }
 
@@ -21,11 +21,11 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Refused { path, errno, sentence } if sentence.is_empty() => {
+            Self::Refused { path, errno, message } if message.is_empty() => {
                 write!(f, "{path}: {errno}")
             }
-            Self::Refused { path, sentence, .. } => write!(f, "{path}: {sentence}"),
-            Self::Failed(sentence) => f.write_str(sentence),
+            Self::Refused { path, message, .. } => write!(f, "{path}: {message}"),
+            Self::Failed(message) => f.write_str(message),
         }
     }
 }

@@ -21,17 +21,24 @@ use self::watchdog::Watchdog;
 const ESCAPED: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'/').remove(b'_').remove(b'-').remove(b'.').remove(b'~');
 
-/// How long the program may stay silent. No request waits for records, so none needs longer.
-const PATIENCE: Duration = Duration::from_secs(30);
+/// How long the program may stay silent, except in a response that waits for records.
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct Endpoint {
     agent: Agent,
     watchdog: Watchdog,
     url: String,
-    /// The instance's directory with its slash, or nothing for the top.
+    /// The instance's directory, ending in a slash. Empty for the top instance.
     directory: String,
     authorization: Option<HeaderValue>,
+}
+
+/// What a read of a pipe does when the pipe is empty.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum WhenEmpty {
+    End,
+    Wait,
 }
 
 /// What can be done with a path.
@@ -54,8 +61,8 @@ impl Endpoint {
             .max_redirects(0)
             .http_status_as_error(false)
             .timeout_connect(Some(Duration::from_secs(5)))
-            .timeout_per_read(Some(PATIENCE))
-            .timeout_per_write(Some(PATIENCE))
+            .timeout_per_read(Some(TIMEOUT))
+            .timeout_per_write(Some(TIMEOUT))
             .max_idle_connections_per_host(6)
             .max_idle_age(Duration::from_secs(2))
             .user_agent(concat!("ftrace/", env!("CARGO_PKG_VERSION")))
@@ -82,9 +89,9 @@ impl Endpoint {
         format!("{}{}", self.url, utf8_percent_encode(&path, ESCAPED))
     }
 
-    /// Makes sure that an endpoint answers, before anything is written to whatever is there.
-    fn greet(&self) -> Result<()> {
-        // An answer to HEAD has no sentence, so ask again to learn the reason.
+    /// Checks that the address is an ftrace endpoint, before anything is written to it.
+    fn check(&self) -> Result<()> {
+        // A response to HEAD has no body, so repeat the request as a GET to learn the reason.
         self.mode("").map(drop).or_else(|error| self.open("").and(Err(error)))
     }
 
@@ -95,7 +102,7 @@ impl Endpoint {
             Some(mode) => {
                 Ok(Mode::File { readable: mode.contains(&b'r'), writable: mode.contains(&b'w') })
             }
-            None => Err(self.stranger(response.status())),
+            None => Err(self.not_an_endpoint(response.status())),
         }
     }
 
@@ -106,24 +113,51 @@ impl Endpoint {
         }
     }
 
-    /// A file's content. A pipe ends once what it holds now is read.
+    /// Fails, with `advice`, if the program's release of the SDK is from before `path` existed.
+    pub fn require(&self, path: &str, advice: &str) -> Result<()> {
+        if self.exists(path)? {
+            return Ok(());
+        }
+        Err(Error::Failed(format!(
+            "{} has no {path}: the program was built with an older ftrace-sdk. Rebuild it with \
+             this release; until then, {advice}",
+            self.url
+        )))
+    }
+
+    /// Opens a pipe whose reads wait for records, however long that takes.
+    pub fn follow(&self, path: &str) -> Result<impl Read + use<>> {
+        let response = self.send_with(Method::GET, path, &[], WhenEmpty::Wait)?;
+        Ok(self.watchdog.watch_reads(response.into_body().into_reader()))
+    }
+
+    /// Closes every connection, which ends the reads that are waiting. Later requests fail at once.
+    pub fn disconnect(&self) {
+        self.watchdog.fire(self.agent.clone());
+    }
+
+    /// A file's content. A pipe ends after the records that it holds now.
     pub fn open(&self, path: &str) -> Result<impl Read + use<>> {
         Ok(self.watchdog.watch_reads(self.send(Method::GET, path, &[])?.into_body().into_reader()))
     }
 
     pub fn read(&self, path: &str) -> Result<String> {
         let mut bytes = Vec::new();
-        self.open(path)?.read_to_end(&mut bytes).map_err(|error| self.broke_off(&error))?;
+        self.open(path)?.read_to_end(&mut bytes).map_err(|error| self.connection_lost(&error))?;
         Ok(String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// Copies a file to `out` and tells its length. A failure of `out` is an [`io::Error`].
+    /// Copies a file to `out` and returns its length. A failure of `out` is an [`io::Error`].
     pub fn copy(&self, path: &str, out: &mut dyn Write) -> anyhow::Result<u64> {
-        let mut body = self.open(path)?;
+        self.copy_body(self.open(path)?, out)
+    }
+
+    /// As [`Self::copy`], for a file that is already open.
+    pub fn copy_body(&self, mut body: impl Read, out: &mut dyn Write) -> anyhow::Result<u64> {
         let mut buffer = vec![0; 64 << 10];
         let mut total = 0;
         loop {
-            match body.read(&mut buffer).map_err(|error| self.broke_off(&error))? {
+            match body.read(&mut buffer).map_err(|error| self.connection_lost(&error))? {
                 0 => return Ok(total),
                 len => {
                     out.write_all(&buffer[..len])?;
@@ -165,19 +199,36 @@ impl Endpoint {
         self.send(Method::DELETE, path, &[]).map(drop)
     }
 
-    /// Asks again while the endpoint is at one of its limits. A refusal has changed nothing.
     fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Response<Body>> {
+        self.send_with(method, path, body, WhenEmpty::End)
+    }
+
+    /// Retries while the endpoint is at one of its limits. A refused request has changed nothing.
+    fn send_with(
+        &self,
+        method: Method,
+        path: &str,
+        body: &[u8],
+        when_empty: WhenEmpty,
+    ) -> Result<Response<Body>> {
         for pause in [50, 200, 1000, 2000].map(Duration::from_millis) {
-            match self.send_once(method.clone(), path, body) {
+            match self.send_once(method.clone(), path, body, when_empty) {
                 Err(error) if error.is("EAGAIN") => std::thread::sleep(pause),
                 answer => return answer,
             }
         }
-        self.send_once(method, path, body)
+        self.send_once(method, path, body, when_empty)
     }
 
-    fn send_once(&self, method: Method, path: &str, body: &[u8]) -> Result<Response<Body>> {
-        let query = if method == Method::GET { "?nonblock" } else { "" };
+    fn send_once(
+        &self,
+        method: Method,
+        path: &str,
+        body: &[u8],
+        when_empty: WhenEmpty,
+    ) -> Result<Response<Body>> {
+        let query =
+            if method == Method::GET && when_empty == WhenEmpty::End { "?nonblock" } else { "" };
         let uri = self.url_of(path) + query;
         let path = format!("{}{path}", self.directory);
         let has_body = matches!(method, Method::POST | Method::PATCH | Method::PUT);
@@ -188,11 +239,17 @@ impl Endpoint {
         let sent = if has_body {
             request.body(body).map(|request| self.watchdog.watch(|| self.agent.run(request)))
         } else {
-            request.body(()).map(|request| self.watchdog.watch(|| self.agent.run(request)))
+            request.body(()).map(|mut request| {
+                if when_empty == WhenEmpty::Wait {
+                    let config = self.agent.configure_request(request).timeout_per_read(None);
+                    request = config.build();
+                }
+                self.watchdog.watch(|| self.agent.run(request))
+            })
         };
         let response = sent
             .map_err(|error| Error::Failed(format!("{path}: {error}")))?
-            .map_err(|error| self.silence(error))?;
+            .map_err(|error| self.no_response(error))?;
         if response.status().is_success() {
             Ok(response)
         } else {
@@ -209,28 +266,28 @@ impl Endpoint {
             });
         }
         let Some(errno) = head.headers.get("ftrace-errno") else {
-            return self.stranger(head.status);
+            return self.not_an_endpoint(head.status);
         };
-        let mut sentence = Vec::new();
-        // The errno says enough if the sentence breaks off.
-        let _ = body.into_reader().take(16 << 10).read_to_end(&mut sentence);
+        let mut message = Vec::new();
+        // If the message is cut short, the errno is still reported.
+        let _ = body.into_reader().take(16 << 10).read_to_end(&mut message);
         Error::Refused {
             path: if path.is_empty() { self.url.clone() } else { path },
             errno: String::from_utf8_lossy(errno.as_bytes()).into_owned(),
-            sentence: String::from_utf8_lossy(&sentence).trim().to_owned(),
+            message: String::from_utf8_lossy(&message).trim().to_owned(),
         }
     }
 
-    fn stranger(&self, status: StatusCode) -> Error {
+    fn not_an_endpoint(&self, status: StatusCode) -> Error {
         Error::Failed(format!(
             "{} answers \"{status}\", but not as an ftrace endpoint; check --url or FTRACE_URL",
             self.url
         ))
     }
 
-    fn silence(&self, error: ureq::Error) -> Error {
+    fn no_response(&self, error: ureq::Error) -> Error {
         if self.watchdog.has_fired() {
-            return self.given_up();
+            return self.gave_up();
         }
         Error::Failed(format!(
             "nothing answers at {} ({}); is the program running, and does it call \
@@ -240,14 +297,14 @@ impl Endpoint {
         ))
     }
 
-    fn broke_off(&self, error: &io::Error) -> Error {
+    fn connection_lost(&self, error: &io::Error) -> Error {
         if self.watchdog.has_fired() {
-            return self.given_up();
+            return self.gave_up();
         }
-        Error::Failed(format!("the answer from {} broke off ({error})", self.url))
+        Error::Failed(format!("the connection to {} was lost ({error})", self.url))
     }
 
-    fn given_up(&self) -> Error {
+    fn gave_up(&self) -> Error {
         Error::Failed(format!("gave up waiting for {}; is the program stopped?", self.url))
     }
 }

@@ -7,22 +7,27 @@ use ureq::http::{HeaderValue, Uri};
 
 use super::Endpoint;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 #[command(next_help_heading = "Where")]
 pub struct Target {
     /// The program's endpoint, as http://host:port
     #[arg(long, global = true, env = "FTRACE_URL", default_value = "http://127.0.0.1:7070")]
     url: String,
-    /// Act on this instance; start, stream and record make it if need be
+    /// Act on this instance; start, stream and record create it if it is missing
     #[arg(short = 'B', long, global = true, value_name = "NAME", value_parser = instance_name)]
     pub instance: Option<String>,
 }
 
 impl Target {
-    /// The top of the tracing directory, once it has answered.
+    /// The same instance of the program at `url`.
+    pub fn at(&self, url: &str) -> Self {
+        Self { url: url.to_owned(), ..self.clone() }
+    }
+
+    /// The top of the tracing directory, after checking that it answers.
     pub fn connect_top(&self) -> Result<Endpoint> {
         let endpoint = Endpoint::new(tracing_url(&self.url)?, authorization()?)?;
-        endpoint.greet()?;
+        endpoint.check()?;
         Ok(endpoint)
     }
 
@@ -53,18 +58,18 @@ fn tracing_url(url: &str) -> Result<String> {
         Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => rest,
         Some((scheme, _)) => bail!(
             "{scheme}:// is not supported, only http://; \
-             reach a distant program through a tunnel, such as ssh -L"
+             reach a remote program through a tunnel, such as ssh -L"
         ),
     };
     let rest = rest.trim_end_matches('/');
     let full = format!("http://{}/tracing/", rest.strip_suffix("/tracing").unwrap_or(rest));
-    let is_sound = |uri: Uri| {
-        // A port that is no number would be taken as port 80.
+    let is_valid = |uri: Uri| {
+        // A port that is not a number would be taken as port 80.
         let plain = uri.authority().map(|authority| authority.as_str()) == uri.host();
         uri.host().is_some_and(|host| !host.is_empty()) && (plain || uri.port().is_some())
     };
     ensure!(
-        !full.contains(['?', '#']) && full.parse().is_ok_and(is_sound),
+        !full.contains(['?', '#']) && full.parse().is_ok_and(is_valid),
         "{url:?} is not an address; write it as http://host:port"
     );
     Ok(full)

@@ -1,4 +1,4 @@
-//! After Ctrl-C, breaks off the requests that the program does not answer, as when it is stopped.
+//! After Ctrl-C, aborts requests that the program does not answer, for example if it is stopped.
 
 use std::io::{self, Read};
 use std::sync::Arc;
@@ -26,18 +26,23 @@ struct Activity {
 }
 
 impl Watchdog {
-    /// Does nothing in a command that does not catch signals, since a signal kills that one.
+    /// Does nothing in a command that does not catch signals, since a signal simply kills it.
     pub fn start(agent: &Agent) -> io::Result<Self> {
         let watchdog = Self::default();
         if signals::are_caught() {
-            let (activity, agent) = (Arc::clone(&watchdog.0), agent.clone());
+            let (watchdog, agent) = (watchdog.clone(), agent.clone());
             thread::Builder::new().spawn(move || {
-                activity.wait_for_silence();
-                activity.has_fired.store(true, Relaxed);
-                agent.shutdown();
+                watchdog.0.wait_for_silence();
+                watchdog.fire(agent);
             })?;
         }
         Ok(watchdog)
+    }
+
+    /// Closes all of `agent`'s connections.
+    pub fn fire(&self, agent: Agent) {
+        self.0.has_fired.store(true, Relaxed);
+        agent.shutdown();
     }
 
     /// Runs `wait`, which blocks until the program sends something.
@@ -53,7 +58,7 @@ impl Watchdog {
         Watched { reader, watchdog: self.clone() }
     }
 
-    /// Whether it has broken the connections. Every later request fails at once.
+    /// Whether it has closed the connections. Every later request fails at once.
     pub fn has_fired(&self) -> bool {
         self.0.has_fired.load(Relaxed)
     }

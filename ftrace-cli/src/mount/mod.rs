@@ -65,7 +65,7 @@ impl Mount {
     }
 }
 
-/// The errno for a failed request. Its sentence has no way to the caller, so it is printed here.
+/// The errno for a failed request. Its message has no way to the caller, so it is printed here.
 fn report(error: Error) -> Errno {
     say!("{error}");
     let Error::Refused { errno, .. } = error else { return Errno::EIO };

@@ -1,108 +1,119 @@
-//! Emptying pipes again and again until it is time to stop.
+//! Moves records from a program's pipe to a file, until it is time to stop.
 //!
-//! Each read ends once the pipe is empty. Unlike hanging up on an endless answer, that leaves no
-//! record on the way when recording stops, and a few connections serve any number of CPUs.
+//! The connection is never simply closed, since records on their way would be lost. Text is read
+//! in repeated requests, each of which ends when the pipe is empty. A capture is one long response,
+//! which the program finishes when it is asked to.
 
+use std::io::Read;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::progress::Progress;
 use crate::endpoint::Endpoint;
 use crate::signals;
 use crate::sink::Sink;
 
-const CONNECTIONS: usize = 4;
-/// A pipe that gave this much is read again at once.
+pub const CAPTURE_PIPE: &str = "trace_pipe.ftrace";
+
+/// After a request that gave this many bytes of text, the next one follows at once.
 const BUSY: u64 = 128 << 10;
 const SHORT_PAUSE: Duration = Duration::from_millis(10);
 const LONG_PAUSE: Duration = Duration::from_millis(50);
-/// With many idle CPUs the pause grows, which bounds the requests that the program has to answer.
-const PAUSE_PER_PIPE: Duration = Duration::from_millis(1);
+/// How long the reader may go on after the request to finish has failed.
+const READER_GRACE: Duration = Duration::from_secs(1);
 
-/// When to stop, besides on a signal or an error.
-pub struct Until<'a> {
-    /// Where the recording goes. It stops if this is a pipe and its reader leaves.
+/// One recording. It stops on a signal, on an error, or after `duration`.
+pub struct Drain<'a> {
+    pub endpoint: &'a Endpoint,
+    /// The recording also stops if this is a pipe and its reader leaves.
     pub sink: &'a Sink,
     pub duration: Option<Duration>,
-    /// Whether to turn recording off before the last read, so that nothing is left behind.
+    /// Whether to turn recording off before the last read, so that no record is left behind.
     pub stops_recording: bool,
 }
 
-/// Calls each of `pipes`, which moves what a pipe holds and tells how many bytes that were, until
-/// the end and then once more. Meanwhile it calls `each_second`.
-pub fn run<P: FnMut() -> Result<u64> + Send>(
-    endpoint: &Endpoint,
-    mut pipes: Vec<P>,
-    until: &Until,
-    progress: &mut Progress,
-    mut each_second: impl FnMut(),
-) -> Result<()> {
-    let ending = &AtomicBool::new(false);
-    let bytes = progress.bytes();
-    let idle_pause = LONG_PAUSE.max(PAUSE_PER_PIPE * pipes.len() as u32);
-    let share = pipes.len().div_ceil(CONNECTIONS).max(1);
-    let drained = thread::scope(|scope| {
-        let count = |len| _ = bytes.fetch_add(len, Ordering::Relaxed);
-        let readers: Vec<_> = pipes
-            .chunks_mut(share)
-            .map(|pipes| scope.spawn(move || poll(pipes, idle_pause, ending, count)))
-            .collect();
+impl Drain<'_> {
+    pub fn text(&self, progress: &mut Progress) -> Result<()> {
+        let read = |is_ending: &AtomicBool| loop {
+            let is_last = is_ending.load(Ordering::Acquire);
+            match self.endpoint.copy("trace_pipe", &mut { self.sink })? {
+                _ if is_last => return Ok(()),
+                0 => thread::sleep(LONG_PAUSE),
+                1..BUSY => thread::sleep(SHORT_PAUSE),
+                BUSY.. => {}
+            }
+        };
+        self.run(read, None, progress)
+    }
 
+    /// `body` is the open [`CAPTURE_PIPE`].
+    pub fn capture(&self, body: impl Read + Send, progress: &mut Progress) -> Result<()> {
+        let read = |is_ending: &AtomicBool| {
+            self.endpoint.copy_body(body, &mut { self.sink })?;
+            ensure!(
+                is_ending.load(Ordering::Acquire),
+                "the program ended the stream: it was reset, its trace_clock was changed, or \
+                 another client wrote to {CAPTURE_PIPE}"
+            );
+            Ok(())
+        };
+        self.run(read, Some(CAPTURE_PIPE), progress)
+    }
+
+    /// Runs `read` on a thread. To end it, this sets its flag and writes to `file_to_finish`.
+    fn run(
+        &self,
+        read: impl FnOnce(&AtomicBool) -> Result<()> + Send,
+        file_to_finish: Option<&str>,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        let is_ending = &AtomicBool::new(false);
+        let drained = thread::scope(|scope| {
+            let reader = thread::Builder::new().spawn_scoped(scope, move || read(is_ending))?;
+            let mut outcome = self.wait_for_end(&reader, progress);
+            if self.stops_recording {
+                outcome = outcome.and_then(|()| Ok(self.endpoint.write("tracing_on", "0")?));
+            }
+            is_ending.store(true, Ordering::Release);
+            if let Some(file) = file_to_finish.filter(|_| !reader.is_finished())
+                && let Err(error) = self.endpoint.write(file, "finish")
+            {
+                self.abandon(&reader);
+                outcome = outcome.and(Err(error.into()));
+            }
+            reader.join().unwrap_or_else(|_| Err(anyhow!("the reader panicked"))).and(outcome)
+        });
+        drained.and(progress.finish())
+    }
+
+    fn wait_for_end<T>(&self, reader: &ScopedJoinHandle<T>, progress: &mut Progress) -> Result<()> {
         let start = Instant::now();
         let mut reported = start;
-        let mut outcome = Ok(());
-        while outcome.is_ok()
-            && signals::received().is_none()
-            && until.duration.is_none_or(|duration| start.elapsed() < duration)
-            && !readers.iter().any(|reader| reader.is_finished())
+        while signals::received().is_none()
+            && self.duration.is_none_or(|duration| start.elapsed() < duration)
+            && !reader.is_finished()
         {
             thread::sleep(SHORT_PAUSE);
-            outcome = until.sink.check_reader().map_err(Into::into);
-            if outcome.is_ok() && reported.elapsed() >= Duration::from_secs(1) {
-                outcome = progress.update().map(|()| each_second());
+            self.sink.check_reader()?;
+            if reported.elapsed() >= Duration::from_secs(1) {
+                progress.update(self.sink.written())?;
                 reported = Instant::now();
             }
         }
-        if until.stops_recording {
-            outcome = outcome.and_then(|()| Ok(endpoint.write("tracing_on", "0")?));
-        }
-        ending.store(true, Ordering::Release);
-        for reader in readers {
-            outcome =
-                reader.join().unwrap_or_else(|_| Err(anyhow!("a reader failed"))).and(outcome);
-        }
-        outcome
-    });
-    drained.and(progress.finish())
-}
+        Ok(())
+    }
 
-fn poll(
-    pipes: &mut [impl FnMut() -> Result<u64>],
-    idle_pause: Duration,
-    ending: &AtomicBool,
-    count: impl Fn(u64),
-) -> Result<()> {
-    let mut due = vec![Instant::now(); pipes.len()];
-    loop {
-        let last = ending.load(Ordering::Acquire);
-        for (pipe, due) in pipes.iter_mut().zip(&mut due) {
-            if last || *due <= Instant::now() {
-                let len = pipe()?;
-                count(len);
-                *due = Instant::now()
-                    + match len {
-                        0 => idle_pause,
-                        1..BUSY => SHORT_PAUSE,
-                        BUSY.. => Duration::ZERO,
-                    };
-            }
+    /// Lets the reader save what has already arrived, and then disconnects it.
+    fn abandon<T>(&self, reader: &ScopedJoinHandle<T>) {
+        let start = Instant::now();
+        while !reader.is_finished() && start.elapsed() < READER_GRACE {
+            thread::sleep(SHORT_PAUSE);
         }
-        match due.iter().min() {
-            Some(next) if !last => thread::sleep(next.saturating_duration_since(Instant::now())),
-            _ => return Ok(()),
+        if !reader.is_finished() {
+            self.endpoint.disconnect();
         }
     }
 }

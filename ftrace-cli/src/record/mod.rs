@@ -1,9 +1,8 @@
 //! `ftrace record` and `ftrace stream`: consuming records for longer than the buffer holds them.
 
 mod command;
-mod dat;
+mod destination;
 mod drain;
-mod pages;
 mod progress;
 
 use std::ffi::OsString;
@@ -11,24 +10,25 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use ftrace_format::Format;
 
-use self::drain::Until;
-use self::pages::Pages;
+use self::destination::Destination;
+use self::drain::{CAPTURE_PIPE, Drain};
 use self::progress::Progress;
 use crate::endpoint::{Endpoint, Target};
-use crate::output::{Format, Output};
+use crate::output::Output;
 use crate::setup::{Changes, Setup};
 use crate::signals;
 use crate::sink::Sink;
 
 #[derive(clap::Args)]
 pub struct Record {
-    /// The file: .dat for trace-cmd and KernelShark, any other name for text; with a command,
-    /// also .json and .folded
+    /// The file: .ftrace for `ftrace report`, .dat for trace-cmd and KernelShark, .json for
+    /// Perfetto, .folded for flame graphs, any other name for text
     #[arg(short, long, value_name = "FILE", default_value = "trace.dat")]
     output: PathBuf,
-    /// Stop after so many seconds
+    /// Stop after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = seconds, conflicts_with = "command")]
     duration: Option<Duration>,
     /// A program to run and trace from its start, by default with function_graph
@@ -40,7 +40,7 @@ pub struct Record {
 
 #[derive(clap::Args)]
 pub struct Stream {
-    /// Stop after so many seconds
+    /// Stop after this many seconds
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     duration: Option<Duration>,
     #[command(flatten)]
@@ -60,40 +60,41 @@ impl Record {
             ensure!(target.instance.is_none(), "a command is traced in the top buffer; drop -B");
             return command::trace(program, arguments, &self.setup, &output);
         }
-        if let Format::Json | Format::Folded = output.format() {
-            bail!(
-                "{0} cannot be streamed; record to a .dat or a text file, or save what the buffer \
-                 holds with `ftrace extract -o {output}`, or trace a whole run with \
-                 `ftrace record -o {output} -- COMMAND`",
-                output.format().suffix()
-            );
+        let is_text = output.format() == Format::Text;
+        if !is_text {
+            let advice = "record to a text file, or save the buffer with `ftrace extract`";
+            target.connect_top()?.require(CAPTURE_PIPE, advice)?;
         }
 
-        let sink = output.open()?;
+        let destination = Destination::open(&output)?;
         let changes = self.setup.apply(target)?;
         let endpoint = changes.endpoint().clone();
         warn_if_idle(&endpoint)?;
         let mut progress = Progress::start(&endpoint, true)?;
-        let until = Until { sink: &sink, duration: self.duration, stops_recording: true };
-        let mut pages = match output.format() {
-            Format::Dat => Some(Pages::new(&endpoint, output.scratch())?),
-            _ => None,
+        let capture = (!is_text).then(|| endpoint.follow(CAPTURE_PIPE)).transpose()?;
+        let drain = Drain {
+            endpoint: &endpoint,
+            sink: destination.sink(),
+            duration: self.duration,
+            stops_recording: true,
         };
         say!("recording to {output}; Ctrl-C stops");
-        let drained = match &mut pages {
-            Some(pages) => pages.drain(&until, &mut progress),
-            None => drain_text(&endpoint, &until, &mut progress),
+        let drained = match capture {
+            Some(capture) => drain.capture(capture, &mut progress),
+            None => drain.text(&mut progress),
         };
-        let outcome = put_back(changes, drained);
-        if outcome.is_err() && (output.is_empty(&sink)? || sink.check_reader().is_err()) {
+        let outcome = restore(changes, drained);
+        let sink = destination.sink();
+        if outcome.is_err() && (sink.written() == 0 || sink.check_reader().is_err()) {
             return outcome.map(|()| ExitCode::FAILURE);
         }
 
-        // What was drained before a failure is gone from the program, so it is saved regardless.
-        if let Some(pages) = pages {
-            pages.write(&mut &sink)?;
+        // Records that were read before a failure are gone from the program, so save them anyway.
+        let saved = destination.finish();
+        if let (Err(error), Err(_)) = (&outcome, &saved) {
+            say!("the recording ended early: {error:#}");
         }
-        let size = output.finish(sink)?;
+        let size = saved?;
         // The counts are the program's, so they include records that were read but never arrived.
         let caveat = if outcome.is_ok() { "" } else { " (the last ones may be missing from it)" };
         say!("wrote {size} to {output}: {progress}{caveat}");
@@ -113,11 +114,15 @@ impl Stream {
         warn_if_idle(&endpoint)?;
         let mut progress = Progress::start(&endpoint, false)?;
         let sink = Sink::stdout();
-        let until =
-            Until { sink: &sink, duration: self.duration, stops_recording: changes.is_some() };
-        let drained = drain_text(&endpoint, &until, &mut progress);
+        let drain = Drain {
+            endpoint: &endpoint,
+            sink: &sink,
+            duration: self.duration,
+            stops_recording: changes.is_some(),
+        };
+        let drained = drain.text(&mut progress);
         let outcome = match changes {
-            Some(changes) => put_back(changes, drained),
+            Some(changes) => restore(changes, drained),
             None => drained,
         };
         if progress.has_losses() {
@@ -127,16 +132,9 @@ impl Stream {
     }
 }
 
-fn drain_text(endpoint: &Endpoint, until: &Until, progress: &mut Progress) -> Result<()> {
-    let mut sink = until.sink;
-    let pipe = move || endpoint.copy("trace_pipe", &mut sink);
-    drain::run(endpoint, vec![pipe], until, progress, || ())
-}
-
-/// Puts the settings back. If both steps have failed, it prints the second error and returns the
-/// first.
-fn put_back(mut changes: Changes, drained: Result<()>) -> Result<()> {
-    match (drained, changes.put_back()) {
+/// Restores the settings. If that fails too, it prints the second error and returns the first.
+fn restore(mut changes: Changes, drained: Result<()>) -> Result<()> {
+    match (drained, changes.restore()) {
         (Err(first), Err(second)) => {
             say!("{second}");
             Err(first)

@@ -2,28 +2,25 @@
 
 use std::fmt;
 use std::io::{self, IsTerminal};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
 
+use crate::counts::Counts;
 use crate::endpoint::Endpoint;
 use crate::output::Size;
 use crate::sink::write_stderr;
-use crate::tally::Tally;
 
-/// Returns to the start of the line and wipes it.
-const WIPE: &str = "\r\x1b[K";
+/// Returns to the start of the line and erases it.
+const ERASE_LINE: &str = "\r\x1b[K";
 
 pub struct Progress {
     endpoint: Endpoint,
     start: Instant,
-    at_start: Tally,
-    tally: Tally,
+    at_start: Counts,
+    counts: Counts,
     /// False if the program went away before the last count.
     is_final: bool,
-    bytes: Arc<AtomicU64>,
     is_shown: bool,
 }
 
@@ -33,49 +30,48 @@ impl Progress {
         Ok(Self {
             endpoint: endpoint.clone(),
             start: Instant::now(),
-            at_start: Tally::fetch(endpoint)?,
-            tally: Tally::default(),
+            at_start: Counts::fetch(endpoint)?,
+            counts: Counts::default(),
             is_final: false,
-            bytes: Arc::default(),
             is_shown: shown && io::stderr().is_terminal(),
         })
     }
 
-    /// The count of bytes saved, for readers to add to.
-    pub fn bytes(&self) -> Arc<AtomicU64> {
-        Arc::clone(&self.bytes)
-    }
-
     pub fn has_losses(&self) -> bool {
-        self.tally.lost > 0
+        self.counts.lost > 0
     }
 
-    pub fn update(&mut self) -> Result<()> {
-        self.tally = Tally::fetch(&self.endpoint)?.since(self.at_start);
-        let Tally { read, lost, .. } = self.tally;
+    /// `saved` is the number of bytes written so far.
+    pub fn update(&mut self, saved: u64) -> Result<()> {
+        self.count()?;
+        let Counts { read, lost, .. } = self.counts;
         let seconds = self.start.elapsed().as_secs();
-        let size = Size(self.bytes.load(Ordering::Relaxed));
-        self.show(&format!("{seconds} s, {size}, {read} records, {lost} lost "));
+        self.show(&format!("{seconds} s, {}, {read} records, {lost} lost ", Size(saved)));
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        let counted = self.update();
+        let counted = self.count();
         self.is_final = counted.is_ok();
         self.show("");
         counted
     }
 
+    fn count(&mut self) -> Result<()> {
+        self.counts = Counts::fetch(&self.endpoint)?.since(self.at_start);
+        Ok(())
+    }
+
     fn show(&self, line: &str) {
         if self.is_shown {
-            write_stderr(format!("{WIPE}{line}"));
+            write_stderr(format!("{ERASE_LINE}{line}"));
         }
     }
 }
 
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Tally { read, lost, .. } = self.tally;
+        let Counts { read, lost, .. } = self.counts;
         write!(f, "{read} records, {lost} lost")?;
         if !self.is_final {
             f.write_str(" when last counted")?;

@@ -88,7 +88,7 @@ impl Changes {
     }
 
     /// Puts back as much as it can.
-    pub fn put_back(&mut self) -> Result<()> {
+    pub fn restore(&mut self) -> Result<()> {
         let mut failures = Vec::new();
         let undos = std::mem::take(&mut self.undo);
         for (index, undo) in undos.iter().enumerate().rev() {
@@ -187,7 +187,7 @@ fn without_count(line: &str) -> String {
 
 impl Drop for Changes {
     fn drop(&mut self) {
-        if let Err(error) = self.put_back() {
+        if let Err(error) = self.restore() {
             say!("{error}");
         }
     }

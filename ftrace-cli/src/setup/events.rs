@@ -54,9 +54,9 @@ impl clap::FromArgMatches for Events {
                     });
                 }
                 (_, None) => {
-                    let sentence =
+                    let message =
                         format!("the {name} {value:?} needs an -e before it; -l chooses functions");
-                    return Err(Error::raw(ErrorKind::MissingRequiredArgument, sentence));
+                    return Err(Error::raw(ErrorKind::MissingRequiredArgument, message));
                 }
             }
         }

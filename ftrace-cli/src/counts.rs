@@ -3,7 +3,7 @@
 use crate::endpoint::{Endpoint, Result};
 
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct Counts {
     /// Records in the buffer.
     pub entries: u64,
     /// Records that a pipe has consumed.
@@ -12,13 +12,13 @@ pub struct Tally {
     pub lost: u64,
 }
 
-impl Tally {
+impl Counts {
     pub fn fetch(endpoint: &Endpoint) -> Result<Self> {
-        let mut tally = Self::default();
+        let mut counts = Self::default();
         for cpu in endpoint.cpus()? {
-            tally.add(&endpoint.read(&format!("per_cpu/cpu{cpu}/stats"))?);
+            counts.add(&endpoint.read(&format!("per_cpu/cpu{cpu}/stats"))?);
         }
-        Ok(tally)
+        Ok(counts)
     }
 
     fn add(&mut self, stats: &str) {

@@ -1,0 +1,80 @@
+//! Opening a capture, from a file, standard input or a running program.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use ftrace_format::{Error, Format, Trace};
+
+use crate::endpoint::Endpoint;
+use crate::output::is_dash;
+
+/// Opens the capture at `path`, or standard input for `-`. It warns if the capture is cut off.
+pub fn open(path: &Path) -> Result<Trace> {
+    let name = name(path);
+    let trace = seekable(path).and_then(|file| Ok(Trace::open(file)?));
+    let trace = trace.with_context(|| format!("cannot read {name}"))?;
+    if let Some(length) = trace.cut_at() {
+        say!("{name} is cut off after {length} bytes; later records are missing");
+    }
+    Ok(trace)
+}
+
+/// Downloads the capture that is the endpoint's `file`.
+pub fn fetch(endpoint: &Endpoint, file: &str) -> Result<Trace> {
+    let mut copy = temporary_file()?;
+    endpoint.copy(file, &mut copy)?;
+    let trace =
+        Trace::open(copy).with_context(|| format!("cannot read {}{file}", endpoint.url()))?;
+    if trace.cut_at().is_some() {
+        say!("{file} is cut off, probably because the program ran out of memory");
+    }
+    Ok(trace)
+}
+
+/// What messages call the input `path`.
+pub fn name(path: &Path) -> String {
+    if is_dash(path) { "standard input".into() } else { path.display().to_string() }
+}
+
+/// As [`Trace::render`], but a failed write stays an [`io::Error`], so a closed pipe is recognised.
+pub fn render(trace: &Trace, format: Format, out: impl Write) -> Result<()> {
+    trace.render(format, out).map_err(|error| match error {
+        Error::Io(error) => error.into(),
+        error => error.into(),
+    })
+}
+
+/// A capture is read more than once, so a pipe is copied to a temporary file first.
+fn seekable(path: &Path) -> Result<File> {
+    if is_dash(path) {
+        ensure!(!io::stdin().is_terminal(), "it is a terminal; pipe a capture in, or name a file");
+        return copied(io::stdin().lock());
+    }
+    let metadata = fs::metadata(path)?;
+    ensure!(!metadata.is_dir(), "it is a directory; name a capture, such as trace.ftrace");
+    let file = File::open(path)?;
+    if metadata.is_file() { Ok(file) } else { copied(file) }
+}
+
+fn copied(mut input: impl Read) -> Result<File> {
+    // The start is checked first, so that an endless input that is not a capture fills no disk.
+    let mut start = Vec::new();
+    input.by_ref().take(64).read_to_end(&mut start)?;
+    if let Err(error @ (Error::NotACapture { .. } | Error::LaterVersion(_))) =
+        Trace::open(io::Cursor::new(start.clone()))
+    {
+        return Err(error.into());
+    }
+    let mut copy = temporary_file()?;
+    io::copy(&mut start.chain(input), &mut copy)
+        .context("copying it to a temporary file failed")?;
+    Ok(copy)
+}
+
+fn temporary_file() -> Result<File> {
+    let directory = std::env::temp_dir();
+    tempfile::tempfile_in(&directory)
+        .with_context(|| format!("cannot make a temporary file in {}", directory.display()))
+}

@@ -1,0 +1,108 @@
+//! `ftrace report`: a capture in any other format.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+use ftrace_format::{Format, Trace};
+use same_file::Handle;
+
+use crate::capture;
+use crate::output::{Output, format_of, is_dash};
+use crate::signals::{self, UntilSignal};
+
+#[derive(clap::Args)]
+pub struct Report {
+    /// The capture, or - for standard input
+    file: PathBuf,
+    /// Print a tree for each request or outermost call, slowest first
+    #[arg(long, group = "kind")]
+    calls: bool,
+    /// Print each function's calls and times
+    #[arg(long, group = "kind")]
+    profile: bool,
+    /// Print JSON; on its own, trace events for Perfetto
+    #[arg(long)]
+    json: bool,
+    /// Write to a file: .dat for trace-cmd and KernelShark, .json for JSON, .folded for flame
+    /// graphs, .ftrace for a capture, any other name for text
+    #[arg(short, long, value_name = "OUT", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
+    /// Turn an option of the text layout on, or off as noOPTION
+    #[arg(short = 'O', long = "option", value_name = "OPTION")]
+    options: Vec<String>,
+}
+
+/// What a report consists of.
+enum Content {
+    Records(Format),
+}
+
+impl Report {
+    pub fn run(&self) -> Result<()> {
+        let content = self.content()?;
+        ensure!(
+            !is_same_file(&self.file, &self.output),
+            "the output would overwrite the capture that is being read; choose another name"
+        );
+        let mut trace = capture::open(&self.file)?;
+        let words = self.options.iter().flat_map(|list| list.split([',', ' ', '\t', '\r', '\n']));
+        words.filter(|word| !word.is_empty()).try_for_each(|word| trace.set_option(word))?;
+        if is_dash(&self.output) {
+            return content.write(&trace, io::stdout().lock());
+        }
+        signals::abort_after_cleanup(|| {
+            let output = Output::new(&self.output)?;
+            let sink = output.open()?;
+            content.write(&trace, UntilSignal::any(&sink))?;
+            let size = output.finish(sink)?;
+            say!("wrote {size} to {output}");
+            Ok(())
+        })
+    }
+
+    fn content(&self) -> Result<Content> {
+        let named = format_of(&self.output);
+        let is_json = self.json || named == Format::Json;
+        let kinds = [(self.calls, "--calls"), (self.profile, "--profile"), (self.json, "--json")];
+        if !matches!(named, Format::Text | Format::Json) {
+            if let Some((_, flag)) = kinds.iter().find(|(is_given, _)| *is_given) {
+                bail!(
+                    "{flag} cannot be written as {}; leave it out, or name another file",
+                    named.suffix()
+                );
+            }
+            return Ok(Content::Records(named));
+        }
+        let [text, json] = match self {
+            Self { calls: true, .. } => [Format::Calls, Format::CallsJson],
+            Self { profile: true, .. } => [Format::Profile, Format::ProfileJson],
+            _ => [Format::Text, Format::Json],
+        };
+        Ok(Content::Records(if is_json { json } else { text }))
+    }
+}
+
+impl Content {
+    fn write(&self, trace: &Trace, out: impl Write) -> Result<()> {
+        match self {
+            Self::Records(format) => capture::render(trace, *format, out),
+        }
+    }
+}
+
+/// Whether both are one regular file, under any name or link, or through `<` or `>>`.
+fn is_same_file(input: &Path, output: &Path) -> bool {
+    let handle = |path: &Path, standard: fn() -> io::Result<Handle>| {
+        // Opening a FIFO would block.
+        let is_regular = || fs::metadata(path).is_ok_and(|metadata| metadata.is_file());
+        let handle = match is_dash(path) {
+            true => standard().ok()?,
+            false => is_regular().then(|| Handle::from_path(path))?.ok()?,
+        };
+        handle.as_file().metadata().ok()?.is_file().then_some(handle)
+    };
+    let input = handle(input, Handle::stdin);
+    input.is_some() && input == handle(output, Handle::stdout)
+}
