@@ -13,7 +13,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use axum::http::StatusCode;
-use ftrace_sdk::__private::{THREAD_NAME, affordable_threads, mute_thread, spawn_thread};
+use ftrace_sdk::__private::{affordable_threads, spawn_thread};
 use tokio::sync::oneshot;
 
 use crate::refusal::Refusal;

@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Data, DeriveInput, Error, Fields, GenericParam, Lifetime, LitStr, Type};
 
-use crate::printk::format::{self, Count, Piece, Placeholder, Source};
+use crate::printk::format::{self, ArgumentRef, Count, Piece, Placeholder};
 use crate::sdk::Sdk;
 use crate::{OFF, names};
 
@@ -132,9 +132,9 @@ fn fields(item: &DeriveInput) -> syn::Result<Vec<Field>> {
     Ok(fields.iter().filter_map(field).collect())
 }
 
-/// A closure that gives `format` as readers apply it: with each field given by its number, and each
-/// constant replaced by its text. A format that is not understood here comes out wrong, but the
-/// compiler then refuses it in [`check`].
+/// A closure that returns `format` as readers apply it: with each field given by its number, and
+/// each constant replaced by its text. A format that is not understood here comes out wrong, but
+/// the compiler then rejects it in [`check`].
 fn numbered(format: &LitStr, fields: &[Field], sdk: &Sdk) -> syn::Result<TokenStream> {
     // Each constant with the text before it, and the text since the last one.
     let (mut constants, mut numbered) = (Vec::new(), String::new());
@@ -156,15 +156,15 @@ fn numbered(format: &LitStr, fields: &[Field], sdk: &Sdk) -> syn::Result<TokenSt
         };
         let specification =
             format!("{flags}{}{}{style}", count("", width)?, count(".", precision)?);
-        let is_it = |field: &Field| value == Source::Name(field.name.unraw().to_string());
+        let is_it = |field: &Field| value == ArgumentRef::Name(field.name.unraw().to_string());
         match (fields.iter().position(is_it), value) {
             (Some(index), _) => numbered += &format!("{{{index}:{specification}}}"),
-            (None, Source::Name(name)) => {
+            (None, ArgumentRef::Name(name)) => {
                 let before = std::mem::take(&mut numbered);
                 let constant = LitStr::new(&format!("{{{name}:{specification}}}"), format.span());
                 constants.push(quote!((#before, ::core::format_args!(#constant))));
             }
-            (None, Source::Index(_)) => {}
+            (None, ArgumentRef::Index(_)) => {}
         }
     }
     Ok(match &constants[..] {

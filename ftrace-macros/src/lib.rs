@@ -20,7 +20,7 @@ const OFF: bool = cfg!(feature = "off");
 #[proc_macro_attribute]
 pub fn traced(options: TokenStream, item: TokenStream) -> TokenStream {
     let item = proc_macro2::TokenStream::from(item);
-    // The item outlives an error, so that its callers do not fail as well.
+    // On an error the item is still emitted, so that its callers do not fail as well.
     traced::expand(options.into(), item.clone())
         .unwrap_or_else(|error| error.into_compile_error().into_iter().chain(item).collect())
         .into()
@@ -32,14 +32,14 @@ pub fn event(item: TokenStream) -> TokenStream {
     expand(item, event::expand)
 }
 
-/// The inside of `trace_printk!`: the SDK's path, a comma, and the user's input.
+/// Implements `trace_printk!`. The input is the SDK's path, a comma, and the user's input.
 #[doc(hidden)]
 #[proc_macro]
 pub fn printk(input: TokenStream) -> TokenStream {
     expand(input, printk::expand)
 }
 
-/// The inside of `trace_scope!`: the SDK's path, a comma, and the name.
+/// Implements `trace_scope!`. The input is the SDK's path, a comma, and the name.
 #[doc(hidden)]
 #[proc_macro]
 pub fn scope(input: TokenStream) -> TokenStream {

@@ -1,4 +1,4 @@
-//! The way to the SDK from the user's crate, and the statics that every macro registers there.
+//! The SDK's path in the user's crate, and the statics that the macros register with it.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -32,10 +32,10 @@ impl ToTokens for Sdk {
     }
 }
 
-/// What a site says of itself.
+/// The description of a site.
 pub struct Site<'a> {
     pub name: Option<&'a LitStr>,
-    /// Gives the file and the line.
+    /// The span whose file and line the site gets.
     pub place: Span,
     pub args: Vec<String>,
     pub has_retval: bool,
@@ -83,7 +83,7 @@ impl Sdk {
     }
 }
 
-/// The function `__ftrace_item`, which gives its own path, and so that of the function around it.
+/// The function `__ftrace_item`, which returns its own path, and so that of the function around it.
 pub fn nested_item() -> TokenStream {
     quote! {
         fn __ftrace_item() -> &'static ::core::primitive::str {

@@ -1,4 +1,4 @@
-//! The arguments of `trace_printk!`: each is evaluated once, in the order that `format!` has.
+//! The arguments of `trace_printk!`. Each is evaluated once, in the same order as in `format!`.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
@@ -7,7 +7,7 @@ use syn::parse::{Parse, ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::{Expr, LitStr, Token, parse_quote};
 
-use super::format::Source;
+use super::format::ArgumentRef;
 use crate::sdk::{Sdk, local};
 
 pub struct Input {
@@ -62,10 +62,10 @@ impl Arguments {
     }
 
     /// The variable that will hold a reference to the value of `source`.
-    pub fn variable(&mut self, source: &Source) -> Option<Ident> {
+    pub fn variable(&mut self, source: &ArgumentRef) -> Option<Ident> {
         let index = match source {
-            Source::Index(index) => (*index < self.written).then_some(*index)?,
-            Source::Name(name) => {
+            ArgumentRef::Index(index) => (*index < self.written).then_some(*index)?,
+            ArgumentRef::Name(name) => {
                 let is_it = |it: &Argument| it.name.as_ref().is_some_and(|it| it.unraw() == name);
                 self.all.iter().position(is_it).or_else(|| self.capture(name))?
             }
@@ -100,7 +100,7 @@ impl Arguments {
         quote! {
             match (#(&(#values),)*) {
                 (#(#variables,)*) => {
-                    // The compiler judges the format, in its own words.
+                    // Never runs: it lets the compiler report errors in the format.
                     if false {
                         let _ = ::core::format_args!(#format #(, #checked)*);
                     }

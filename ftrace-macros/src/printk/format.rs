@@ -1,8 +1,8 @@
-//! The syntax of `format!` strings. Judging them is left to the compiler.
+//! A parser of `format!` strings. Reporting errors in them is left to the compiler.
 
 /// Where a placeholder takes a value from.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Source {
+pub enum ArgumentRef {
     Index(usize),
     Name(String),
 }
@@ -11,12 +11,12 @@ pub enum Source {
 #[derive(Debug, PartialEq)]
 pub enum Count {
     Fixed(usize),
-    From(Source),
+    From(ArgumentRef),
 }
 
 #[derive(Debug, PartialEq)]
 pub struct Placeholder {
-    pub value: Source,
+    pub value: ArgumentRef,
     /// The fill, the alignment, the sign, `#` and `0`.
     pub flags: String,
     pub width: Option<Count>,
@@ -96,23 +96,25 @@ impl<'a> Parser<'a> {
         let mut ahead = *self;
         let count = match (ahead.source()?, ahead.eat("$")) {
             (source, true) => Count::From(source),
-            (Source::Index(number), false) => Count::Fixed(number),
-            (Source::Name(_), false) => return None,
+            (ArgumentRef::Index(number), false) => Count::Fixed(number),
+            (ArgumentRef::Name(_), false) => return None,
         };
         *self = ahead;
         Some(count)
     }
 
-    fn source(&mut self) -> Option<Source> {
+    fn source(&mut self) -> Option<ArgumentRef> {
         match self.run(|c| c.is_ascii_digit()) {
-            Some(digits) => Some(Source::Index(digits.parse().unwrap_or(usize::MAX))),
-            None => self.run(|c| c.is_alphanumeric() || c == '_').map(|it| Source::Name(it.into())),
+            Some(digits) => Some(ArgumentRef::Index(digits.parse().unwrap_or(usize::MAX))),
+            None => {
+                self.run(|c| c.is_alphanumeric() || c == '_').map(|it| ArgumentRef::Name(it.into()))
+            }
         }
     }
 
-    fn next(&mut self) -> Source {
+    fn next(&mut self) -> ArgumentRef {
         self.next_index += 1;
-        Source::Index(self.next_index - 1)
+        ArgumentRef::Index(self.next_index - 1)
     }
 
     /// Takes one or more characters that are `wanted`.

@@ -25,7 +25,7 @@ pub fn expand(input: Input) -> syn::Result<TokenStream> {
             let _ = ::core::format_args!(#written);
         }));
     }
-    // What is not understood here, such as a `concat!` or a mistake, is the compiler's to handle.
+    // Input that is not understood here, such as a `concat!` or a mistake, goes to `format_args!`.
     Ok(by_value(&input).unwrap_or_else(|| {
         let (text, encoder) = (local("text"), local("encoder"));
         let message = Message { format: "{0}".to_owned(), values: 1 };
@@ -49,7 +49,7 @@ fn by_value(input: &Input) -> Option<TokenStream> {
     (message.values <= MAX_VALUES).then(|| arguments.bind(message.record(&input.sdk, stores)))
 }
 
-/// The reader's side of a message.
+/// What a reader needs to print a message.
 #[derive(Default)]
 struct Message {
     /// Refers to the recorded values by index.
@@ -92,7 +92,7 @@ impl Message {
         let in_place = quote! {
             #encoder.debug(&::core::format_args!(#now, #place #(, #sdk::count(#counts))*))
         };
-        let probe = match *style {
+        let raw_value = match *style {
             "p" => quote!(::core::option::Option::None),
             "x" | "X" | "x?" | "X?" | "o" | "b" => quote!(#sdk::ByType(#value).scalar_bits()),
             _ => quote!(#sdk::ByType(#value).scalar()),
@@ -102,7 +102,7 @@ impl Message {
         self.values += 1;
         Some(quote! {
             #(#encoder.value(#sdk::FieldType::store(&#sdk::count(#counts)));)*
-            match #probe {
+            match #raw_value {
                 ::core::option::Option::Some(#raw) => #encoder.value(#raw),
                 ::core::option::Option::None => #in_place,
             }

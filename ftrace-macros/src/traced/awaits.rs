@@ -19,7 +19,7 @@ const KNOWN_MACROS: &str = "assert assert_eq assert_ne cfg column concat dbg deb
     unimplemented unreachable vec write writeln trace_event trace_printk trace_scope";
 /// Crates whose macros add no await.
 const KNOWN_CRATES: &str = "anyhow log serde_json tracing";
-/// Attributes that are no macros, and the tools that have such attributes.
+/// Attributes that are not macros, and the tools that have such attributes.
 const KNOWN_ATTRIBUTES: &str = "allow cfg clippy cold deny deprecated doc expect forbid inline \
     must_use rustfmt target_feature track_caller warn";
 
@@ -52,7 +52,7 @@ struct Awaits {
 impl VisitMut for Awaits {
     fn visit_expr_mut(&mut self, expr: &mut Expr) {
         match expr {
-            // Their awaits are not this body's.
+            // Their awaits belong to another body.
             Expr::Async(_) | Expr::Closure(_) => return,
             Expr::Verbatim(_) => self.has_found_all = false,
             _ => visit_mut::visit_expr_mut(self, expr),

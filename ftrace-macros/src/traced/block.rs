@@ -1,4 +1,4 @@
-//! Changes to a function's block. Its braces stay the user's.
+//! Changes to a function's block. Its braces keep the user's span.
 
 use proc_macro2::{Ident, TokenStream};
 use quote::quote;
@@ -10,7 +10,7 @@ pub fn after_items(block: &mut Block) -> &mut [Stmt] {
     &mut block.stmts[items..]
 }
 
-/// Puts `statements` first, but for leading items, which Clippy wants to stay in front.
+/// Inserts `statements` at the start, after any leading items, which Clippy wants to stay in front.
 pub fn prepend(block: &mut Block, statements: TokenStream) {
     let index = block.stmts.len() - after_items(block).len();
     block.stmts.insert(index, Stmt::Expr(Expr::Verbatim(statements), None));

@@ -168,7 +168,8 @@ fn hook_awaits(block: &mut Block, attrs: &[Attribute], begin: &TokenStream, hook
     true
 }
 
-/// The function's own run is the call's first poll, and the future that it returns has the rest.
+/// The function's body is recorded as the call's first poll, and the returned future's polls follow
+/// it.
 fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hooks) {
     let ItemFn { attrs, sig, block, .. } = function;
     let is_deferred = returned == Returned::Opaque && defer_last_async_block(block);
@@ -203,8 +204,8 @@ fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hook
     replace(block, statements);
 }
 
-/// If `block` ends in `async move { .. }`, has it give a closure that makes that future instead.
-/// No other `return` can have the future's type, so none needs the same change.
+/// If `block` ends in `async move { .. }`, makes it return a closure that builds that future
+/// instead. No other `return` can have the future's type, so none needs the same change.
 fn defer_last_async_block(block: &mut Block) -> bool {
     let Some(Stmt::Expr(last, None)) = block.stmts.last_mut() else { return false };
     let is_async_move = matches!(last, Expr::Async(future) if future.capture.is_some());
@@ -214,8 +215,8 @@ fn defer_last_async_block(block: &mut Block) -> bool {
     is_async_move
 }
 
-/// Keeps what only `args` reads from becoming unused. The loop keeps the borrows from reaching an
-/// await, where they would make the future larger.
+/// Keeps variables that only `args` reads from becoming unused. The loop keeps the borrows from
+/// reaching an await, where they would make the future larger.
 fn keep_used(block: &mut Block, options: &Options) {
     if !options.args.is_empty() {
         let values = options.args.iter().map(|arg| &arg.value);

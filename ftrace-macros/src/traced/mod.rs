@@ -1,8 +1,8 @@
 //! `#[traced]`.
 //!
-//! On an impl block, a trait or a module, it only hands an attribute down to each member. That
-//! one comes last, so a member's own `#[traced]` runs first, under whatever name or `cfg_attr`,
-//! and takes it away.
+//! On an impl block, a trait or a module, it only adds an attribute to each member. That attribute
+//! comes last, so a member's own `#[traced]`, under whatever name or `cfg_attr`, runs first and
+//! removes it.
 
 mod awaits;
 mod block;
@@ -87,7 +87,7 @@ fn members(item: &mut Item) -> Option<Vec<&mut Vec<Attribute>>> {
     })
 }
 
-/// Removes the attribute that the item around this one handed down, and gives its SDK.
+/// Removes the attribute that the enclosing item's `#[traced]` added, and returns its SDK path.
 fn take_handed_down(attributes: &mut Vec<Attribute>) -> syn::Result<Option<Sdk>> {
     let is_ours = |attribute: &Attribute| {
         let path = attribute.path().segments.iter().rev().take(2);

@@ -1,9 +1,9 @@
 //! A function's body as the body of an `async move` block or a `move` closure.
 //!
-//! Left to itself, such a block takes only what it uses, and drops that in an order of its own.
-//! One without `move` does the same to what it consumes, and borrows the rest, which costs a
-//! future its `Send` unless they are `Sync`. So every parameter is moved in and bound again, in
-//! order, as the compiler does for an `async fn`.
+//! By default such a block captures only what it uses, and drops that in a different order. One
+//! without `move` does the same to what it consumes, and borrows the rest, so the future is not
+//! `Send` unless they are `Sync`. So every parameter is moved in and bound again, in order, as the
+//! compiler does for an `async fn`.
 
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
@@ -22,20 +22,22 @@ pub struct Moved {
 }
 
 impl Moved {
-    /// Leaves the parameters of `signature` as plain as the new body needs them.
+    /// Also simplifies the parameter patterns of `signature`, as far as the new body needs.
     pub fn new(signature: &mut Signature, block: &Block, options: &Options) -> Self {
         let mut captured = Vec::new();
         let parameters = signature.inputs.iter_mut().enumerate();
         let bindings: TokenStream = parameters
             .map(|(index, parameter)| match parameter {
-                // It cannot be bound again. As a capture it is dropped last, which is its turn.
+                // `self` cannot be bound again. As a capture it is dropped last, as it would be
+                // anyway.
                 FnArg::Receiver(syn::Receiver { self_token, .. }) => quote!(let _ = &#self_token;),
                 FnArg::Typed(parameter) => bind_again(parameter, index, options, &mut captured),
             })
             .collect();
 
         let mut block = block.clone();
-        // The braces must stay the user's, for their edition decides when temporaries are dropped.
+        // The braces must keep the user's span, since their edition decides when temporaries are
+        // dropped.
         justify_braces(&mut block);
         let output = match &signature.output {
             ReturnType::Type(_, ty) => (**ty).clone(),
@@ -79,7 +81,7 @@ fn bind_again(
 
     let is_variable = matches!(plain, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
     if !is_variable && !variables.iter().any(|(_, name)| options.mentions(name)) {
-        // The whole value moves, so that the parts that the pattern leaves out keep their turn.
+        // Move the whole value, so that the parts that the pattern ignores keep their drop order.
         let whole = local(format_args!("arg{index}"));
         let pattern = std::mem::replace(&mut *parameter.pat, parse_quote!(#whole));
         return quote! {
@@ -113,7 +115,7 @@ fn bind_again(
 
 type Variable = (Option<syn::token::Mut>, Ident);
 
-/// The variables of `pattern`, with the `mut` that this takes from each.
+/// Returns the variables of `pattern`, each with its `mut`, which this removes from the pattern.
 fn take_variables(pattern: &mut Pat) -> Vec<Variable> {
     let mut variables = Variables(Vec::new());
     variables.visit_pat_mut(pattern);
@@ -130,7 +132,7 @@ impl VisitMut for Variables {
     }
 }
 
-/// Statements that move each parameter of a signature that [`Moved::new`] has left plain.
+/// Statements that move each parameter of a signature that [`Moved::new`] has simplified.
 pub fn forget_parameters(signature: &Signature) -> TokenStream {
     let forget = |parameter: &FnArg| match parameter {
         FnArg::Receiver(syn::Receiver { self_token, .. }) => {

@@ -1,4 +1,4 @@
-//! What stands between the parentheses of `#[traced(..)]`.
+//! The options of `#[traced(..)]`.
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::ToTokens;
@@ -128,7 +128,7 @@ fn parse_value(input: ParseStream) -> syn::Result<Expr> {
     Ok(value)
 }
 
-/// A variable or a field names itself.
+/// The default name of a value: that of the variable or field that it is.
 fn own_name(value: &Expr) -> Option<&Ident> {
     match value {
         Expr::Path(path) => path.path.get_ident(),

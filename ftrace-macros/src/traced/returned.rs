@@ -41,7 +41,7 @@ impl Returned {
     }
 }
 
-/// How a function makes its result. A later variant is the surer sign of a future.
+/// How a function builds its result. A later variant is stronger evidence of a future.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Made {
     PinnedBox,

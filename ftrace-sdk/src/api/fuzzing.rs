@@ -24,8 +24,9 @@ pub fn trace(records: Records, [tracer, clock, side]: [usize; 3], flags: u64) ->
     let rows = options::ALL.iter().enumerate();
     let options =
         rows.fold(Options::default(), |all, (bit, row)| all.with(row.flag, flags >> bit & 1 == 1));
+    let tracers: Vec<_> = tracer::available().collect();
     let clocks: Vec<_> = Clock::available().map(|(clock, _)| clock).collect();
-    let (tracer, clock) = (tracer::ALL[tracer % tracer::ALL.len()], clocks[clock % clocks.len()]);
+    let (tracer, clock) = (tracers[tracer % tracers.len()], clocks[clock % clocks.len()]);
     let view = View { tracer, options, clock };
     let mut header = view.header([Origin::Buffer, Origin::Snapshot][side % 2]);
     header.open_calls = (side % 2 == 0).then(|| view.open_calls(&OpenCallList::take(0, true)));

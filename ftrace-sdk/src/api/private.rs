@@ -10,9 +10,8 @@ pub use crate::hook::{
 pub use crate::state::event::message::{MESSAGES, Message};
 pub use crate::state::event::{EVENTS, Tracepoint, with_constants};
 pub use crate::state::site::{Info, Name, SITES, Site};
-pub use crate::state::thread::OWN_NAME as THREAD_NAME;
+pub use crate::state::thread::spawn_thread;
 pub use crate::sys::memory::affordable_threads;
-pub use crate::sys::spawn_thread;
 pub use crate::value::{Encoder, Field, Kind, Value};
 
 /// Runs first in a traced function named `main`. If that is the program's own and `FTRACE` is set,
@@ -24,16 +23,7 @@ pub fn before_main(module: &str) {
     }
 }
 
-/// Has function hooks pass this thread by from now on.
-pub fn mute_thread() {
-    let _suppressed = crate::state::thread::suppress_mcount();
-    crate::fs::init();
-    if let Some(thread) = crate::state::thread::current() {
-        thread.mute();
-    }
-}
-
-/// Lists functions that no code stands behind, for measuring a program of any size.
+/// Lists functions that have no code, so that tests and benchmarks can imitate a large program.
 pub fn add_functions(names: impl Iterator<Item = String>, args: &'static [&'static str]) {
     let site = |name: String| {
         let name: &str = name.leak();

@@ -22,7 +22,8 @@ pub use call::link::{linked, linked_fn};
 pub use call::returned::IfBoxed;
 pub use event::message::record_message;
 pub use event::record_event;
-#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(feature = "mcount")]
+#[allow(unused_imports, reason = "only some platforms have the whole-program hook")]
 pub use path::{
     frame::{Caller, Token},
     leaf::{close, close_on, open_from},

@@ -1,7 +1,7 @@
 //! The choices of `current_tracer`. A new tracer is one row.
 
 use super::measure::latency::LatencyKind;
-use crate::sys::Policy;
+use crate::sys::{Policy, scheduler};
 
 /// What a tracer records of each call that passes the filters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,16 +49,18 @@ pub static NOP: Tracer = Tracer::new("nop", Calls::Nothing);
 pub static FUNCTION: Tracer = Tracer::new("function", Calls::Entries);
 pub static FUNCTION_GRAPH: Tracer = Tracer::new("function_graph", Calls::Graph);
 
-/// In the order of `available_tracers`.
-pub static ALL: &[&Tracer] = &[
-    #[cfg(target_os = "linux")]
+/// The tracers that work on this platform, in the order of `available_tracers`.
+pub fn available() -> impl Iterator<Item = &'static Tracer> {
+    let needs_scheduler = |tracer: &Tracer| tracer.spins || tracer.policy != Policy::Normal;
+    ALL.iter().copied().filter(move |tracer| scheduler::IS_SUPPORTED || !needs_scheduler(tracer))
+}
+
+static ALL: &[&Tracer] = &[
     &Tracer { spins: true, ..Tracer::new("hwlat", Calls::Nothing) },
     #[cfg(not(feature = "off"))]
     &Tracer { events: Some("block:block_rq_*"), ..Tracer::new("blk", Calls::Nothing) },
     &FUNCTION_GRAPH,
-    #[cfg(target_os = "linux")]
     &Tracer::latency("wakeup_dl", &[LatencyKind::Wakeup], Policy::Deadline),
-    #[cfg(target_os = "linux")]
     &Tracer::latency("wakeup_rt", &[LatencyKind::Wakeup], Policy::RealTime),
     &Tracer::latency("wakeup", &[LatencyKind::Wakeup], Policy::Normal),
     &Tracer::latency("preemptirqsoff", &[LatencyKind::Poll, LatencyKind::Section], Policy::Normal),

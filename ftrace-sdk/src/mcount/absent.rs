@@ -11,7 +11,7 @@ pub fn init() {
 pub fn patch() {}
 
 pub fn status() -> Status {
-    let missing = if cfg!(all(target_os = "linux", target_arch = "x86_64")) {
+    let missing = if crate::sys::SUPPORTS_MCOUNT {
         "ftrace-sdk was built without its feature \"mcount\""
     } else {
         "whole-program tracing needs Linux on x86-64"

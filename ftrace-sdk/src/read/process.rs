@@ -53,10 +53,7 @@ pub fn program() -> Program {
 fn describe_program() -> Program {
     let (mut program, path) = (Program::default(), std::env::current_exe().unwrap_or_default());
     program.name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    #[cfg(target_os = "linux")]
-    program
-        .build_id
-        .extend(crate::sys::stack::image::own().and_then(|it| it.build_id()).unwrap_or_default());
+    program.build_id.extend(crate::sys::stack::build_id().unwrap_or_default());
     program.cpus = ftrace_ring::cpus();
     program.sdk_version = env!("CARGO_PKG_VERSION").to_owned();
     program

@@ -131,12 +131,7 @@ pub fn restart() -> Result<()> {
 
 /// Starts a thread that is not traced. It is for work that cannot be a job, such as spinning.
 pub fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<Thread> {
-    let started = sys::spawn_thread(name, move || {
-        let _suppressed = thread::suppress_mcount();
-        thread::current().inspect(|thread| thread.mute());
-        run();
-    });
-    started.map(|handle| handle.thread().clone()).map_err(|error| {
+    thread::spawn_thread(name, run).map(|handle| handle.thread().clone()).map_err(|error| {
         Error::new(Errno::ENOMEM, format!("cannot start the tracer's thread: {error}"))
     })
 }

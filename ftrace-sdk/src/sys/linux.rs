@@ -216,6 +216,13 @@ pub fn signal_mask() -> u64 {
     unsafe { (&raw const set).cast::<u64>().read_unaligned() }
 }
 
+/// Whether this thread blocks the same standard signals as one from [`super::spawn_thread`].
+pub fn has_spawned_signal_mask() -> bool {
+    const STANDARD: u64 = (1 << 31) - 1;
+    let unblocked = super::FAULTS.iter().chain(&[libc::SIGKILL, libc::SIGSTOP]);
+    signal_mask() & STANDARD == unblocked.fold(STANDARD, |mask, signal| mask & !(1 << (signal - 1)))
+}
+
 pub fn is_on_signal_stack() -> bool {
     let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: nothing is set, and `stack` is valid to write.
@@ -223,7 +230,7 @@ pub fn is_on_signal_stack() -> bool {
     stack.ss_flags & libc::SS_ONSTACK != 0
 }
 
-fn membarrier(command: libc::c_int) -> bool {
+pub(super) fn membarrier(command: libc::c_int) -> bool {
     // SAFETY: the call touches no memory of ours.
     unsafe { libc::syscall(libc::SYS_membarrier, command, 0, 0) == 0 }
 }
@@ -236,13 +243,6 @@ pub fn can_fence_all_threads() -> bool {
 /// Has every running thread of the process pass a full fence. False if the kernel refused.
 pub fn fence_all_threads() -> bool {
     membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED)
-}
-
-/// Has every thread drop the instructions that it has fetched, if the kernel can.
-#[cfg(all(feature = "mcount", target_arch = "x86_64"))]
-pub fn refetch_code() {
-    let _ = membarrier(libc::MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_SYNC_CORE)
-        && membarrier(libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED_SYNC_CORE);
 }
 
 /// If the SDK is in a shared library, prevents its unloading: thread exits and signals call into
@@ -272,6 +272,9 @@ pub struct ExitHook {
 }
 
 impl ExitHook {
+    /// Whether a thread that arms the hook again while it exits gets another call.
+    pub const CAN_REARM: bool = true;
+
     pub const fn new(run: fn()) -> Self {
         Self { key: AtomicU64::new(0), run }
     }

@@ -1,11 +1,14 @@
-//! The operating system layer. All of the SDK's system calls and platform conditions are here.
+//! The operating system layer. Outside it, only `mcount` has code for a particular platform.
 
 #![allow(unsafe_code)]
 
+#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+pub mod code;
 #[cfg(target_os = "linux")]
 pub mod fatal;
 #[cfg(target_os = "linux")]
 mod linux;
+pub mod mcount_flag;
 pub mod memory;
 #[cfg(not(target_os = "linux"))]
 mod portable;
@@ -21,6 +24,12 @@ use std::sync::atomic::AtomicU64;
 pub use linux::*;
 #[cfg(not(target_os = "linux"))]
 pub use portable::*;
+
+/// Whether [`counter`] reads the time-stamp counter of x86.
+pub const HAS_TSC: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
+/// Whether the whole-program hook exists for this platform.
+#[allow(dead_code, reason = "only builds without the hook ask")]
+pub const SUPPORTS_MCOUNT: bool = cfg!(all(target_os = "linux", target_arch = "x86_64"));
 
 /// A clock that the operating system keeps.
 #[derive(Clone, Copy)]
@@ -61,7 +70,7 @@ fn blocking_signals<T>(spared: &[libc::c_int], work: impl FnOnce() -> T) -> T {
     unsafe {
         libc::sigfillset(&raw mut blocked);
         spared.iter().for_each(|&signal| _ = libc::sigdelset(&raw mut blocked, signal));
-        libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut before);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &raw const blocked, &raw mut before);
     }
     let result = work();
     // SAFETY: `before` was filled in above.
@@ -69,23 +78,22 @@ fn blocking_signals<T>(spared: &[libc::c_int], work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Starts a thread of the tracer's own, which takes no signal but those of its own faults.
+/// The signals that a thread raises itself, by a fault. Blocking them would make them fatal.
+#[cfg(unix)]
+const FAULTS: [libc::c_int; 6] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+
+/// Starts a thread that blocks all signals but those of its own faults.
 ///
 /// A program that waits for a signal blocks it on all the threads that it knows of, and would die
-/// if the kernel could give it to this one. Threads that this one starts are alike.
-///
-/// # Errors
-/// If the system refuses another thread.
+/// if the kernel could deliver it to this one.
 pub fn spawn_thread(
     name: &str,
     run: impl FnOnce() + Send + 'static,
 ) -> std::io::Result<std::thread::JoinHandle<()>> {
     let spawn = || std::thread::Builder::new().name(name.to_owned()).spawn(run);
     #[cfg(unix)]
-    {
-        use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        blocking_signals(&[SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS], spawn)
-    }
+    return blocking_signals(&FAULTS, spawn);
     #[cfg(not(unix))]
     spawn()
 }

@@ -90,6 +90,8 @@ pub fn is_on_signal_stack() -> bool {
 
 /// The tracers that need more than this are not offered here.
 pub mod scheduler {
+    pub const IS_SUPPORTED: bool = false;
+
     pub fn policy() -> crate::sys::Policy {
         crate::sys::Policy::Normal
     }
@@ -137,6 +139,8 @@ impl Drop for RunOnDrop {
 }
 
 impl ExitHook {
+    pub const CAN_REARM: bool = false;
+
     pub const fn new(run: fn()) -> Self {
         Self(run)
     }
@@ -159,4 +163,8 @@ pub fn thread_has_ended(_: u32) -> bool {
 /// The signals that this thread has blocked. They are not known here.
 pub fn signal_mask() -> u64 {
     0
+}
+
+pub fn has_spawned_signal_mask() -> bool {
+    false
 }

@@ -2,6 +2,9 @@
 
 use super::Policy;
 
+/// Whether threads can be pinned, and their policies read.
+pub const IS_SUPPORTED: bool = true;
+
 pub fn policy() -> Policy {
     // SAFETY: the call touches no memory. It is made directly, as musl's wrapper only fails.
     let policy = super::keeping_errno(|| unsafe { libc::syscall(libc::SYS_sched_getscheduler, 0) });

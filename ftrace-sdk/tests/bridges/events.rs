@@ -68,7 +68,7 @@ fn the_endpoints_thread_records_nothing() {
     emit();
     set("set_event", "sent");
     set("current_tracer", "function_graph");
-    std::thread::spawn(move || (ftrace_sdk::__private::mute_thread(), emit())).join().unwrap();
+    ftrace_sdk::__private::spawn_thread("muted", emit).unwrap().join().unwrap();
     assert_eq!((records("trace").len(), stat("", "dropped events")), (0, 0));
 }
 

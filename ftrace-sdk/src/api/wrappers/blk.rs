@@ -35,6 +35,7 @@ pub struct Blk<T> {
 impl<T> Blk<T> {
     /// Events show `name` as their `dev`.
     pub fn new(name: impl Into<Cow<'static, str>>, inner: T) -> Self {
+        let _suppressed = thread::suppress_mcount_in_debug();
         Self { inner, name: name.into(), offset: 0 }
     }
 
@@ -61,10 +62,15 @@ impl<T> Blk<T> {
         bytes: usize,
         run: impl FnOnce(&mut T) -> io::Result<usize>,
     ) -> io::Result<usize> {
-        let is_watched = !cfg!(feature = "off") && (BLOCK_ISSUE.is_on() || BLOCK_COMPLETE.is_on());
-        let request = Request { name: &self.name, kind, offset: self.offset };
-        let issued = is_watched.then(|| request.issue(bytes));
+        let (request, issued) = {
+            let _suppressed = thread::suppress_mcount_in_debug();
+            let is_on = !cfg!(feature = "off") && (BLOCK_ISSUE.is_on() || BLOCK_COMPLETE.is_on());
+            let request = Request { name: &self.name, kind, offset: self.offset };
+            let issued = is_on.then(|| request.issue(bytes));
+            (request, issued)
+        };
         let result = run(&mut self.inner);
+        let _suppressed = thread::suppress_mcount_in_debug();
         if let Some(issued) = issued {
             request.complete(issued, &result);
         }

@@ -34,6 +34,7 @@ impl<G> Critical<G> {
     #[inline]
     #[track_caller]
     pub fn new(guard: G) -> Self {
+        let _suppressed = thread::suppress_mcount_in_debug();
         let is_measured = !cfg!(feature = "off") && plan::measures_sections();
         Self { guard, section: Section(if is_measured { begin(Location::caller()) } else { None }) }
     }

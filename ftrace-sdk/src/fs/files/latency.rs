@@ -9,7 +9,7 @@ use crate::fs::input::Input;
 use crate::fs::row::{FileContext, Row};
 use crate::hook::measure::latency::LatencyKind;
 use crate::state::clock;
-use crate::sys::Policy;
+use crate::sys::{Policy, scheduler};
 use crate::trigger::expr::number;
 
 pub fn rows() -> Vec<Row> {
@@ -34,7 +34,7 @@ pub fn rows() -> Vec<Row> {
             .line(|at| micros(at.control.detector.0.window.load(Relaxed)))
             .acts(|at, input| set_detector(at, None, Some(time(input)?))),
     ];
-    std::iter::once(max).chain(hwlat.into_iter().filter(|_| cfg!(target_os = "linux"))).collect()
+    std::iter::once(max).chain(hwlat.into_iter().filter(|_| scheduler::IS_SUPPORTED)).collect()
 }
 
 /// What `trace` says in place of a worst case, while the latency tracer has measured nothing.

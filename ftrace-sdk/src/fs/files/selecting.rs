@@ -19,7 +19,7 @@ const MAX_TIDS: usize = 65536;
 pub fn rows() -> Vec<Row> {
     vec![
         Row::new("available_tracers", "What `current_tracer` takes.")
-            .line(|_| tracer::ALL.iter().map(|tracer| tracer.name).collect::<Vec<_>>().join(" ")),
+            .line(|_| tracer::available().map(|tracer| tracer.name).collect::<Vec<_>>().join(" ")),
         Row::new("current_tracer", "The tracer. Changing it empties the buffer.").line(|at| at.instance().tracer.name).sets(set_tracer),
         Row::new("tracing_on", "0 stops recording and keeps the buffer; 1 goes on.").line(|at| u8::from(at.ring().is_on())).acts(|at, input| {
             at.instance().buffer().switch(input.switch()?);
@@ -43,7 +43,7 @@ pub fn micros(nanos: u64) -> String {
 }
 
 fn set_tracer(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
-    let tracers = tracer::ALL.iter().map(|&tracer| (tracer, tracer.name));
+    let tracers = tracer::available().map(|tracer| (tracer, tracer.name));
     let chosen = choose(input.value("a tracer from available_tracers")?, "a tracer", tracers)?;
     if std::ptr::eq(chosen, at.instance().tracer) {
         return Ok(());

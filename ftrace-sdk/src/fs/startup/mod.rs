@@ -96,7 +96,7 @@ fn apply(name: &str, value: Option<&str>) -> Result<()> {
             let kib = number::bytes(value, 1)?.div_ceil(1024);
             operations::write(file, kib.to_string().as_bytes(), true)
         }
-        (_, None) if tracer::ALL.iter().any(|tracer| tracer.name == keyword) => {
+        (_, None) if tracer::available().any(|tracer| tracer.name == keyword) => {
             Err(Error::invalid(format!("it is a tracer; write ftrace={keyword}")))
         }
         _ if keyword != "trace_output"

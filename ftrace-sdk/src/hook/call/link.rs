@@ -30,6 +30,7 @@ use crate::state::{buffer, clock};
 /// }
 /// ```
 pub fn linked<F: Future>(future: F) -> impl Future<Output = F::Output> {
+    let _suppressed = thread::suppress_mcount_in_debug();
     let link = SPAWNED.site.is_on().then(link).flatten();
     let (call, inside) = link.unwrap_or_else(|| (Call::unopened(&UNLINKED), 0));
     Linked { traced: ManuallyDrop::new(call.run(future)), inside, has_begun: false }
@@ -46,9 +47,15 @@ pub fn linked<F: Future>(future: F) -> impl Future<Output = F::Output> {
 /// ```
 pub fn linked_fn<T>(work: impl FnOnce() -> T) -> impl FnOnce() -> T {
     let future = linked(async { work() });
-    move || match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(result) => result,
-        Poll::Pending => unreachable!("a block without an await ends in its first poll"),
+    move || {
+        let mut context = {
+            let _suppressed = thread::suppress_mcount_in_debug();
+            Context::from_waker(Waker::noop())
+        };
+        match pin!(future).poll(&mut context) {
+            Poll::Ready(result) => result,
+            Poll::Pending => unreachable!("a block without an await ends in its first poll"),
+        }
     }
 }
 
@@ -88,6 +95,7 @@ struct Scope(&'static Thread, u32);
 impl Scope {
     #[inline]
     fn enter(inside: u32) -> Option<Self> {
+        let _suppressed = thread::suppress_mcount_in_debug();
         let thread = (inside != 0).then(thread::current)??;
         let outer = thread.inside.load(Relaxed);
         thread.inside.store(outer | inside, Relaxed);
@@ -97,6 +105,7 @@ impl Scope {
 
 impl Drop for Scope {
     fn drop(&mut self) {
+        let _suppressed = thread::suppress_mcount_in_debug();
         self.0.inside.store(self.1, Relaxed);
     }
 }
@@ -109,10 +118,12 @@ impl<F: Future> Future for Linked<F> {
         // SAFETY: nothing is moved out of the body, which is all that `TracedFuture` pins.
         let this = unsafe { self.get_unchecked_mut() };
         let _scope = Scope::enter(this.inside);
-        if !std::mem::replace(&mut this.has_begun, true)
-            && let Some(state) = this.traced.call().site.state()
-        {
-            this.traced.call().open_poll(state, true);
+        if !this.has_begun {
+            let _suppressed = thread::suppress_mcount_in_debug();
+            this.has_begun = true;
+            if let Some(state) = this.traced.call().site.state() {
+                this.traced.call().open_poll(state, true);
+            }
         }
         // SAFETY: `traced` is pinned with `self`, and is dropped in place.
         unsafe { Pin::new_unchecked(&mut *this.traced) }.poll(context)

@@ -51,7 +51,8 @@ pub(in crate::hook) fn open_top_only(state: State, poll: Option<Poll>, caller: C
 }
 
 /// As [`open`], for the whole-program hook, which has suppressed `mcount` and knows the caller.
-#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
 #[inline(always)]
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
     try_open::<false>(thread, state, None, caller)

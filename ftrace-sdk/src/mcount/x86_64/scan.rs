@@ -35,15 +35,11 @@ pub enum FrameKind {
 
 /// The functions of `image` that call `hook`, by address. `None` if it has no table of functions.
 pub fn instrumented(image: &Image, hook: usize) -> Option<Vec<Instrumented>> {
-    let table = image.segments().iter().find(|segment| segment.kind == libc::PT_GNU_EH_FRAME)?;
+    let table = image.segments().iter().find(|segment| segment.is_unwind_table())?;
     let starts = function_starts(bytes(table), table.range.start)?;
-    let is_code = |segment: &&Segment| {
-        let readable_code = libc::PF_R | libc::PF_X;
-        segment.kind == libc::PT_LOAD && segment.flags & readable_code == readable_code
-    };
     let decoder = InstDecoder::default();
     let mut found = Vec::new();
-    for segment in image.segments().iter().filter(is_code) {
+    for segment in image.segments().iter().filter(|segment| segment.is_code()) {
         let (text, Range { start: base, end: limit }) = (bytes(segment), segment.range.clone());
         let ends = starts.iter().copied().skip(1).chain([limit]);
         found.extend(starts.iter().zip(ends).filter_map(|(&start, end)| {

@@ -20,18 +20,10 @@ pub const IN_HANDLER: u8 = 2;
 /// A call with more than this many instrumented callers is assumed to be in a handler.
 const MAX_FRAMES: usize = 128;
 
-/// Learns the restorer from any signal whose action the C library has set. Rust's runtime has set
-/// that of `SIGPIPE`, if no other.
+/// Sets [`RESTORER`], unless it is known.
 pub fn find_restorer() {
-    let restorer = |signal: usize| {
-        // The kernel's layout: handler, flags, restorer, mask.
-        let mut action = [0_usize; 4];
-        // SAFETY: nothing is set, and `action` is valid to write.
-        unsafe { libc::syscall(libc::SYS_rt_sigaction, signal, 0_usize, &raw mut action, 8_usize) };
-        Some(action[2]).filter(|&address| address != 0)
-    };
     if RESTORER.load(Relaxed) == 0 {
-        RESTORER.store((1..=64).find_map(restorer).unwrap_or(0), Relaxed);
+        RESTORER.store(crate::sys::code::signal_restorer().unwrap_or(0), Relaxed);
     }
 }
 

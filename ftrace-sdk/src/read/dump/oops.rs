@@ -94,6 +94,7 @@ fn dump_rate_limited(
 
 /// Returns false if the fault still needs a dump, should it lock out to be fatal.
 fn on_signal(name: &'static str, is_fatal: bool) -> bool {
+    let _suppressed = crate::state::thread::suppress_mcount();
     // A panic that aborts has just been dumped by the panic hook.
     if setting() == 0 || std::thread::panicking() && DUMPED_PANIC.load(Relaxed) == sys::thread_id()
     {

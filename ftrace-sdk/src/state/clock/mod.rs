@@ -114,7 +114,7 @@ impl Clock {
             Self::MonoRaw => sys::has_clock(SystemClock::MonotonicRaw),
             Self::Boot => sys::has_clock(SystemClock::Boot),
             Self::Tai => sys::has_clock(SystemClock::Tai),
-            Self::Tsc => cfg!(all(target_os = "linux", target_arch = "x86_64")),
+            Self::Tsc => sys::HAS_TSC,
             _ => true,
         })
     }

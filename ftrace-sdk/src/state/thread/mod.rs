@@ -4,6 +4,7 @@
 //! threads read it. So every field is an atomic, used with plain loads and stores.
 
 pub mod names;
+mod own;
 mod pool;
 mod skipped;
 mod suppress;
@@ -12,6 +13,7 @@ use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
 };
 
+pub use own::spawn_thread;
 pub use pool::{after_fork, all, current, existing, init};
 pub use suppress::{suppress_mcount, suppress_mcount_in_debug};
 
@@ -19,8 +21,6 @@ pub use suppress::{suppress_mcount, suppress_mcount_in_debug};
 pub const MAX_DEPTH: usize = 4096;
 /// An instance is a bit in a `u32`.
 pub const MAX_INSTANCES: usize = 32;
-/// The name of the tracer's own threads. They are muted from their first instruction.
-pub const OWN_NAME: &str = "ftrace-http";
 /// Words for the arguments that open calls keep until they end.
 const KEPT_WORDS: usize = 16384;
 
@@ -62,7 +62,8 @@ pub struct Thread {
     pub depths: [AtomicU16; MAX_INSTANCES],
     /// The whole-program hook's free list of saved return addresses, and how many entries it has
     /// mapped. The next thread to use this state inherits them.
-    #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+    #[cfg(feature = "mcount")]
+    #[allow(dead_code, reason = "only some platforms have the whole-program hook")]
     pub returns: (AtomicPtr<()>, std::sync::atomic::AtomicUsize),
     /// Whether the thread was already exiting when it took this state, and so may never free it.
     is_late: AtomicBool,

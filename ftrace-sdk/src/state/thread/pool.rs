@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::{Thread, names};
+use super::{Thread, names, own};
 use crate::sys::{self, ExitHook};
 
 static FIRST: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
@@ -67,7 +67,8 @@ fn claim() -> Option<&'static Thread> {
         let thread = pooled().find(take).or_else(|| map(tid))?;
         thread.reset();
         thread.is_late.store(IS_ENDING.get(), Ordering::Relaxed);
-        if name(thread) == sys::comm(super::OWN_NAME.as_bytes()) {
+        save_name(thread);
+        if own::is_own() {
             thread.mute();
         }
         AT_EXIT.arm();
@@ -90,19 +91,18 @@ fn map(tid: u32) -> Option<&'static Thread> {
     Some(thread)
 }
 
-fn name(thread: &Thread) -> sys::Comm {
+fn save_name(thread: &Thread) {
     let name = sys::thread_name();
     thread.name.set(thread.tid(), name);
     names::save(thread.tid(), name);
-    name
 }
 
 fn release() {
     let _suppressed = super::suppress_mcount();
     IS_ENDING.set(true);
     if let Some(thread) = existing() {
-        if cfg!(target_os = "linux") {
-            name(thread);
+        if ExitHook::CAN_REARM {
+            save_name(thread);
         } else {
             // The exit hook runs only once here, so another state would leak, and asking the
             // standard library for the thread's name may panic by now. Later records are dropped.
@@ -115,11 +115,12 @@ fn release() {
 
 /// In the child of a fork: the other threads are gone, and this one has a new id.
 pub fn after_fork() {
-    let own = existing();
+    own::after_fork();
+    let forking = existing();
     for thread in all() {
-        if own.is_some_and(|own| ptr::eq(own, thread)) {
+        if forking.is_some_and(|forking| ptr::eq(forking, thread)) {
             thread.tid.store(sys::thread_id(), Ordering::Relaxed);
-            name(thread);
+            save_name(thread);
         } else {
             thread.tid.store(0, Ordering::Release);
         }

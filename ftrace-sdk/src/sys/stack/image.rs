@@ -46,6 +46,20 @@ pub struct Segment {
     pub range: Range<usize>,
 }
 
+#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+impl Segment {
+    /// Whether it is the `.eh_frame_hdr`.
+    pub fn is_unwind_table(&self) -> bool {
+        self.kind == libc::PT_GNU_EH_FRAME
+    }
+
+    /// Whether it is loaded, readable and executable.
+    pub fn is_code(&self) -> bool {
+        let readable_code = libc::PF_R | libc::PF_X;
+        self.kind == libc::PT_LOAD && self.flags & readable_code == readable_code
+    }
+}
+
 /// A function in the symbol table.
 pub struct Function {
     pub address: usize,

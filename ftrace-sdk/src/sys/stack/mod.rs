@@ -25,6 +25,14 @@ pub struct Return {
     pub stack_pointer: usize,
 }
 
+/// The id that the linker gave the program, or the shared library that the SDK is in.
+pub fn build_id() -> Option<&'static [u8]> {
+    #[cfg(target_os = "linux")]
+    return image::own()?.build_id();
+    #[cfg(not(target_os = "linux"))]
+    None
+}
+
 /// Runs the unwinder's first-time set-up, which may allocate, outside any hook.
 pub fn prepare() {
     capture(false, &mut [Return::default(); MAX_FRAMES]);

@@ -10,14 +10,15 @@ pub mod operand;
 mod parse;
 #[cfg(test)]
 mod properties;
+mod quota;
 mod test;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use self::operand::Operand;
 use self::parse::Node;
+use self::quota::{Quota, Share};
 use self::test::Test;
-use crate::control::limit::{Quota, Share};
 use crate::error::{Errno, Error, Result};
 use crate::value::{Field, Value};
 

@@ -63,7 +63,7 @@ pub struct Controls {
 }
 
 impl Spec {
-    /// Parses `hist:...[ if CONDITION]`. What the `trigger` file lists is taken too.
+    /// Parses `hist:...[ if CONDITION]`. It also accepts the lines that the `trigger` file lists.
     pub fn parse(command: &str, fields: &[Field]) -> Result<(Self, Controls)> {
         let states = ["[active]", "[paused]"];
         let text = states.iter().find_map(|state| command.strip_suffix(state)).unwrap_or(command);

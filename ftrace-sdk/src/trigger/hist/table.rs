@@ -1,8 +1,8 @@
 //! A map of fixed size from keys to counters, which any thread or signal handler may add to.
 //!
-//! A writer fills an entry in private and then publishes it in the index with one
-//! compare-and-swap. So nobody ever sees, or waits for, half a key; and as slots of the index are
-//! never emptied, two writers of one key meet at the same slot, where only one can win.
+//! A writer fills an entry privately and then publishes it in the index with one compare-and-swap.
+//! So nobody ever sees, or waits for, a half-written key. Slots of the index are never emptied, so
+//! two writers of one key meet at the same slot, where only one can win.
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -13,7 +13,7 @@ const SPARE: usize = 64;
 /// The dimensions of a table.
 #[derive(Clone, Copy)]
 pub struct Shape {
-    /// How many keys it takes. Writers that race for the last place may all get one.
+    /// How many keys it holds. Writers that race for the last entry may all get one.
     pub size: usize,
     pub key_words: usize,
     pub counters: usize,
@@ -36,13 +36,14 @@ impl Shape {
 
 pub struct Table {
     shape: Shape,
-    /// Keeps outsiders, whose text may be the keys, from choosing ones that collide.
+    /// A random seed, so that outsiders who control the keys cannot make them collide.
     seed: u64,
     /// An entry's number plus one, or zero.
     index: Box<[AtomicU32]>,
     keys: Box<[AtomicU32]>,
     counters: Box<[AtomicU64]>,
-    /// The list of unused entries: a count of changes (against ABA) over the first one's number.
+    /// The free list. High bits: a count of changes, against ABA. Low bits: the first entry's
+    /// number.
     free: AtomicU64,
     next_free: Box<[AtomicU32]>,
     published: AtomicU32,
@@ -50,7 +51,7 @@ pub struct Table {
 }
 
 impl Table {
-    /// `None` if the memory is not to be had.
+    /// `None` if there is not enough memory.
     pub fn new(shape: Shape) -> Option<Self> {
         use std::hash::{BuildHasher, RandomState};
         Some(Self {
@@ -71,8 +72,8 @@ impl Table {
         self.published.load(Relaxed) as usize
     }
 
-    /// The counters of `key`, or `None`, counted as a drop, if it is new and there is no room.
-    /// No key may be the beginning of another.
+    /// The counters of `key`, or `None`, counted as a drop, if it is new and there is no room. No
+    /// key may be a prefix of another.
     #[inline]
     pub fn counters_of(&self, key: &[u32]) -> Option<&[AtomicU64]> {
         let start = key.iter().fold(self.seed, |hash, &word| {
@@ -93,7 +94,7 @@ impl Table {
         None
     }
 
-    /// Offers `key` to an empty slot, and gives the entry that is there afterwards.
+    /// Tries to put `key` in an empty slot, and returns the entry that is there afterwards.
     #[cold]
     fn fill(&self, slot: &AtomicU32, key: &[u32]) -> Option<u32> {
         let has_room = (self.published.load(Acquire) as usize) < self.shape.size;
@@ -104,7 +105,7 @@ impl Table {
                 Err(_) => self.give_back(entry),
             }
         }
-        // Even without room: the key that took the last place may be this very one.
+        // Look even if the table is full: the key that took the last entry may be this one.
         slot.load(Acquire).checked_sub(1)
     }
 
@@ -132,7 +133,7 @@ impl Table {
         part(&self.counters, entry, self.shape.counters)
     }
 
-    /// Each key, followed by words that mean nothing, with its counters.
+    /// Each key, followed by padding, with its counters.
     pub fn entries(&self) -> impl Iterator<Item = (&[AtomicU32], &[AtomicU64])> {
         let entries = self.index.iter().filter_map(|slot| slot.load(Acquire).checked_sub(1));
         entries.map(|entry| (self.key(entry), self.counters(entry)))

@@ -20,7 +20,8 @@ pub(super) fn skipped(thread: &Thread, state: State, begins: bool) {
     values::skip(thread, |lose| all_records(state, begins, lose));
 }
 
-#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
 impl State {
     /// Counts as dropped the records of one call of this site, which cannot be traced.
     #[cold]

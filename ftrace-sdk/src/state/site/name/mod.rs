@@ -18,7 +18,8 @@ pub fn of_all(sites: &[&'static Site]) -> Vec<String> {
 }
 
 /// The function that `#[traced]` put `site` in, whatever it is listed as.
-#[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
 pub fn function_of(site: &Site) -> Option<Parsed<'static>> {
     match site.info.name {
         Name::Nested(item) | Name::Renamed(_, item) => Some(Parsed::new(around(item()))),
