@@ -52,18 +52,9 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(limits: Limits) -> Self {
-        Self::with_workers(limits, Workers::new(true))
-    }
-
-    /// For an endpoint that must not start this process's tracer.
-    pub fn without_tracer(limits: Limits) -> Self {
-        Self::with_workers(limits, Workers::new(false))
-    }
-
-    fn with_workers(limits: Limits, workers: Workers) -> Self {
         Self {
             limits,
-            workers: Arc::new(workers),
+            workers: Arc::new(Workers::new()),
             large_transfers: Arc::new(Semaphore::new(limits.large_transfers)),
         }
     }

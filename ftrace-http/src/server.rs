@@ -91,11 +91,7 @@ impl Builder {
         let listener = TcpListener::bind(&*addresses).map_err(|error| {
             io::Error::new(error.kind(), format!("cannot serve ftrace on {addresses:?}: {error}"))
         })?;
-        let budget = match files {
-            Files::Program => Budget::new(self.limits),
-            Files::Capture(_) => Budget::without_tracer(self.limits),
-        };
-        Endpoint::start(listener, access, budget, files)
+        Endpoint::start(listener, access, Budget::new(self.limits), files)
     }
 
     fn access(&self, addresses: &[SocketAddr]) -> io::Result<Access> {

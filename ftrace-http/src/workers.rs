@@ -37,8 +37,6 @@ pub struct Workers(Arc<Shared>);
 struct Shared {
     /// How many reads may run at once: 1 or 2.
     max_reads: usize,
-    /// False when serving a capture. Muting a thread would start the tracer, and apply `FTRACE`.
-    mutes_threads: bool,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -62,21 +60,15 @@ type Job = Box<dyn FnOnce() -> Delivery + Send>;
 type Delivery = Box<dyn FnOnce()>;
 
 impl Workers {
-    pub fn new(mutes_threads: bool) -> Self {
+    pub fn new() -> Self {
         let max_reads = affordable_threads(2);
         let (state, changed) = Default::default();
-        Self(Arc::new(Shared { max_reads, mutes_threads, state, changed }))
+        Self(Arc::new(Shared { max_reads, state, changed }))
     }
 
     /// Starts a thread whose function calls are not traced. It is not part of the pool.
     pub fn spawn(&self, run: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-        let mutes = self.0.mutes_threads;
-        spawn_thread(THREAD_NAME, move || {
-            if mutes {
-                mute_thread();
-            }
-            run();
-        })
+        spawn_thread("ftrace-http", run)
     }
 
     /// Starts one thread ahead of need, so that the endpoint still answers if the program later
