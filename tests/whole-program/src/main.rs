@@ -1,7 +1,7 @@
 //! Runs the steps that its arguments name, and prints a form feed after each.
 //!
 //! `FILE=TEXT` writes a file of the tracer and `FILE` prints one. `FILE/` makes an instance.
-//! `@NAME` runs a scenario, which prints what it has computed.
+//! `FILE>PATH` saves one. `@NAME` runs a scenario, which prints what it has computed.
 
 #![allow(unsafe_code)]
 
@@ -30,6 +30,8 @@ fn take(step: &str) -> Result<(), fs::Error> {
         scenario(name)();
     } else if let Some((file, text)) = step.split_once('=') {
         fs::write(file, text)?;
+    } else if let Some((file, path)) = step.split_once('>') {
+        std::fs::write(path, fs::read(file)?).expect("cannot save a file");
     } else if let Some(directory) = step.strip_suffix('/') {
         fs::mkdir(directory)?;
     } else {

@@ -35,6 +35,37 @@ fn the_graph_is_the_call_tree() {
 
 #[test]
 #[ignore = "needs instrumented builds"]
+fn a_capture_reads_as_the_live_files_do() {
+    use ftrace_format::{Format, Trace};
+
+    for (build, tracer) in [(&DEBUG, FUNCTION), (&RELEASE, GRAPH)] {
+        let path = format!("{}/{}.ftrace", env!("CARGO_TARGET_TMPDIR"), build.name);
+        let save = format!("snapshot.ftrace>{path}");
+        let [.., text, json, folded, trees] = build.run([
+            "set_ftrace_filter=:mod:subject::calls calls::leaf:stacktrace:1",
+            tracer,
+            "@tree",
+            "@kinds",
+            "snapshot=1",
+            &save,
+            "snapshot",
+            "snapshot.json",
+            "snapshot.folded",
+            "snapshot_calls",
+        ]);
+        assert!(text.contains("subject::calls::Square::area") && text.contains("=> "), "{text}");
+        let trace = Trace::open(std::fs::File::open(path).unwrap()).unwrap();
+        let formats = [Format::Text, Format::Json, Format::Folded, Format::Calls];
+        for (format, live) in formats.into_iter().zip([text, json, folded, trees]) {
+            let mut report = Vec::new();
+            trace.render(format, &mut report).unwrap();
+            assert_eq!(String::from_utf8(report).unwrap(), live, "{format:?}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
 fn the_parent_is_the_true_caller_though_it_is_patched_off() {
     for build in INSTRUMENTED {
         let [.., trace, info] = build.run([
