@@ -15,7 +15,7 @@ pub use crate::trigger::hist::Spec;
 
 use crate::hook::tracer;
 use crate::options::{self, Options};
-use crate::read::{self, View};
+use crate::read::{self, ReadSettings};
 use crate::state::clock::Clock;
 use crate::state::open_calls::OpenCallList;
 
@@ -27,7 +27,7 @@ pub fn trace(records: Records, [tracer, clock, side]: [usize; 3], flags: u64) ->
     let tracers: Vec<_> = tracer::available().collect();
     let clocks: Vec<_> = Clock::available().map(|(clock, _)| clock).collect();
     let (tracer, clock) = (tracers[tracer % tracers.len()], clocks[clock % clocks.len()]);
-    let view = View { tracer, options, clock };
+    let view = ReadSettings { tracer, options, clock };
     let mut header = view.header([Origin::Buffer, Origin::Snapshot][side % 2]);
     header.open_calls = (side % 2 == 0).then(|| view.open_calls(&OpenCallList::take(0, true)));
     read::trace(header, records)

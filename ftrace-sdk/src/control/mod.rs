@@ -1,4 +1,4 @@
-//! The settings, as plain data behind one lock. [`Control::publish`] is how hooks learn of them.
+//! The settings, as plain data behind one lock. [`Control::publish`] passes them to the hooks.
 
 pub mod bridge;
 mod compile;
@@ -25,11 +25,11 @@ pub use triggers::FunctionTriggers;
 
 use crate::error::{Error, Result};
 use crate::hook::plan::Threads;
+use crate::hook::tracer::{self, Tracer};
 use crate::options::{Flag, Options};
-use crate::read::View;
+use crate::read::ReadSettings;
 use crate::state::buffer::{BUFFERS, Buffer};
 use crate::state::event;
-use crate::state::tracer::{self, Tracer};
 use crate::trigger::action::{self, TriggerContext};
 use crate::trigger::expr::glob;
 
@@ -90,8 +90,8 @@ impl Instance {
         &BUFFERS[self.slot]
     }
 
-    pub fn view(&self) -> View {
-        View { tracer: self.tracer, options: self.options, clock: self.buffer().clock() }
+    pub fn view(&self) -> ReadSettings {
+        ReadSettings { tracer: self.tracer, options: self.options, clock: self.buffer().clock() }
     }
 
     /// Whether something may take a snapshot from a hook, where it cannot be allocated.

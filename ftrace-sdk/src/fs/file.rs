@@ -13,14 +13,14 @@ pub(super) const TEXT: &str = "text/plain; charset=utf-8";
 /// A file that is open for reading. Dropping it frees a pipe for the next reader.
 pub struct File {
     content_type: &'static str,
-    source: Box<dyn Source>,
+    contents: Box<dyn Contents>,
     ends_when_empty: bool,
 }
 
 /// What a [`File`] has next.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Chunk {
-    /// Some bytes; never none.
+    /// Some bytes. It is never empty.
     Data(Vec<u8>),
     /// The pipe is empty for now. Nothing wakes a reader, so ask again in a while.
     Pending,
@@ -29,14 +29,14 @@ pub enum Chunk {
 }
 
 /// Where an open file's bytes come from.
-pub(super) trait Source: Send {
+pub(super) trait Contents: Send {
     fn next_chunk(&mut self) -> Chunk;
 
     fn is_pipe(&self) -> bool {
         false
     }
 
-    /// Has a pipe pass over whatever is recorded from now on.
+    /// Makes a pipe ignore records that are written from now on.
     fn stop_at_present(&mut self) {}
 }
 
@@ -46,7 +46,7 @@ struct Rendering<T> {
     _held: T,
 }
 
-impl<T: Send> Source for Rendering<T> {
+impl<T: Send> Contents for Rendering<T> {
     fn next_chunk(&mut self) -> Chunk {
         let mut bytes = Vec::new();
         while bytes.is_empty() {
@@ -67,7 +67,7 @@ struct Listing<I> {
     pending: Vec<u8>,
 }
 
-impl<I: Iterator<Item: fmt::Display> + Send> Source for Listing<I> {
+impl<I: Iterator<Item: fmt::Display> + Send> Contents for Listing<I> {
     fn next_chunk(&mut self) -> Chunk {
         const CHUNK: usize = 64 << 10;
         let mut bytes = std::mem::take(&mut self.pending);
@@ -81,18 +81,18 @@ impl<I: Iterator<Item: fmt::Display> + Send> Source for Listing<I> {
     }
 }
 
-/// Takes a source's place, so that it is dropped while the thread is busy.
+/// Replaces the contents on drop, so that they are freed while `mcount` is suppressed.
 struct Closed;
 
-impl Source for Closed {
+impl Contents for Closed {
     fn next_chunk(&mut self) -> Chunk {
         Chunk::End
     }
 }
 
 impl File {
-    pub(super) fn new(content_type: &'static str, source: impl Source + 'static) -> Self {
-        Self { content_type, source: Box::new(source), ends_when_empty: false }
+    pub(super) fn new(content_type: &'static str, contents: impl Contents + 'static) -> Self {
+        Self { content_type, contents: Box::new(contents), ends_when_empty: false }
     }
 
     /// Keeps `held` until it is closed.
@@ -127,20 +127,20 @@ impl File {
     /// Whether reading consumes records and waits for more.
     #[must_use]
     pub fn is_pipe(&self) -> bool {
-        self.source.is_pipe()
+        self.contents.is_pipe()
     }
 
     /// Makes a pipe end once the records that it has now are read.
     pub fn end_when_empty(&mut self) {
         let _suppressed = crate::state::thread::suppress_mcount();
         self.ends_when_empty = true;
-        self.source.stop_at_present();
+        self.contents.stop_at_present();
     }
 
     /// The next piece of the file.
     pub fn next_chunk(&mut self) -> Chunk {
         let _suppressed = crate::state::thread::suppress_mcount();
-        match self.source.next_chunk() {
+        match self.contents.next_chunk() {
             Chunk::Pending if self.ends_when_empty => Chunk::End,
             chunk => chunk,
         }
@@ -162,7 +162,7 @@ impl File {
 impl Drop for File {
     fn drop(&mut self) {
         let _suppressed = crate::state::thread::suppress_mcount();
-        self.source = Box::new(Closed);
+        self.contents = Box::new(Closed);
         crate::sys::stack::symbols::release();
     }
 }

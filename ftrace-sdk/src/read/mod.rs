@@ -28,13 +28,13 @@ use crate::state::open_calls::OpenCallList;
 
 /// The settings of an instance that bear on how its records are read.
 #[derive(Clone, Copy, Debug)]
-pub struct View {
+pub struct ReadSettings {
     pub tracer: &'static Tracer,
     pub options: Options,
     pub clock: Clock,
 }
 
-impl View {
+impl ReadSettings {
     /// Allocates nothing.
     pub fn settings(&self, origin: Origin) -> Settings {
         Settings {

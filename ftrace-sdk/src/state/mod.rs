@@ -11,5 +11,3 @@ pub mod registry;
 pub mod site;
 pub mod thread;
 pub mod worker;
-
-pub(crate) use crate::hook::tracer;

@@ -8,10 +8,10 @@ use ftrace_ring::{Records, Side};
 
 use crate::control::Instance;
 use crate::error::Result;
-use crate::fs::file::{Chunk, File, Source, TEXT};
+use crate::fs::file::{Chunk, Contents, File, TEXT};
 use crate::fs::pipe_reader::{BATCH, PipeReader};
 use crate::fs::row::{FileContext, Row};
-use crate::read::{self, View};
+use crate::read::{self, ReadSettings};
 use crate::state::clock::Clock;
 use crate::state::thread::names;
 
@@ -37,7 +37,7 @@ pub fn rows() -> Vec<Row> {
 
 fn open_text(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let pipe = TextPipe {
-        tap: PipeReader::open(at, Side::Live)?,
+        reader: PipeReader::open(at, Side::Live)?,
         printer: Printer::new(ftrace_ring::cpus(), Style::Pipe),
         clock: at.instance().view().clock,
         has_reported_drops: false,
@@ -46,7 +46,7 @@ fn open_text(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + use
 }
 
 struct TextPipe {
-    tap: PipeReader,
+    reader: PipeReader,
     printer: Printer,
     clock: Clock,
     /// Whether the last chunk only reported drops. The next does not, so that a reader which waits
@@ -54,16 +54,16 @@ struct TextPipe {
     has_reported_drops: bool,
 }
 
-impl Source for TextPipe {
+impl Contents for TextPipe {
     fn next_chunk(&mut self) -> Chunk {
-        let Some(view) = self.tap.settings(Instance::view) else { return Chunk::End };
+        let Some(view) = self.reader.settings(Instance::view) else { return Chunk::End };
         if std::mem::replace(&mut self.clock, view.clock) != view.clock {
             self.printer.restart_time();
         }
-        let records = self.tap.take(view.clock, BATCH);
+        let records = self.reader.take(view.clock, BATCH);
         // A full buffer that does not overwrite may never get a record to report its drops with.
         let asks_for_drops = records.is_empty() && !self.has_reported_drops;
-        let drops = if asks_for_drops { self.tap.take_trailing_drops() } else { Vec::new() };
+        let drops = if asks_for_drops { self.reader.take_trailing_drops() } else { Vec::new() };
         self.has_reported_drops = !drops.is_empty();
         if records.is_empty() && drops.is_empty() {
             return Chunk::Pending;
@@ -83,13 +83,13 @@ impl Source for TextPipe {
     }
 
     fn stop_at_present(&mut self) {
-        self.tap.stop_at_present();
+        self.reader.stop_at_present();
     }
 }
 
 fn open_capture(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + use<>> {
     let pipe = CapturePipe {
-        tap: PipeReader::open(at, Side::Live)?,
+        reader: PipeReader::open(at, Side::Live)?,
         stream: Some(Stream::default()),
         clock: at.instance().view().clock,
         end_requests: at.instance().end_requests,
@@ -100,7 +100,7 @@ fn open_capture(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + 
 }
 
 struct CapturePipe {
-    tap: PipeReader,
+    reader: PipeReader,
     /// `None` once the capture has ended.
     stream: Option<Stream>,
     /// A capture has one clock, so it ends if the instance's changes.
@@ -111,18 +111,19 @@ struct CapturePipe {
     ends_when_empty: bool,
 }
 
-impl Source for CapturePipe {
+impl Contents for CapturePipe {
     fn next_chunk(&mut self) -> Chunk {
-        let settings = self.tap.settings(|instance| (instance.view(), instance.end_requests));
+        let settings = self.reader.settings(|instance| (instance.view(), instance.end_requests));
         let Some((view, end_requests)) = settings else { return Chunk::End };
         if end_requests != self.end_requests && !self.ends_when_empty {
             self.stop_at_present();
         }
         let Some(stream) = &mut self.stream else { return Chunk::End };
-        let (has_same_clock, view) = (view.clock == self.clock, View { clock: self.clock, ..view });
+        let (has_same_clock, view) =
+            (view.clock == self.clock, ReadSettings { clock: self.clock, ..view });
         let mut records = Records::default();
         if has_same_clock {
-            records = self.tap.take(view.clock, CAPTURE_BATCH);
+            records = self.reader.take(view.clock, CAPTURE_BATCH);
         }
         let is_last = records.is_empty() && (self.ends_when_empty || !has_same_clock);
         let is_first = !std::mem::replace(&mut self.has_begun, true);
@@ -137,7 +138,7 @@ impl Source for CapturePipe {
         let has_failed = (is_first || !records.is_empty())
             && stream.append(&read::trace(header.clone(), records), &mut bytes).is_err();
         if is_last && !has_failed {
-            header.trailing_drops = self.tap.take_trailing_drops();
+            header.trailing_drops = self.reader.take_trailing_drops();
             stream.finish(&header, &mut bytes);
         }
         if is_last || has_failed {
@@ -152,6 +153,6 @@ impl Source for CapturePipe {
 
     fn stop_at_present(&mut self) {
         self.ends_when_empty = true;
-        self.tap.stop_at_present();
+        self.reader.stop_at_present();
     }
 }

@@ -12,9 +12,8 @@ use crate::fs::file::File;
 use crate::fs::input::Input;
 use crate::fs::row::{FileContext, Row, cpus, lines};
 use crate::hook::measure::profile::{Figures, Profile, Tally};
-use crate::state::clock;
-use crate::state::site;
 use crate::state::thread::MAX_DEPTH;
+use crate::state::{clock, site};
 
 /// Room for sites that appear while the profiler runs, as those of `tracing` spans do.
 const LATE_SITES: usize = 4096;
@@ -68,7 +67,8 @@ fn switch(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     Ok(())
 }
 
-/// One function's figures, in microseconds. They are of busy time, unless they say otherwise.
+/// One function's figures, in microseconds. They are of busy time, unless their names say
+/// otherwise.
 struct Line {
     name: &'static str,
     hits: u64,
@@ -157,7 +157,7 @@ impl Table {
     }
 }
 
-/// Eight characters where they suffice, as the kernel has it.
+/// Cuts the fraction so that the number has at most eight characters, as the kernel does.
 fn brief(micros: f64) -> String {
     let text = format!("{micros:.3}");
     let whole = text.len() - ".000".len();

@@ -6,7 +6,7 @@ use ftrace_format::trace::Origin;
 use ftrace_ring::{Buffer, Side, Stats};
 
 use crate::error::Result;
-use crate::fs::file::{Chunk, File, Source};
+use crate::fs::file::{Chunk, Contents, File};
 use crate::fs::pipe_reader::{BATCH, PipeReader};
 use crate::fs::row::{FileContext, Row};
 use crate::read::{self, LiveCatalog};
@@ -54,7 +54,7 @@ struct RawPipe {
     watermark: Option<Watermark>,
 }
 
-impl Source for RawPipe {
+impl Contents for RawPipe {
     fn next_chunk(&mut self) -> Chunk {
         let settings = self.reader.settings(|instance| (instance.view(), instance.buffer_percent));
         let Some((view, percent)) = settings else { return Chunk::End };

@@ -13,7 +13,7 @@ use crate::fs::file::File;
 use crate::fs::input::Input;
 use crate::fs::row::{FileContext, Opener, Row};
 use crate::options::Flag;
-use crate::read::{self, View};
+use crate::read::{self, ReadSettings};
 use crate::state::buffer::Buffer;
 use crate::state::open_calls::OpenCallList;
 use crate::state::thread::names;
@@ -152,7 +152,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
 
 /// Whether a write has emptied the buffer since `view` was taken, by changing its clock or its
 /// tracer or by removing the instance. A copy made meanwhile may hold records that `view` misreads.
-fn was_emptied(instance: u64, view: &View, side: Side) -> bool {
+fn was_emptied(instance: u64, view: &ReadSettings, side: Side) -> bool {
     control().by_id(instance).map(Instance::view).is_none_or(|now| {
         now.clock != view.clock || side == Side::Live && now.tracer.name != view.tracer.name
     })

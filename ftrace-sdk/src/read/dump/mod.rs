@@ -13,7 +13,7 @@ use ftrace_format::render::{self, escape};
 use ftrace_format::trace::Origin;
 
 use crate::hook::plan;
-use crate::read::{LiveCatalog, View};
+use crate::read::{LiveCatalog, ReadSettings};
 use crate::state::buffer::{BUFFERS, Buffer};
 use crate::state::clock::{self, Clock};
 use crate::state::site::{self, State};
@@ -74,7 +74,7 @@ fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
     let slot = BUFFERS.iter().position(|each| std::ptr::eq(each, buffer)).unwrap_or(0);
     let Some(view) = plan::current().map(|plan| {
         let instance = &plan.instances[slot];
-        View { tracer: instance.tracer, options: instance.options, clock: buffer.clock() }
+        ReadSettings { tracer: instance.tracer, options: instance.options, clock: buffer.clock() }
     }) else {
         return;
     };
