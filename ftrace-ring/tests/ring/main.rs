@@ -15,8 +15,8 @@ use ftrace_ring::{Buffer, Mode, Records, Side, Stats, cpus, mode};
 
 /// A buffer with rings of `kib` KiB, and the CPU that this thread is now pinned to.
 fn pinned_buffer(kib: usize) -> (Buffer, usize) {
-    let cpu = *system::allowed_cpus().last().unwrap();
-    system::run_on(&[cpu]);
+    let cpu = *ftrace_test_support::cpus::allowed().last().unwrap();
+    ftrace_test_support::cpus::pin(cpu);
     let buffer = Buffer::new();
     buffer.resize(None, kib << 10).unwrap();
     (buffer, cpu)
@@ -47,11 +47,19 @@ fn add_stats(mut sum: Stats, buffer: &Buffer, side: Side) -> Stats {
 }
 
 #[test]
+#[cfg_attr(
+    not(all(target_arch = "x86_64", target_env = "gnu")),
+    ignore = "the other tests use the portable writer already"
+)]
 fn the_portable_writer_passes_too() {
     const NO_RSEQ: &str = "glibc.pthread.rseq=0";
     if std::env::var("GLIBC_TUNABLES").is_ok_and(|tunables| tunables == NO_RSEQ) {
         assert_eq!(mode(), Mode::Atomic);
-    } else if mode() == Mode::Rseq {
-        system::rerun(&[], ("GLIBC_TUNABLES", NO_RSEQ));
+    } else {
+        let mut all = ftrace_test_support::child::this_program();
+        let output = all.env("GLIBC_TUNABLES", NO_RSEQ).output().unwrap();
+        let printed =
+            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success() && !printed.contains("ok. 0 passed"), "{printed}");
     }
 }

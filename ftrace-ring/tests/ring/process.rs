@@ -6,8 +6,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use ftrace_ring::{Buffer, Error, Side, cpus, current_cpu};
+use ftrace_test_support::child::{forked, passes_in_child};
+use ftrace_test_support::cpus::{self, pin};
+use ftrace_test_support::{needs, status_kib};
 
-use crate::system::{allowed_cpus, alone, in_child, memory_kib, run_on};
 use crate::{ids_in, pinned_buffer, write_ids};
 
 struct Counting;
@@ -49,13 +51,13 @@ fn what_a_signal_handler_may_call_never_allocates() {
 
 #[test]
 fn affinity_widened_after_the_start() {
-    alone("process::affinity_widened_after_the_start", || {
-        let allowed = allowed_cpus();
-        run_on(&allowed[..1]);
+    passes_in_child(&[], || {
+        let allowed = cpus::allowed();
+        pin(allowed[0]);
         let buffer = Buffer::new();
         buffer.resize(None, 8192).unwrap();
         for &cpu in &allowed {
-            run_on(&[cpu]);
+            pin(cpu);
             assert_eq!(current_cpu(), cpu);
             write_ids(&buffer, cpu as u32..cpu as u32 + 1);
         }
@@ -90,7 +92,7 @@ fn a_forked_child_records_and_never_waits() {
             buffer.resize(None, 16 << 10).unwrap();
             all_written && ids_in(&buffer, Side::Live).last() == Some(&1999)
         };
-        let statuses = (0..20).map(|_| in_child(child)).collect();
+        let statuses = (0..20).map(|_| forked(|| assert!(child()))).collect();
         over.store(true, Relaxed);
         statuses
     });
@@ -99,7 +101,7 @@ fn a_forked_child_records_and_never_waits() {
 
 #[test]
 fn memory_is_flat_over_many_resizes_and_buffers() {
-    alone("process::memory_is_flat_over_many_resizes_and_buffers", || {
+    passes_in_child(&[], || {
         let churn = |rounds: usize| {
             for round in 0..rounds {
                 let (buffer, cpu) = pinned_buffer(8);
@@ -109,7 +111,7 @@ fn memory_is_flat_over_many_resizes_and_buffers() {
                     (0..pages).for_each(|_| _ = buffer.writer().write(|| 0, &[0; 600]));
                 }
             }
-            (memory_kib("VmSize:"), memory_kib("RssAnon:"))
+            (status_kib("VmSize"), status_kib("RssAnon"))
         };
         let (warm, later) = (churn(50), churn(200));
         assert!(later.0 <= warm.0 + 256 && later.1 <= warm.1 + 256, "{warm:?} {later:?}");
@@ -118,9 +120,9 @@ fn memory_is_flat_over_many_resizes_and_buffers() {
 
 #[test]
 fn memory_is_committed_by_recording_and_given_back() {
-    alone("process::memory_is_committed_by_recording_and_given_back", || {
-        let start = memory_kib("RssAnon:");
-        let grown = || memory_kib("RssAnon:").saturating_sub(start + 2 * cpus());
+    passes_in_child(&[], || {
+        let start = status_kib("RssAnon");
+        let grown = || status_kib("RssAnon").saturating_sub(start + 2 * cpus());
         let (buffer, _) = pinned_buffer(8 << 10);
         buffer.alloc_snapshot().unwrap();
         assert!(grown() < 1 << 10);
@@ -131,17 +133,16 @@ fn memory_is_committed_by_recording_and_given_back() {
     });
 }
 
+/// An emulator ignores `RLIMIT_AS`, which would limit its own memory too.
+#[needs(no_emulator)]
 #[test]
 fn running_out_of_address_space_changes_nothing() {
-    if std::env::var_os("FTRACE_TEST_RUNNER").is_some() {
-        return eprintln!("an emulator ignores RLIMIT_AS, which would bind its own memory too");
-    }
-    alone("process::running_out_of_address_space_changes_nothing", || {
+    passes_in_child(&[], || {
         let (buffer, cpu) = pinned_buffer(16);
         buffer.alloc_snapshot().unwrap();
         write_ids(&buffer, 0..3);
         // Room for one of the new rings, but not for the snapshot's.
-        let bytes = (memory_kib("VmSize:") as libc::rlim_t + (96 << 10)) << 10;
+        let bytes = (status_kib("VmSize") as libc::rlim_t + (96 << 10)) << 10;
         let limit = libc::rlimit { rlim_cur: bytes, rlim_max: bytes };
         // SAFETY: the pointer is to a local.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);

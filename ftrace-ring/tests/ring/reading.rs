@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 
 use ftrace_ring::{Buffer, Consumer, Error, Merge, Records, Side, cpus};
+use ftrace_test_support::cpus::{allowed, pin, pin_to_first};
 
-use crate::system::{allowed_cpus, run_on};
 use crate::{ids, pinned_buffer, write_ids};
 
 const _: () = {
@@ -52,14 +52,14 @@ fn consuming_makes_room() {
 fn a_reader_can_fold_a_record_with_the_next_of_its_ring() {
     let (buffer, cpu) = pinned_buffer(64);
     // Pairs lie around another CPU's records, if there is one, and some across pages.
-    let other = allowed_cpus()[0];
+    let other = allowed()[0];
     let pair = |id: u32| [id * 3, id * 3 + 2];
     for id in (0..300).flat_map(pair) {
         write_ids(&buffer, id..id + 1);
     }
     let mut expected: Vec<_> = (0..300).map(|id| (id * 3, Some(id * 3 + 2))).collect();
     if other != cpu {
-        run_on(&[other]);
+        pin(other);
         write_ids(&buffer, 1..2);
         expected.insert(1, (1, None));
     }
@@ -92,7 +92,7 @@ fn a_copy_gets_nearly_all_of_a_ring_that_is_being_lapped() {
                 write_ids(&buffer, 0..100);
             }
         });
-        run_on(&allowed_cpus()[..1]);
+        pin_to_first();
         let mut copies: Vec<_> = (0..21).map(|_| buffer.copy(Side::Live, Some(cpu))).collect();
         over.store(true, Relaxed);
         copies.sort_by_key(|copy| copy.as_ref().unwrap().bytes());

@@ -10,9 +10,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use ftrace_ring::{Buffer, MAX_RECORD, Record, Records, Refused, Side, Stats};
+use ftrace_test_support::cpus::{allowed, move_thread};
 
 use crate::add_stats;
-use crate::system::{SignalTimer, allowed_cpus, move_thread, thread_id};
+use crate::system::{SignalTimer, thread_id};
 
 const WRITERS: usize = 12;
 /// Each writer is one stream of numbered records, and its signal handler another.
@@ -199,7 +200,7 @@ fn torture(overwrite: bool, sizes_kib: &[usize], snapshots: Snapshots) {
     buffer.alloc_snapshot().unwrap();
     buffer.set_overwrite(overwrite);
     let (mut live, mut aside, mut sum) = (Ledger::default(), Ledger::default(), Stats::default());
-    let cpus = allowed_cpus();
+    let cpus = allowed();
 
     thread::scope(|scope| {
         let _end = EndsRun(arena);

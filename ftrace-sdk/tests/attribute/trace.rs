@@ -10,7 +10,7 @@ use crate::support;
 pub fn lines(settings: &[(&str, &str)], work: impl FnOnce()) -> Vec<String> {
     let _tracer = support::fresh();
     // A call that moves to another CPU takes two lines.
-    core_affinity::set_for_current(*core_affinity::get_core_ids().unwrap().last().unwrap());
+    support::cpus::pin(*support::cpus::allowed().last().unwrap());
     for (file, value) in settings {
         support::set(file, value);
     }

@@ -6,7 +6,7 @@ use std::task::{Context, Waker};
 use ftrace_sdk::{fs, traced};
 
 use crate::service::{Fault, audit, handle, parse, query, serve, shape, start};
-use crate::support::{get, set, wait_until};
+use crate::support::{cpus, get, set, wait_until};
 use crate::trees::{find, read};
 
 /// Polls `future` once, and keeps it.
@@ -18,9 +18,9 @@ fn begun<F: Future>(future: F) -> std::pin::Pin<Box<F>> {
 
 /// Makes so many calls on each CPU.
 fn flood(calls: u64) {
-    for cpu in core_affinity::get_core_ids().unwrap() {
+    for cpu in cpus::allowed() {
         let flood = move || {
-            core_affinity::set_for_current(cpu);
+            cpus::pin(cpu);
             (0..calls).for_each(parse);
         };
         std::thread::spawn(flood).join().unwrap();

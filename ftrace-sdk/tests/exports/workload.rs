@@ -80,15 +80,9 @@ pub fn tree(seed: u64, height: u32) {
 
 /// Three threads, each inside one call from start to end, that move between two CPUs.
 pub fn forest(seed: u64, trees: u64) {
-    let cores = core_affinity::get_core_ids().unwrap_or_default();
-    let move_to = |n: u64| {
-        cores
-            .iter()
-            .take(2)
-            .cycle()
-            .nth(n as usize % 2)
-            .map(|&core| core_affinity::set_for_current(core))
-    };
+    let allowed = ftrace_test_support::cpus::allowed();
+    let move_to =
+        |n: u64| ftrace_test_support::cpus::pin(allowed[n as usize % allowed.len().min(2)]);
     let work = |thread: u64| {
         move_to(thread);
         around(&|| {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ftrace_sdk::traced;
 
 use crate::alone;
-use crate::support::{get, set};
+use crate::support::{cpus, get, needs, set};
 
 /// What the thread reads; or, while [`RUNS`], what is added to the real counter.
 static COUNTER: AtomicU64 = AtomicU64::new(0);
@@ -48,12 +48,8 @@ extern "C" fn answer(_: i32, _: *mut libc::siginfo_t, context: *mut c_void) {
     registers[libc::REG_RIP as usize] += length;
 }
 
-/// Runs `work` on a counter that [`jump`] moves. False where the tracer has no use for one.
-fn on_own_counter(work: impl FnOnce()) -> bool {
-    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
-    if !source.is_ok_and(|name| name == b"tsc\n") {
-        return false;
-    }
+/// Runs `work` on a counter that [`jump`] moves.
+fn on_own_counter(work: impl FnOnce()) {
     // SAFETY: zeros are a valid action, and `answer` suits its flags.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -61,10 +57,9 @@ fn on_own_counter(work: impl FnOnce()) -> bool {
         libc::sigaction(libc::SIGSEGV, &raw const action, std::ptr::null_mut());
         VDSO.store(libc::getauxval(libc::AT_SYSINFO_EHDR), SeqCst);
         COUNTER.store(if RUNS.load(SeqCst) { 0 } else { std::arch::x86_64::_rdtsc() }, SeqCst);
-        let traps = libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV) == 0;
-        traps.then(work);
+        assert_eq!(libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_SIGSEGV), 0);
+        work();
         libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_ENABLE);
-        traps
     }
 }
 
@@ -103,51 +98,49 @@ fn watch(condition: &str) {
     assert_eq!(durations().len(), 1);
 }
 
+#[needs(tsc)]
 #[test]
 fn a_call_that_moves_to_a_cpu_whose_counter_is_behind_took_no_time() {
     alone(&[], || {
         watch("duration > 1ms || busy > 1ms");
-        let mut cpus = core_affinity::get_core_ids().unwrap().into_iter().cycle();
+        let mut turns = cpus::allowed().into_iter().cycle();
         let mut migrate = || {
-            core_affinity::set_for_current(cpus.next().unwrap());
+            cpus::pin(turns.next().unwrap());
             jump(-(1 << 30));
         };
-        let ran = on_own_counter(|| {
+        on_own_counter(|| {
             plain(&mut migrate);
             watched(&mut migrate);
             let mut call = std::pin::pin!(polled(&mut migrate));
             let mut context = std::task::Context::from_waker(std::task::Waker::noop());
             while call.as_mut().poll(&mut context).is_pending() {}
         });
-        if ran {
-            let durations = durations();
-            assert_eq!(get("tracing_on"), "1\n");
-            assert!(durations.len() >= 5 && durations[1..].contains(&0.0), "{durations:?}");
-            assert!(durations.iter().filter(|&&micros| micros > 1.0).count() <= 1, "{durations:?}");
-            for format in ["trace_calls", "trace.json", "trace.folded", "trace.dat"] {
-                assert!(!ftrace_sdk::fs::read(format).unwrap().is_empty());
-            }
+        let durations = durations();
+        assert_eq!(get("tracing_on"), "1\n");
+        assert!(durations.len() >= 5 && durations[1..].contains(&0.0), "{durations:?}");
+        assert!(durations.iter().filter(|&&micros| micros > 1.0).count() <= 1, "{durations:?}");
+        for format in ["trace_calls", "trace.json", "trace.folded", "trace.dat"] {
+            assert!(!ftrace_sdk::fs::read(format).unwrap().is_empty());
         }
     });
 }
 
+#[needs(tsc)]
 #[test]
 fn a_call_of_hours_is_as_exact_as_one_of_seconds() {
     alone(&[], || {
         watch("duration > 3600s");
-        let ran = on_own_counter(|| {
+        on_own_counter(|| {
             // Less the step that each reading takes.
             let [seconds, hours] = [1 << 34, 1 << 46].map(|ticks: i64| move || jump(ticks - 100));
             plain(seconds);
             plain(hours);
             watched(hours);
         });
-        if ran {
-            let [_, seconds, hours, watched] = durations()[..] else { panic!("{}", get("trace")) };
-            assert!((hours / seconds - 4096.0).abs() < 0.01, "{seconds} and {hours}");
-            assert!((watched - hours).abs() <= 1.0, "{hours} and {watched}");
-            assert_eq!(get("tracing_on"), "0\n");
-        }
+        let [_, seconds, hours, watched] = durations()[..] else { panic!("{}", get("trace")) };
+        assert!((hours / seconds - 4096.0).abs() < 0.01, "{seconds} and {hours}");
+        assert!((watched - hours).abs() <= 1.0, "{hours} and {watched}");
+        assert_eq!(get("tracing_on"), "0\n");
     });
 }
 
@@ -196,6 +189,7 @@ fn check_calls_around_resets(path: &str) {
     });
 }
 
+#[needs(tsc)]
 #[test]
 fn stamps_and_durations_stay_right_when_the_counter_is_reset() {
     alone(&[], || {
@@ -205,6 +199,7 @@ fn stamps_and_durations_stay_right_when_the_counter_is_reset() {
     });
 }
 
+#[needs(tsc)]
 #[test]
 fn so_they_do_in_a_pipe_when_the_rate_is_not_yet_measured() {
     alone(&[], || {

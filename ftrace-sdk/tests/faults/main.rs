@@ -18,7 +18,7 @@ mod signals;
 mod steady;
 mod thread_ends;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use ftrace_test_support::child::forked;
 
 /// Seconds after which a process counts as hung.
 const PATIENCE: u32 = 600;
@@ -31,20 +31,4 @@ fn alone(variables: &[(&str, &str)], body: impl FnOnce()) {
         unsafe { libc::alarm(PATIENCE) };
         body();
     });
-}
-
-/// Runs `body` in the child of a fork, which is killed if it hangs. Gives its wait status.
-fn forked(body: impl FnOnce()) -> i32 {
-    // SAFETY: the child leaves by `_exit`, and the pointer is to a local.
-    unsafe {
-        let child = libc::fork();
-        assert!(child >= 0);
-        if child == 0 {
-            libc::alarm(PATIENCE / 4);
-            libc::_exit(catch_unwind(AssertUnwindSafe(body)).is_err().into());
-        }
-        let mut status = 0;
-        assert_eq!(libc::waitpid(child, &raw mut status, 0), child);
-        status
-    }
 }

@@ -4,19 +4,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use ftrace_sdk::{fs, traced};
+use ftrace_test_support::{cpus, is_emulated, needs, status_kib};
 
 use crate::support::{get, set, stat};
 use crate::{allocator, alone, setups};
 
-/// A figure of `/proc/self/status`.
-pub fn status_kib(field: &str) -> isize {
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let rest = status.split_once(&format!("{field}:")).unwrap().1;
-    rest.split_whitespace().next().unwrap().parse().unwrap()
-}
-
 fn resident_kib() -> isize {
-    status_kib("RssAnon")
+    status_kib("RssAnon").cast_signed()
 }
 
 /// Runs `round` ten times. After the first two, memory must not grow.
@@ -28,7 +22,7 @@ pub fn assert_flat(mut round: impl FnMut()) {
     let after = (allocator::live_bytes() / 1024, resident_kib());
     assert!(after.0 - before.0 < 16, "KiB of heap, and resident: {before:?}, then {after:?}");
     // An emulator's own memory is in the process's too.
-    if std::env::var_os("FTRACE_TEST_RUNNER").is_none() {
+    if !is_emulated() {
         assert!(after.1 - before.1 < 2048, "KiB of heap, and resident: {before:?}, then {after:?}");
     }
 }
@@ -107,6 +101,7 @@ fn a_pipe_that_stalls_is_told_what_it_lost() {
     });
 }
 
+#[needs(no_emulator)]
 #[test]
 fn reset_gives_back_what_buffers_and_readers_took() {
     #[traced]
@@ -115,8 +110,7 @@ fn reset_gives_back_what_buffers_and_readers_took() {
     alone(&[], || {
         ftrace_sdk::init();
         let before = resident_kib();
-        let cpu = core_affinity::get_core_ids().unwrap()[0];
-        assert!(core_affinity::set_for_current(cpu));
+        cpus::pin_to_first();
         set("buffer_size_kb", "4M");
         set("current_tracer", "function_graph");
         set("set_ftrace_filter", "work:stacktrace:1");
@@ -139,9 +133,6 @@ fn reset_gives_back_what_buffers_and_readers_took() {
             step.wait();
             after
         });
-        eprintln!("{before} KiB, then {after}");
-        if std::env::var_os("FTRACE_TEST_RUNNER").is_none() {
-            assert!(after - before < 4096, "{before} KiB, then {after}");
-        }
+        assert!(after - before < 4096, "{before} KiB, then {after}");
     });
 }

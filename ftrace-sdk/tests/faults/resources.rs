@@ -2,8 +2,8 @@
 
 use ftrace_sdk::fs::{self, Errno};
 use ftrace_sdk::traced;
+use ftrace_test_support::{cpus, needs, status_kib};
 
-use crate::memory::status_kib;
 use crate::support::{get, set, stat};
 use crate::{alone, forked};
 
@@ -12,21 +12,13 @@ const MIB: u64 = 1 << 20;
 #[traced]
 fn work() {}
 
-fn run_on(cpu: usize) {
-    assert!(core_affinity::set_for_current(core_affinity::CoreId { id: cpu }));
-}
-
 /// Runs `body` in a process of one thread, on one CPU, before the tracer has started. It is given
-/// the CPUs that it could run on, that one first.
+/// that CPU. An emulator does not apply limits on memory, so each test here needs to run without.
 #[track_caller]
-fn confined(body: impl FnOnce(&[usize])) {
-    if std::env::var_os("FTRACE_TEST_RUNNER").is_some() {
-        return eprintln!("an emulator does not apply limits on memory, so this is not tested");
-    }
+fn confined(body: impl FnOnce(usize)) {
     alone(&[], || {
-        let cpus: Vec<_> = core_affinity::get_core_ids().unwrap().iter().map(|it| it.id).collect();
-        run_on(cpus[0]);
-        assert_eq!(forked(|| body(&cpus)), 0);
+        let first = cpus::pin_to_first();
+        assert_eq!(forked(|| body(first)), 0);
     });
 }
 
@@ -66,6 +58,7 @@ fn read_a_stack() -> String {
     get("trace")
 }
 
+#[needs(no_emulator)]
 #[test]
 fn a_stack_is_named_though_the_debug_information_does_not_fit() {
     confined(|_| {
@@ -74,6 +67,7 @@ fn a_stack_is_named_though_the_debug_information_does_not_fit() {
     });
 }
 
+#[needs(no_emulator)]
 #[test]
 fn a_stack_is_named_though_the_program_is_close_to_its_limit() {
     confined(|_| {
@@ -84,6 +78,7 @@ fn a_stack_is_named_though_the_program_is_close_to_its_limit() {
     });
 }
 
+#[needs(no_emulator)]
 #[test]
 fn readers_share_an_allowance() {
     confined(|_| {
@@ -112,6 +107,7 @@ fn readers_share_an_allowance() {
     });
 }
 
+#[needs(no_emulator)]
 #[test]
 fn a_program_close_to_its_limit_keeps_what_is_left() {
     confined(|_| {
@@ -125,6 +121,7 @@ fn a_program_close_to_its_limit_keeps_what_is_left() {
     });
 }
 
+#[needs(no_emulator)]
 #[test]
 fn buffers_count_what_they_map() {
     confined(|_| {
@@ -133,6 +130,7 @@ fn buffers_count_what_they_map() {
     });
 }
 
+#[needs(no_emulator)]
 #[test]
 fn threads_count_their_stacks() {
     confined(|_| {
@@ -143,10 +141,12 @@ fn threads_count_their_stacks() {
     });
 }
 
+#[needs(no_emulator, two_cpus)]
 #[test]
 fn the_share_goes_to_the_cpus_that_can_record_and_another_loses_nothing_uncounted() {
-    confined(|cpus| {
-        let &[first, second, ..] = cpus else { return eprintln!("this takes two CPUs") };
+    let reachable = cpus::reachable();
+    confined(|first| {
+        let second = *reachable.iter().find(|&&cpu| cpu != first).unwrap();
         let size_of = |cpu| get(&format!("per_cpu/cpu{cpu}/buffer_size_kb")).trim().parse::<u32>();
         // The share is 64 MiB. A CPU of this size maps more than half of it.
         limit_data(512 * MIB);
@@ -157,7 +157,7 @@ fn the_share_goes_to_the_cpus_that_can_record_and_another_loses_nothing_uncounte
 
         set("buffer_size_kb", "4096");
         set("current_tracer", "function");
-        run_on(second);
+        cpus::pin(second);
         (0..400_000).for_each(|_| work());
         let (entries, overrun) = (stat("", "entries"), stat("", "overrun"));
         assert!(entries > 0 && overrun > 0 && entries + overrun == 400_000);
@@ -168,29 +168,18 @@ fn the_share_goes_to_the_cpus_that_can_record_and_another_loses_nothing_uncounte
     });
 }
 
-fn can_map(bytes: u64) -> bool {
-    let (bytes, flags) = (bytes as usize, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-    // SAFETY: the mapping is new, and nothing uses it.
-    unsafe {
-        let start = libc::mmap(std::ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0);
-        start != libc::MAP_FAILED && libc::munmap(start, bytes) == 0
-    }
-}
-
+#[needs(no_emulator, locked_memory)]
 #[test]
 fn mlockall_commits_no_ring() {
     confined(|_| {
         // SAFETY: the call changes no contents.
-        let is_locked = unsafe { libc::mlockall(libc::MCL_FUTURE) } == 0;
-        if !is_locked || !can_map(4 * MIB) {
-            return eprintln!("this user may not lock 4 MiB, so it is not tested");
-        }
+        assert_eq!(unsafe { libc::mlockall(libc::MCL_FUTURE) }, 0);
         let before = status_kib("RssAnon");
         set("buffer_size_kb", "16M");
         set("current_tracer", "function");
         work();
         assert_eq!(stat("", "entries"), 1);
-        let grown = status_kib("RssAnon") - before;
+        let grown = status_kib("RssAnon").saturating_sub(before);
         assert!(grown < 4096, "{grown} KiB");
     });
 }

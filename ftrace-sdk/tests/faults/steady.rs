@@ -2,7 +2,7 @@
 
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 
-use crate::support::set;
+use crate::support::{needs, set};
 use crate::{allocator, alone, forked, setups};
 
 #[test]
@@ -40,13 +40,11 @@ fn forbid_system_calls() -> bool {
     }
 }
 
+#[needs(seccomp)]
 #[test]
 fn recording_makes_no_system_call() {
     alone(&[], || {
         let status = forked(|| _ = forbid_system_calls().then(std::process::id));
-        if status == 0 {
-            return eprintln!("this kernel or emulator has no seccomp");
-        }
         assert_eq!(libc::WTERMSIG(status), libc::SIGSYS);
         let calls_the_kernel = |setup: &setups::Setup| {
             setup.apply();

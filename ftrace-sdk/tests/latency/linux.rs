@@ -4,50 +4,44 @@ use std::time::Duration;
 
 use ftrace_sdk::fs::{self, Errno};
 
-use crate::support::{fresh, get, set, wait_until};
+use crate::support::{cpus, fresh, get, needs, set, wait_until};
 use crate::{handle, max_latency};
 
-/// Whether `tracer` sees a wakeup on a thread under `policy`. `None` if that policy is not allowed.
-fn sees(tracer: &str, policy: u32) -> Option<bool> {
+/// Whether `tracer` sees a wakeup on a thread under `policy`.
+fn sees(tracer: &str, policy: i32) -> bool {
     set("current_tracer", "nop");
     set("current_tracer", tracer);
     let run = move || {
-        let priority = u64::from(policy == libc::SCHED_FIFO as u32);
-        let times = if policy == libc::SCHED_DEADLINE as u32 {
-            [10_000_000, 100_000_000, 100_000_000]
-        } else {
-            [0; 3]
-        };
-        // The kernel's `sched_attr`, on a little-endian machine.
-        let attributes =
-            [48 | u64::from(policy) << 32, 0, priority << 32, times[0], times[1], times[2]];
-        // SAFETY: the attributes are valid to read, and say their own size.
-        (unsafe { libc::syscall(libc::SYS_sched_setattr, 0, attributes.as_ptr(), 0) } == 0)
-            .then_some(())?;
+        assert!(cpus::set_policy(policy));
         tokio::runtime::Builder::new_current_thread()
             .build()
             .unwrap()
             .block_on(handle(Duration::ZERO));
-        Some(get("trace").contains("wakeup: at=latency::handle"))
+        get("trace").contains("wakeup: at=latency::handle")
     };
     std::thread::spawn(run).join().unwrap()
 }
 
-#[test]
-fn the_real_time_tracers_see_only_their_own_threads() {
+fn seen_under(policy: i32) -> [bool; 3] {
     let _turn = fresh();
-    let tracers = ["wakeup", "wakeup_rt", "wakeup_dl"];
-    assert_eq!(tracers.map(|tracer| sees(tracer, 0)), [Some(true), Some(false), Some(false)]);
-    for (policy, expected) in
-        [(libc::SCHED_FIFO, [true, true, false]), (libc::SCHED_DEADLINE, [true; 3])]
-    {
-        match tracers.map(|tracer| sees(tracer, policy as u32)) {
-            [None, ..] => eprintln!(
-                "this user may not use the scheduling policy {policy}, so it is not tested"
-            ),
-            seen => assert_eq!(seen, expected.map(Some)),
-        }
-    }
+    ["wakeup", "wakeup_rt", "wakeup_dl"].map(|tracer| sees(tracer, policy))
+}
+
+#[test]
+fn only_wakeup_sees_an_ordinary_thread() {
+    assert_eq!(seen_under(libc::SCHED_OTHER), [true, false, false]);
+}
+
+#[needs(real_time_policy)]
+#[test]
+fn wakeup_rt_sees_a_real_time_thread_and_wakeup_dl_does_not() {
+    assert_eq!(seen_under(libc::SCHED_FIFO), [true, true, false]);
+}
+
+#[needs(deadline_policy)]
+#[test]
+fn every_wakeup_tracer_sees_a_deadline_thread() {
+    assert_eq!(seen_under(libc::SCHED_DEADLINE), [true; 3]);
 }
 
 fn hwlat_thread() -> Option<libc::pid_t> {

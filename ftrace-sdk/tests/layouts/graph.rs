@@ -7,22 +7,24 @@ use ftrace_sdk::traced;
 use crate::support::{fresh, get, records, set};
 use crate::{assert_shows, flush, on_thread, run};
 
-#[test]
 #[cfg(target_os = "linux")]
+#[crate::support::needs(two_cpus)]
+#[test]
 fn a_call_that_visits_another_cpu_is_no_leaf() {
+    use crate::support::cpus;
+
     let _turn = fresh();
-    let cpus = core_affinity::get_core_ids().unwrap();
-    // With one CPU the thread stays where it is, and the graph is the same but for the name.
-    let (home, away) = (cpus[0], cpus[cpus.len() - 1]);
+    let home = cpus::allowed()[0];
+    let away = cpus::reachable().into_iter().find(|&cpu| cpu != home).unwrap();
     set("current_tracer", "function_graph");
     on_thread("mover", || {
         run(|| {
-            assert!(core_affinity::set_for_current(away));
+            cpus::pin(away);
             flush();
-            assert!(core_affinity::set_for_current(home));
+            cpus::pin(home);
         });
     });
-    let brace = if home == away { "}" } else { "} /* run */" };
+    let brace = "} /* run */";
     assert_eq!(records("trace"), ["run() {", "  flush();", brace]);
     assert_eq!(records("trace_pipe"), ["run() {", "  flush();", brace]);
 }

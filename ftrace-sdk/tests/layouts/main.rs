@@ -28,8 +28,7 @@ fn run(body: impl FnOnce()) {
 fn on_thread(name: &str, body: impl FnOnce() + Send) {
     std::thread::scope(|scope| {
         let pinned = || {
-            let cpus = core_affinity::get_core_ids().unwrap_or_default();
-            cpus.first().copied().map(core_affinity::set_for_current);
+            support::cpus::pin_to_first();
             body();
         };
         std::thread::Builder::new().name(name.into()).spawn_scoped(scope, pinned).unwrap();

@@ -35,7 +35,7 @@ fn work_until(fault: impl FnOnce()) {
         support::set(file, value);
     }
     // On one CPU, so that its ring is sure to wrap.
-    core_affinity::set_for_current(core_affinity::get_core_ids().unwrap()[0]);
+    support::cpus::pin_to_first();
     serve(|| {
         (0..5000).for_each(|_| step());
         newest(fault);

@@ -1,0 +1,52 @@
+//! What a test can need, and how to tell whether the machine has it. These run inside the compiler,
+//! so none of them changes the process.
+
+#![allow(unsafe_code)]
+
+use std::ptr;
+
+use crate::scheduler;
+
+/// The description of the need `name`, and whether it is met. `None` if there is no such need.
+pub fn probe(name: &str) -> Option<(&'static str, bool)> {
+    let is_native = std::env::var_os("FTRACE_TEST_RUNNER").is_none();
+    Some(match name {
+        "no_emulator" => ("to run without an emulator", is_native),
+        "two_cpus" => ("two CPUs", scheduler::reachable().len() >= 2),
+        "seccomp" => ("seccomp filters", is_native && has_seccomp()),
+        "locked_memory" => ("permission to lock 4 MiB", can_lock(4 << 20)),
+        "real_time_policy" => ("permission to use SCHED_FIFO", may_use(libc::SCHED_FIFO)),
+        "deadline_policy" => ("permission to use SCHED_DEADLINE", may_use(libc::SCHED_DEADLINE)),
+        "tsc" => ("a kernel that keeps time by the TSC and can trap reads of it", has_tsc()),
+        _ => return None,
+    })
+}
+
+/// A kernel that has filters tries to read the null one, and fails with `EFAULT`.
+fn has_seccomp() -> bool {
+    let filter = ptr::null::<libc::sock_fprog>();
+    // SAFETY: the kernel checks the pointer, and installs nothing.
+    unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, filter) };
+    std::io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT)
+}
+
+fn can_lock(bytes: usize) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_LOCKED;
+    // SAFETY: the mapping is new, and nothing uses it.
+    unsafe {
+        let start = libc::mmap(ptr::null_mut(), bytes, libc::PROT_NONE, flags, -1, 0);
+        start != libc::MAP_FAILED && libc::munmap(start, bytes) == 0
+    }
+}
+
+/// Tries the scheduling policy on a thread that ends at once.
+fn may_use(policy: i32) -> bool {
+    std::thread::spawn(move || scheduler::set_policy(policy)).join().unwrap()
+}
+
+fn has_tsc() -> bool {
+    let source = std::fs::read("/sys/devices/system/clocksource/clocksource0/current_clocksource");
+    // SAFETY: reading the counter is enabled already, so nothing changes.
+    let can_trap = unsafe { libc::prctl(libc::PR_SET_TSC, libc::PR_TSC_ENABLE) } == 0;
+    can_trap && source.is_ok_and(|name| name == b"tsc\n")
+}
