@@ -1,6 +1,7 @@
-//! The SDK's layers and its reference keep in step with its code.
+//! The manual keeps in step with the code, and its links resolve.
 
 mod layers;
+mod links;
 mod reference;
 
 /// A path from the top of the repository.
