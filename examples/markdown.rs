@@ -1,8 +1,9 @@
-//! Traces pulldown-cmark, which knows nothing of tracing, as it renders a Markdown file.
+//! Traces pulldown-cmark, which knows nothing of tracing, as it renders Markdown: the file that is
+//! named, or else a short sample.
 //!
 //! ```sh
 //! RUSTC_BOOTSTRAP=1 RUSTFLAGS="-Z instrument-mcount" \
-//!     cargo run --release --example markdown --features mcount -- README.md
+//!     cargo run --release --example markdown --features mcount
 //! ```
 
 use std::error::Error;
@@ -10,6 +11,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use ftrace_sdk::fs;
+
+const SAMPLE: &str = "# A title\n\nSome *emphasis* and a [link](page.html).\n\n- one\n- `two`\n";
 
 #[inline(never)]
 fn render(markdown: &str) -> String {
@@ -19,8 +22,10 @@ fn render(markdown: &str) -> String {
 }
 
 fn run() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args().nth(1).ok_or("name a Markdown file")?;
-    let markdown = std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?;
+    let markdown = match std::env::args().nth(1) {
+        Some(path) => std::fs::read_to_string(&path).map_err(|error| format!("{path}: {error}"))?,
+        None => SAMPLE.to_owned(),
+    };
 
     fs::write("buffer_size_kb", "8M")?;
     fs::write("set_graph_function", "markdown::render")?;

@@ -6,8 +6,6 @@ use std::time::Instant;
 use ftrace_sdk::fs;
 
 const CALLS: u32 = 20_000;
-/// From the top of the repository, where the script `run` starts this program.
-const DOCUMENTS: [&str; 3] = ["docs/architecture.md", "docs/ring.md", "docs/whole-program.md"];
 
 #[inline(never)]
 fn empty() {
@@ -23,13 +21,29 @@ fn floor() {
     black_box(unsafe { std::arch::x86_64::_rdtsc() ^ std::arch::x86_64::_rdtsc() });
 }
 
-fn render(documents: &[String]) {
-    for document in documents {
-        let parser = pulldown_cmark::Parser::new_ext(document, pulldown_cmark::Options::all());
-        let mut html = String::new();
-        pulldown_cmark::html::push_html(&mut html, parser);
-        black_box(html);
-    }
+/// About 22 KB of Markdown, the same in every run, with each common kind of block and inline markup.
+fn document() -> String {
+    let section = |n: usize| {
+        let prose =
+            "Plain words fill most of a page, and a sentence may run\nover two lines. ".repeat(4);
+        let row =
+            format!("| `file_{n}` | What it holds, and [where to read more](#section-{n}). |\n");
+        let item = format!("- An item with **strong** words and `code({n})`.\n");
+        format!(
+            "## Section {n}\n\n{prose}It has *emphasis* & a [link](page-{n}.md).\n\n\
+             | File | Meaning |\n|---|---|\n{}\n{}\n```sh\ncurl localhost/{n} > out\n```\n\n",
+            row.repeat(5),
+            item.repeat(3),
+        )
+    };
+    (0..25).map(section).collect()
+}
+
+fn render(document: &str) {
+    let parser = pulldown_cmark::Parser::new_ext(document, pulldown_cmark::Options::all());
+    let mut html = String::new();
+    pulldown_cmark::html::push_html(&mut html, parser);
+    black_box(html);
 }
 
 fn best(name: &str, repeats: u32, work: impl Fn()) {
@@ -43,9 +57,8 @@ fn best(name: &str, repeats: u32, work: impl Fn()) {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let documents: Vec<String> =
-        DOCUMENTS.iter().map(std::fs::read_to_string).collect::<Result<_, _>>()?;
-    let markdown = || render(&documents);
+    let document = document();
+    let markdown = || render(&document);
     let name = std::env::args().nth(1).unwrap_or_default();
     match name.as_str() {
         "uftrace" => best(&name, CALLS, empty),
