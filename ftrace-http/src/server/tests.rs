@@ -3,9 +3,10 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use ftrace_sdk::fs;
+use ftrace_test_support::wait_until;
 use socket2::{Domain, Socket, Type};
 
 use super::*;
@@ -69,11 +70,7 @@ fn rest(mut stream: TcpStream) -> String {
 }
 
 fn wait_until_served(endpoint: &Endpoint, path: &str) {
-    let deadline = Instant::now() + PATIENCE;
-    while status(&mut get(endpoint, path)) != 200 {
-        assert!(Instant::now() < deadline, "{path} is still refused");
-        thread::sleep(Duration::from_millis(20));
-    }
+    wait_until(&format!("{path} is served"), || status(&mut get(endpoint, path)) == 200);
 }
 
 /// Makes an instance whose trace is larger, as text, than a socket's buffers.
@@ -212,11 +209,9 @@ fn pipelined_writes_are_applied_after_their_client_has_left() {
     };
     drop(send(&endpoint, &(0..10).map(write).collect::<String>()));
     drop(slow_write);
-    let deadline = Instant::now() + PATIENCE;
-    while fs::read_to_string("instances/left/trace").unwrap().matches("write: ").count() < 10 {
-        assert!(Instant::now() < deadline, "some writes were dropped");
-        thread::sleep(Duration::from_millis(20));
-    }
+    wait_until("all writes are applied", || {
+        fs::read_to_string("instances/left/trace").unwrap().matches("write: ").count() >= 10
+    });
 }
 
 #[test]

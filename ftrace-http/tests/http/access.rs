@@ -6,7 +6,7 @@ use ftrace_http::Builder;
 use ftrace_sdk::fs;
 
 use crate::curl::{Instance, assert_refused, curl, root, url};
-use crate::support::child::isolated;
+use crate::support::child::passes_in_child;
 
 #[test]
 fn without_a_token_the_host_must_be_loopback() {
@@ -97,7 +97,7 @@ fn the_opt_out_admits_any_host_but_no_other_site() {
 
 #[test]
 fn the_variable_gives_the_token_unless_the_builder_does() {
-    isolated(&[("FTRACE_TOKEN", "variable")], || {
+    passes_in_child(&[("FTRACE_TOKEN", "variable")], || {
         for (builder, right, wrong) in [
             (Builder::new(), ":variable", ":"),
             (Builder::new().already_guarded(), ":variable", ":"),

@@ -42,9 +42,9 @@ fn it_outlives_a_shortage_of_descriptors() {
     use std::io::{Read, Write};
     use std::time::Duration;
 
-    use crate::support::{PATIENCE, child::isolated};
+    use crate::support::{PATIENCE, child::passes_in_child};
 
-    isolated(&[], || {
+    passes_in_child(&[], || {
         let endpoint = ftrace_http::serve("127.0.0.1:0").unwrap();
         let limit = libc::rlimit { rlim_cur: 64, rlim_max: 64 };
         // SAFETY: `limit` is a valid `rlimit`.
@@ -96,7 +96,7 @@ fn assert_threads_at_most(limit: usize) {
 #[cfg(target_os = "linux")]
 #[test]
 fn many_clients_need_few_threads_and_shutdown_ends_them() {
-    crate::support::child::isolated(&[], || assert_threads_at_most(4));
+    crate::support::child::passes_in_child(&[], || assert_threads_at_most(4));
 }
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -104,7 +104,7 @@ fn many_clients_need_few_threads_and_shutdown_ends_them() {
 #[allow(unsafe_code)]
 fn under_a_limit_on_address_space_reads_share_a_thread() {
     // The clients' threads are in this process too, and must not use up the limit.
-    crate::support::child::isolated(&[("MALLOC_ARENA_MAX", "1")], || {
+    crate::support::child::passes_in_child(&[("MALLOC_ARENA_MAX", "1")], || {
         let limit = libc::rlimit { rlim_cur: 500 << 20, rlim_max: 500 << 20 };
         // SAFETY: `limit` is a valid `rlimit`.
         assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_AS, &limit) }, 0);
@@ -118,16 +118,20 @@ fn a_thread_that_cannot_start_is_a_refusal() {
     use hyper::service::Service;
 
     // No stack of this size can be mapped. The test harness then runs the test on its main thread.
-    crate::support::child::isolated(&[("RUST_MIN_STACK", &(1_u64 << 60).to_string())], || {
-        let error = ftrace_http::serve("127.0.0.1:0").unwrap_err();
-        assert!(error.to_string().contains("cannot start a thread"), "{error}");
+    crate::support::child::passes_in_child(
+        &[("RUST_MIN_STACK", &(1_u64 << 60).to_string())],
+        || {
+            let error = ftrace_http::serve("127.0.0.1:0").unwrap_err();
+            assert!(error.to_string().contains("cannot start a thread"), "{error}");
 
-        let app: axum::Router = ftrace_http::router(ftrace_http::Access::already_guarded());
-        let request = axum::http::Request::get("/tracing/trace").body(String::new()).unwrap();
-        let response = hyper_util::service::TowerToHyperService::new(app).call(request);
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        let response = runtime.block_on(response).unwrap();
-        assert_eq!(response.status(), 429);
-        assert_eq!(response.headers()["ftrace-errno"], "EAGAIN");
-    });
+            let app: axum::Router = ftrace_http::router(ftrace_http::Access::already_guarded());
+            let request = axum::http::Request::get("/tracing/trace").body(String::new()).unwrap();
+            let response = hyper_util::service::TowerToHyperService::new(app).call(request);
+            let runtime =
+                tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
+            let response = runtime.block_on(response).unwrap();
+            assert_eq!(response.status(), 429);
+            assert_eq!(response.headers()["ftrace-errno"], "EAGAIN");
+        },
+    );
 }
