@@ -19,7 +19,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! `docs/ring.md` in the repository gives the contract and the protocol.
+//! `docs/internals/ring.md` in the repository gives the contract and the protocol.
 
 // Under loom only the code of a single ring is compiled, which leaves some of it unused.
 #![cfg_attr(loom, allow(dead_code, unused_imports))]

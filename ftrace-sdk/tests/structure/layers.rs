@@ -1,4 +1,4 @@
-//! Modules import only from the layers above them in docs/architecture.md's table.
+//! Modules import only from the layers above them in docs/internals/architecture.md's table.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -42,7 +42,7 @@ fn imports_are_found_in_every_form() {
 #[test]
 fn modules_import_only_from_earlier_layers() {
     let architecture =
-        std::fs::read_to_string(crate::in_repository("docs/architecture.md")).unwrap();
+        std::fs::read_to_string(crate::in_repository("docs/internals/architecture.md")).unwrap();
     let mut layers = BTreeMap::new();
     for row in Regex::new(r"(?m)^\| (\d+) \| `(\w+)` \|").unwrap().captures_iter(&architecture) {
         layers.insert(row[2].to_owned(), row[1].parse::<u32>().unwrap());
