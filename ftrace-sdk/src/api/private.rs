@@ -24,6 +24,7 @@ pub fn before_main(module: &str) {
 }
 
 /// Lists functions that have no code, so that tests and benchmarks can imitate a large program.
+#[cfg(feature = "testing")]
 pub fn add_functions(names: impl Iterator<Item = String>, args: &'static [&'static str]) {
     let site = |name: String| {
         let name: &str = name.leak();
