@@ -74,3 +74,19 @@ fn modules_import_only_from_earlier_layers() {
     faults.extend(unseen.keys().map(|module| format!("{module} does not exist")));
     assert!(faults.is_empty(), "{faults:#?}");
 }
+
+#[test]
+fn only_sys_has_code_for_an_operating_system() {
+    // These choose or export the whole-program hook, which is in assembly for one platform.
+    let exempt = ["sys", "mcount/mod.rs", "api/fuzzing.rs"];
+    let specific = Regex::new(r#"libc::|"/proc/|target_os|cfg!?\(.*\b(unix|windows)\b"#).unwrap();
+    let root = crate::in_repository("ftrace-sdk/src");
+    let mut files = sources(&root);
+    files.retain(|file| {
+        let source = std::fs::read_to_string(file).unwrap();
+        specific.is_match(source.split("#[cfg(test)]\nmod tests {").next().unwrap())
+    });
+    assert!(files.contains(&root.join("sys/mod.rs")));
+    files.retain(|file| !exempt.iter().any(|path| file.starts_with(root.join(path))));
+    assert!(files.is_empty(), "{files:#?}");
+}

@@ -174,9 +174,10 @@ impl Clock {
     }
 }
 
-#[cfg(all(target_os = "linux", target_arch = "aarch64"))]
 #[cfg(test)]
 mod tests {
+    #![cfg(all(target_os = "linux", target_arch = "aarch64"))]
+
     use super::*;
 
     #[test]
