@@ -26,6 +26,7 @@ pub mod calls;
 #[doc(hidden)]
 pub mod capture;
 pub mod catalog;
+mod cause;
 mod error;
 #[cfg(test)]
 mod fixture;

@@ -59,6 +59,15 @@ impl<'t> Calls<'t> {
         self.outermost().filter(|node| node.is_call())
     }
 
+    /// The calls of roots. Where there is no root, each outermost call is a request.
+    pub(crate) fn requests(&self) -> impl Iterator<Item = Node<'_>> {
+        self.trees().filter(|&tree| self.is_request(tree))
+    }
+
+    pub(crate) fn is_request(&self, tree: Node<'_>) -> bool {
+        tree.is_root() || (self.roots.is_empty() && tree.is_function())
+    }
+
     /// The trees, and the instants that are outside any call.
     pub(crate) fn outermost(&self) -> impl Iterator<Item = Node<'_>> {
         let nodes = self.forest.ids().map(|id| self.node(id));
@@ -124,6 +133,17 @@ impl Outcome {
     /// Whether the call returned an error, panicked or was cancelled.
     pub fn is_failure(self) -> bool {
         matches!(self, Self::Failed | Self::Panicked | Self::Cancelled)
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Returned => "returned",
+            Self::Failed => "failed",
+            Self::Panicked => "panicked",
+            Self::Cancelled => "cancelled",
+            Self::Open => "open",
+            Self::Unknown => "unknown",
+        }
     }
 }
 
@@ -241,6 +261,11 @@ impl<'a> Node<'a> {
     #[inline]
     pub fn start(self) -> u64 {
         self.stored.start
+    }
+
+    #[inline]
+    pub(crate) fn end(self) -> u64 {
+        self.stored.end()
     }
 
     /// The time from its start to its end.

@@ -103,9 +103,10 @@ impl KeptReader {
     /// A label with many slices has several chunks in a row.
     pub fn add_slices(&mut self, fields: &mut Fields<'_>) -> Option<()> {
         let (label, slices) = (fields.text()?, fields.list(TimeSlice::read)?);
+        let open = fields.number()?;
         match self.kept.roots.last_mut().filter(|root| *root.label == label) {
             Some(root) => root.slices.extend(slices),
-            None => self.kept.roots.push(RootStats { label: label.into(), slices }),
+            None => self.kept.roots.push(RootStats { label: label.into(), slices, open }),
         }
         Some(())
     }

@@ -134,9 +134,11 @@ impl Stream {
             write_item(kind::KEPT, kept, out);
         }
         if let Some(root) = kept.roots.get(index) {
-            for slices in root.slices.chunks(MAX_SLICES) {
+            let none = root.slices.is_empty().then_some(&[][..]);
+            for slices in root.slices.chunks(MAX_SLICES).chain(none) {
                 chunk::write(kind::KEPT_SLICES, out, |out| {
-                    FieldWriter(out).text(&root.label).list(slices, |out, slice| slice.write(out));
+                    let mut out = FieldWriter(out);
+                    out.text(&root.label).list(slices, |out, it| it.write(out)).number(root.open);
                 });
             }
             return true;

@@ -5,6 +5,7 @@
 
 mod histogram;
 mod query;
+mod tree;
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -13,9 +14,12 @@ use ftrace_ring::pages::Pages;
 
 pub use histogram::Histogram;
 pub use query::{Query, QueryError, When};
+pub(crate) use tree::TreeReader;
+
+pub use crate::render::kept::{Report, render_tree};
 
 use crate::calls::Outcome;
-use crate::catalog::ThreadName;
+use crate::catalog::{ThreadName, brief};
 use crate::error::Allocated;
 use crate::record::SiteId;
 use crate::value::Value;
@@ -31,9 +35,8 @@ pub struct Root {
 /// What a root's requests are listed under: `name`, or `name{value}` if it is split by a value.
 /// It is not escaped.
 pub fn label(name: &str, by: Option<Value<'_>>) -> String {
-    let mut label = name.to_owned();
-    let Some(by) = by else { return label };
-    label.push('{');
+    let Some(by) = by else { return name.to_owned() };
+    let mut label = format!("{}{{", brief(name));
     let _ = match by {
         Value::Str(text) | Value::Formatted(text) => label.write_str(text),
         _ => crate::render::value::bare(by, &mut label),
@@ -80,6 +83,8 @@ pub struct RootStats {
     /// From [`label`].
     pub label: Arc<str>,
     pub slices: Vec<TimeSlice>,
+    /// How many are open now, and slow already. Only some of them may be kept as trees.
+    pub open: u64,
 }
 
 impl RootStats {
@@ -176,7 +181,7 @@ pub struct KeptTree {
     pub site: SiteId,
     /// When it began.
     pub utc: u64,
-    /// For an open request, the time so far.
+    /// The root's, even if a linked task outlasts it. For an open request, the time so far.
     pub wall: u64,
     pub outcome: Outcome,
     pub reason: Reason,
@@ -221,7 +226,7 @@ pub struct Losses {
     pub overwritten: u64,
     /// Trees that were dropped to stay within the budget.
     pub evicted: u64,
-    /// Requests that are in no statistics, because the notices of their ends were lost.
+    /// At most so many requests are in no statistics, because the notices of their ends were lost.
     pub uncounted: u64,
     /// Requests of roots, or of `by` values, past the limit on the number of labels.
     pub past_limit: u64,

@@ -141,8 +141,10 @@ impl Kept {
                     push(&mut slices, slice.clone())?;
                 }
             }
-            if !slices.is_empty() {
-                push(&mut chosen.roots, RootStats { label: root.label.clone(), slices })?;
+            let open =
+                if query.has_time(self.taken, self.taken, self.taken) { root.open } else { 0 };
+            if !slices.is_empty() || open > 0 {
+                push(&mut chosen.roots, RootStats { label: root.label.clone(), slices, open })?;
             }
         }
         chosen.roots.sort_by(|a, b| a.label.cmp(&b.label));

@@ -6,6 +6,7 @@ pub mod diff;
 pub mod escape;
 mod folded;
 pub mod json;
+pub(crate) mod kept;
 pub mod line;
 mod output;
 mod payload;

@@ -5,10 +5,11 @@
 use super::outline::{Item, Row};
 use super::rank::LeftOut;
 use super::{Layout, Tree};
-use crate::calls::{Node, NodeKind, Outcome};
+use crate::calls::{Node, NodeKind};
 use crate::record::Body;
 use crate::render::View;
 use crate::render::json::{self, Object};
+use crate::render::kept::{TreeId, reason_word};
 use crate::render::line::Line;
 use crate::trace::Trace;
 
@@ -31,19 +32,30 @@ impl Layout for Json {
     }
 
     fn tree(tree: &Tree<'_>, index: usize, line: &mut Line<'_>) {
-        let (trace, root) = (tree.calls.trace(), tree.root);
-        let thread = trace.catalog.thread_name(root.tid()).unwrap_or_default();
+        let (trace, title) = (tree.calls.trace(), &tree.title);
         line.put(if index == 0 { "\n" } else { ",\n" });
         let mut object = Object::new(line);
-        object.text("name", root.name()).display("start_ns", root.start());
-        if !root.has_exact_start() {
-            object.flag("began_earlier", true);
+        object.text("name", title.name).text("root", &title.label);
+        if let Some(root) = tree.root {
+            object.display("start_ns", root.start()).number("tid", root.tid());
+            if !root.has_exact_start() {
+                object.flag("began_earlier", true);
+            }
+            object.text("thread", &String::from_utf8_lossy(title.thread.as_bytes()));
         }
-        trace.utc(root.start()).inspect(|utc| _ = object.display("utc", utc));
-        object.number("wall_ns", root.wall_nanos()).text("outcome", outcome(root));
-        object
-            .number("tid", root.tid())
-            .text("thread", &String::from_utf8_lossy(thread.as_bytes()));
+        title.utc.inspect(|utc| _ = object.display("utc", utc));
+        object.number("wall_ns", title.wall).text("outcome", title.outcome.word());
+        if let Some(kept) = title.kept {
+            object.display("id", TreeId(kept.id)).text("reason", reason_word(kept.reason));
+            title.trace_id().inspect(|id| _ = object.text("trace_id", id));
+            object.number("cut_records", kept.cut_records).number("lost_polls", kept.lost_polls);
+        }
+        if let Some(cause) = &tree.cause {
+            let mut object = Object::new(object.key("cause"));
+            object.text("kind", cause.kind.word()).display("text", cause);
+            cause.function.inspect(|&site| _ = object.text("function", trace.catalog.name(site)));
+            cause.nanos.inspect(|&nanos| _ = object.number("wall_ns", nanos));
+        }
         object.texts("notes", &tree.notes);
         json::list(&tree.outline.items, object.key("lines"), |item, line| match *item {
             Item::Row(ref row) => write_row(&trace.view(), tree, row, &mut Object::new(line)),
@@ -68,17 +80,6 @@ impl Layout for Json {
     }
 }
 
-fn outcome(node: Node<'_>) -> &'static str {
-    match node.outcome() {
-        Outcome::Returned => "returned",
-        Outcome::Failed => "failed",
-        Outcome::Panicked => "panicked",
-        Outcome::Cancelled => "cancelled",
-        Outcome::Open => "open",
-        Outcome::Unknown => "unknown",
-    }
-}
-
 fn write_row(view: &View<'_>, tree: &Tree<'_>, row: &Row<'_>, object: &mut Object<'_, '_>) {
     let first = row.first;
     let kind = match first.kind() {
@@ -88,7 +89,7 @@ fn write_row(view: &View<'_>, tree: &Tree<'_>, row: &Row<'_>, object: &mut Objec
         NodeKind::Instant(_) => "instant",
     };
     object.text("kind", kind).number("depth", row.depth as u64);
-    object.number("at_ns", first.start().saturating_sub(tree.root.start()));
+    object.number("at_ns", tree.offset(first));
     if tree.calls.is_trigger(first) {
         object.flag("took_snapshot", true);
     }
@@ -104,7 +105,7 @@ fn write_row(view: &View<'_>, tree: &Tree<'_>, row: &Row<'_>, object: &mut Objec
     }
     object.text("name", first.name()).number("wall_ns", row.sum(Node::wall_nanos));
     row.busy().inspect(|&busy| _ = object.number("busy_ns", busy));
-    object.text("outcome", outcome(first)).flag("exact", first.is_exact());
+    object.text("outcome", first.outcome().word()).flag("exact", first.is_exact());
     if first.is_call() {
         object.number("polls", row.polls()).number("count", row.count as u64);
         let longest = row.longest();

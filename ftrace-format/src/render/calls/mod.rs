@@ -9,18 +9,24 @@ mod rank;
 #[cfg(test)]
 mod tests;
 mod text;
+mod title;
 
 use super::Document;
 use super::line::Line;
 use super::output::Output;
 use crate::calls::{Calls, Node};
-use crate::error::Result;
+use crate::cause::{Cause, Causes};
+use crate::error::{Allocated, Result};
 use crate::trace::Trace;
+pub use json::Json;
 use outline::Outline;
-use rank::{LeftOut, Ranking};
+pub use rank::LeftOut;
+use rank::Ranking;
+pub use text::Text;
+pub use title::Title;
 
 /// One way to write the report.
-trait Layout {
+pub trait Layout {
     /// No tree is begun after this much has been written.
     const MAX_BYTES: usize;
 
@@ -36,11 +42,27 @@ trait Layout {
 }
 
 /// A tree as it is shown.
-struct Tree<'a> {
+pub struct Tree<'a> {
     calls: &'a Calls<'a>,
-    root: Node<'a>,
-    notes: Vec<String>,
+    /// `None` for a kept tree that has lost all of its root's records.
+    root: Option<Node<'a>>,
+    title: Title<'a>,
+    pub notes: Vec<String>,
+    pub cause: Option<Cause>,
     outline: Outline<'a>,
+}
+
+impl<'a> Tree<'a> {
+    pub fn new(calls: &'a Calls<'a>, root: Option<Node<'a>>, title: Title<'a>) -> Allocated<Self> {
+        let outline = root.map(|root| Outline::of(calls, root)).transpose()?.unwrap_or_default();
+        let notes = notes::on_thinning(&outline).into_iter().collect();
+        Ok(Self { calls, root, title, notes, cause: None, outline })
+    }
+
+    /// How long after the tree's start `node` began.
+    fn offset(&self, node: Node<'_>) -> u64 {
+        node.start().saturating_sub(self.root.map_or(0, Node::start))
+    }
 }
 
 // The text is bounded and the trees are not, so they are let go before a slow reader begins.
@@ -61,13 +83,15 @@ fn report<L: Layout>(trace: &Trace) -> Result<String> {
         return Ok(out.finish()?);
     };
     L::begin(trace, &notes::summary(calls, &ranking), &mut Line::new(&mut out));
+    let mut causes = Causes::of(calls)?;
     for (index, ranked) in std::mem::take(&mut ranking.shown).into_iter().enumerate() {
         if out.len() >= L::MAX_BYTES {
             ranking.left_out.add(&ranked)?;
             continue;
         }
-        let (root, outline) = (ranked.root, Outline::of(calls, ranked.root)?);
-        let tree = Tree { calls, root, notes: notes::of_tree(calls, &ranked, &outline), outline };
+        let mut tree = Tree::new(calls, Some(ranked.root), Title::of(trace, ranked.root))?;
+        tree.notes.splice(0..0, notes::what_is_missing(calls, &ranked));
+        tree.cause = causes.explain(ranked.root)?;
         L::tree(&tree, index, &mut Line::new(&mut out));
     }
     L::end(trace, &ranking.left_out, &mut Line::new(&mut out));

@@ -98,14 +98,13 @@ pub(super) fn summary(calls: &Calls<'_>, ranking: &Ranking<'_>) -> Vec<String> {
     notes
 }
 
-pub(super) fn of_tree(calls: &Calls<'_>, tree: &Ranked<'_>, outline: &Outline<'_>) -> Vec<String> {
-    let thinned = (outline.rows > MAX_ROWS).then(|| {
+pub(super) fn on_thinning(outline: &Outline<'_>) -> Option<String> {
+    (outline.rows > MAX_ROWS).then(|| {
         format!("of its {} lines, the {MAX_ROWS} that took longest are shown", outline.rows)
-    });
-    what_is_missing(calls, tree).into_iter().chain(thinned).collect()
+    })
 }
 
-fn what_is_missing(calls: &Calls<'_>, tree: &Ranked<'_>) -> Option<String> {
+pub(super) fn what_is_missing(calls: &Calls<'_>, tree: &Ranked<'_>) -> Option<String> {
     let (root, coverage) = (tree.root, &calls.coverage);
     let may_be_overwritten = coverage.lost() > 0 && root.start() < coverage.complete_from;
     let size = || coverage.size_to_reach(root.start());

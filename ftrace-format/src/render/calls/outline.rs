@@ -62,6 +62,7 @@ pub enum Item<'a> {
 }
 
 /// The lines of a tree, in the order of reading.
+#[derive(Default)]
 pub struct Outline<'a> {
     pub items: Vec<Item<'a>>,
     /// How many rows there are, with those that are hidden.

@@ -62,10 +62,13 @@ pub struct LeftOut(IdMap<SiteId, (u64, u64)>);
 
 impl LeftOut {
     pub fn add(&mut self, tree: &Ranked<'_>) -> Allocated<()> {
+        self.add_call(tree.root.site().unwrap_or(SiteId::SPAWNED), tree.wall)
+    }
+
+    pub fn add_call(&mut self, site: SiteId, wall: u64) -> Allocated<()> {
         self.0.try_reserve(1)?;
-        let (count, longest) =
-            self.0.entry(tree.root.site().unwrap_or(SiteId::SPAWNED)).or_default();
-        (*count, *longest) = (*count + 1, tree.wall.max(*longest));
+        let (count, longest) = self.0.entry(site).or_default();
+        (*count, *longest) = (*count + 1, wall.max(*longest));
         Ok(())
     }
 

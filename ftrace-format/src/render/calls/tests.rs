@@ -69,6 +69,7 @@ fn polls_on_two_threads_make_one_tree_with_its_wait() {
     #     AT      WALL      BUSY  POLLS  |  CALL
 
     # at 5.000001 on <...>-4190001
+    # cause: 50.0 ms of 50.0 waiting in query; too little to compare with: it takes 8 typical requests
            0   50.0 ms   18.0 us      3  |  handle(id=7) = 200
      1.00 us   1.00 us   1.00 us         |    parse()
      3.00 us   50.0 ms   4.00 us      3  |    query()
@@ -77,6 +78,7 @@ fn polls_on_two_threads_make_one_tree_with_its_wait() {
      50.0 ms   3.00 us   3.00 us         |    encode() x3, longest 1.00 us
 
     # at 5.000008 on <...>-4190001
+    # cause: parse panicked
            0   3.00 us   3.00 us      1  |  handle(id=8) [panicked]
      1.00 us   1.00 us   1.00 us         |    parse() [panicked]
     ");
@@ -256,7 +258,8 @@ fn a_long_chain_of_spawns_needs_no_stack() {
 
 #[test]
 fn an_empty_result_says_why() {
-    let cases: [(fn(&mut Script), &str); 5] = [
+    type Case = (fn(&mut Script), &'static str);
+    let cases: [Case; 5] = [
         (|script| script.header.settings = settings("nop"), "the tracer is nop"),
         (|script| script.header.settings.timebase.unit = Unit::Sequence, "this trace_clock"),
         (|_| {}, "no snapshot has been taken"),
@@ -279,6 +282,7 @@ fn a_parent_that_awaits_calls_which_it_does_not_poll_has_no_wait_of_its_own() {
     script.finish(Returned, 1, [20_511, 8], 4);
     assert_snapshot!(trees(&script), @r"
     # at 5.000000 on <...>-4190001
+    # cause: 20.0 ms of 20.5 waiting in leaf; too little to compare with: it takes 8 typical requests
            0   20.5 ms   8.00 us      4  |  parent()
      1.00 us   20.0 ms   2.00 us      2  |    leaf()
      2.00 us   20.0 ms                   |      ~ waiting

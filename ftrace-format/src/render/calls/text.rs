@@ -6,9 +6,10 @@ use super::rank::LeftOut;
 use super::{Layout, Tree};
 use crate::calls::{Node, NodeKind, Outcome, Start};
 use crate::record::Body;
-use crate::render::View;
-use crate::render::line::{Line, Nanos};
+use crate::render::kept::{TreeId, reason_word};
+use crate::render::line::{Line, Nanos, Seconds};
 use crate::render::output::note;
+use crate::render::{View, escape};
 use crate::trace::Trace;
 
 const CAPTIONS: &str = "#     AT      WALL      BUSY  POLLS  |  CALL\n";
@@ -33,23 +34,15 @@ impl Layout for Text {
     fn begin(trace: &Trace, notes: &[String], line: &mut Line<'_>) {
         title(trace, line);
         notes.iter().for_each(|text| note(text, line));
-        line.put("#\n");
+        line.put(if notes.is_empty() { "" } else { "#\n" });
         line.put(CAPTIONS);
     }
 
     fn tree(tree: &Tree<'_>, _: usize, line: &mut Line<'_>) {
-        let (view, root) = (tree.calls.trace().view(), tree.root);
-        // When and where it began, as `trace` says it, so that it can be looked up there.
-        let micros = root.start().saturating_add(500) / 1000;
-        let when = if root.has_exact_start() { "at" } else { "before" };
-        line.format(format_args!(
-            "\n# {when} {}.{:06} on ",
-            micros / 1_000_000,
-            micros % 1_000_000
-        ));
-        view.thread_name(root.tid(), line);
-        line.format(format_args!("-{}\n", root.tid()));
+        let view = tree.calls.trace().view();
+        tree_title(tree, line);
         tree.notes.iter().for_each(|text| note(text, line));
+        tree.cause.iter().for_each(|cause| note(&format!("cause: {cause}"), line));
         for item in &tree.outline.items {
             match *item {
                 Item::Row(ref row) => write_row(&view, tree, row, line),
@@ -83,9 +76,29 @@ fn title(trace: &Trace, line: &mut Line<'_>) {
     line.put("#\n");
 }
 
+/// When and where it began, as `trace` says it, so that it can be looked up there. Then its UTC.
+fn tree_title(tree: &Tree<'_>, line: &mut Line<'_>) {
+    let title = &tree.title;
+    line.put("\n# ");
+    if let Some(root) = tree.root {
+        let when = if root.has_exact_start() { "at" } else { "before" };
+        line.format(format_args!("{when} {} on ", Seconds(root.start())));
+        let name = title.thread.as_bytes();
+        let _ = escape::bytes(if name.is_empty() { b"<...>" } else { name }, line);
+        line.format(format_args!("-{}{}", root.tid(), if title.utc.is_some() { ", " } else { "" }));
+    }
+    title.utc.inspect(|utc| line.format(format_args!("{utc}")));
+    if let Some(kept) = title.kept {
+        line.format(format_args!("\n# kept/{} ({}): ", TreeId(kept.id), reason_word(kept.reason)));
+        line.escaped(&title.label);
+        title.trace_id().inspect(|id| line.format(format_args!(", trace id {id}")));
+    }
+    line.put("\n");
+}
+
 fn write_row(view: &View<'_>, tree: &Tree<'_>, row: &Row<'_>, line: &mut Line<'_>) {
     let (first, polls) = (row.first, row.polls());
-    match first.start().saturating_sub(tree.root.start()) {
+    match tree.offset(first) {
         0 => line.right(0, AT),
         at => line.format(format_args!("{:AT$}", Nanos(at))),
     }

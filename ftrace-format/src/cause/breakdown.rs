@@ -1,0 +1,314 @@
+//! Splits one tree's time among its call paths, along its critical path.
+//!
+//! A task runs one call at a time, so all of its busy time counts. Its waits overlap where it
+//! awaits several calls at once. There each moment goes to the call that ended last, since that one
+//! held the task up. A linked task counts for the time that its spawner can have waited for it.
+
+use std::cmp::Reverse;
+
+use super::Baseline;
+use crate::calls::{Node, Outcome, Start};
+use crate::error::{Allocated, push};
+use crate::hash::IdMap;
+use crate::record::SiteId;
+
+/// How many calls outward a linked task's spawner is searched for one that outlasts the task.
+const MAX_SEARCH: usize = 64;
+
+/// How a call spent time of its own, that is, outside the traced calls inside it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Spent {
+    Busy,
+    Waiting,
+    /// A linked task's wait for its first poll.
+    Queued,
+    /// Records are missing, so the time may have gone to calls that are not seen.
+    Unrecorded,
+}
+
+impl Spent {
+    pub const ALL: [Self; 4] = [Self::Busy, Self::Waiting, Self::Queued, Self::Unrecorded];
+}
+
+/// One tree's calls of a function by one chain of callers. Direct recursion stays on one path.
+#[derive(Clone, Copy)]
+pub struct CallPath {
+    pub function: SiteId,
+    /// The index of its caller's path, which is lower than its own.
+    pub parent: Option<usize>,
+    /// The index of the same path in the baseline.
+    pub usual: Option<usize>,
+    pub calls: u64,
+    pub failed: u64,
+    pub cancelled: u64,
+    /// The wall time of all its calls, of the longest, of the cancelled and of the open ones.
+    pub wall: u64,
+    pub longest: u64,
+    pub cancelled_wall: u64,
+    pub open_wall: u64,
+    /// By [`Spent`]: its own time, and the part of that which is on the critical path.
+    pub own: [u64; 4],
+    pub critical: [u64; 4],
+}
+
+impl CallPath {
+    fn new(function: SiteId, parent: Option<usize>, usual: Option<usize>) -> Self {
+        let [calls, failed, cancelled, wall, longest, cancelled_wall, open_wall] = [0; 7];
+        let (own, critical) = Default::default();
+        Self {
+            function,
+            parent,
+            usual,
+            calls,
+            failed,
+            cancelled,
+            wall,
+            longest,
+            cancelled_wall,
+            open_wall,
+            own,
+            critical,
+        }
+    }
+
+    fn count(&mut self, node: Node<'_>) {
+        let (wall, outcome) = (node.wall_nanos(), node.outcome());
+        self.calls += 1;
+        self.failed += u64::from(matches!(outcome, Outcome::Failed | Outcome::Panicked));
+        self.cancelled += u64::from(outcome == Outcome::Cancelled);
+        (self.wall, self.longest) = (self.wall.saturating_add(wall), self.longest.max(wall));
+        match outcome {
+            Outcome::Cancelled => self.cancelled_wall = self.cancelled_wall.saturating_add(wall),
+            Outcome::Open => self.open_wall = self.open_wall.saturating_add(wall),
+            _ => {}
+        }
+    }
+}
+
+/// The stretches of time from which a tree is known to lack records.
+#[derive(Default)]
+pub struct Gaps {
+    /// Each one's start and end, and the length of all before it.
+    list: Vec<[u64; 3]>,
+}
+
+impl Gaps {
+    /// Adds a gap that is after all others.
+    pub fn add(&mut self, start: u64, end: u64) -> Allocated<()> {
+        let start = start.max(self.end());
+        let gap = [start, end.max(start), self.before(start)];
+        push(&mut self.list, gap)
+    }
+
+    /// The end of the last one.
+    pub fn end(&self) -> u64 {
+        self.list.last().map_or(0, |gap| gap[1])
+    }
+
+    fn before(&self, time: u64) -> u64 {
+        let last = self.list[..self.list.partition_point(|gap| gap[0] <= time)].last();
+        last.map_or(0, |&[start, end, earlier]| earlier + (end.min(time) - start))
+    }
+
+    fn within(&self, node: Node<'_>) -> u64 {
+        self.before(node.end()) - self.before(node.start())
+    }
+}
+
+/// One call of the tree.
+pub struct Call<'a> {
+    pub node: Node<'a>,
+    pub path: usize,
+    /// The index of its caller.
+    pub parent: Option<usize>,
+    /// The index of the call that can have waited for it. For a linked task that is the nearest
+    /// one around it that outlasts it.
+    awaiter: Option<usize>,
+    /// Which parts of its busy time and of its suspended time are on the critical path.
+    busy_part: f64,
+    idle_part: f64,
+}
+
+pub struct Breakdown<'a> {
+    /// Each before those inside it, so the root's are first.
+    pub calls: Vec<Call<'a>>,
+    pub paths: Vec<CallPath>,
+}
+
+fn idle(node: Node<'_>) -> u64 {
+    node.wall_nanos().saturating_sub(node.busy_nanos())
+}
+
+/// `part / whole`, and 1 at most.
+fn fraction(part: f64, whole: f64) -> f64 {
+    if whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
+}
+
+/// Hands out the time from `end` back to `start`, to calls that are offered latest end first.
+struct Backwards {
+    start: u64,
+    end: u64,
+}
+
+impl Backwards {
+    fn take(&mut self, node: Node<'_>) -> u64 {
+        let length = node.end().min(self.end).saturating_sub(node.start().max(self.start));
+        if length > 0 {
+            self.end = node.start();
+        }
+        length
+    }
+}
+
+impl<'a> Breakdown<'a> {
+    /// The tree's paths with their counts, but no own times yet.
+    pub fn of(root: Node<'a>, baseline: &Baseline) -> Allocated<Self> {
+        let mut tree = Self { calls: Vec::new(), paths: Vec::new() };
+        let mut indexes = IdMap::<(usize, SiteId), usize>::default();
+        push(&mut tree.paths, CallPath::new(root.function(), None, baseline.root()))?;
+        let mut pending = vec![(root, None::<usize>)];
+        while let Some((node, parent)) = pending.pop() {
+            if let Some(sibling) = node.next_sibling().filter(|_| parent.is_some()) {
+                push(&mut pending, (sibling, parent))?;
+            }
+            if !node.is_call() {
+                continue;
+            }
+            let (function, mut path) =
+                (node.function(), parent.map_or(0, |at| tree.calls[at].path));
+            if function != tree.paths[path].function {
+                indexes.try_reserve(1)?;
+                let outer = path;
+                path = *indexes.entry((outer, function)).or_insert(tree.paths.len());
+                if path == tree.paths.len() {
+                    let usual = tree.paths[outer].usual.and_then(|at| baseline.child(at, function));
+                    push(&mut tree.paths, CallPath::new(function, Some(outer), usual))?;
+                }
+            }
+            tree.paths[path].count(node);
+            let awaiter = std::iter::successors(parent, |&at| tree.calls[at].parent)
+                .take(MAX_SEARCH)
+                .find(|&at| node.is_function() || tree.calls[at].node.end() >= node.end());
+            if let Some(child) = node.first_child() {
+                push(&mut pending, (child, Some(tree.calls.len())))?;
+            }
+            let call = Call { node, path, parent, awaiter, busy_part: 0.0, idle_part: 0.0 };
+            push(&mut tree.calls, call)?;
+        }
+        Ok(tree)
+    }
+
+    /// Fills in the paths' own times, with a critical path that ends at `end`. That is the root's
+    /// end, or that of a linked task which outlasts it.
+    ///
+    /// A cancelled call for which `always_loses` is true held nothing up: it is such as a timer or
+    /// a shutdown signal in a `select!`.
+    pub fn measure(
+        &mut self,
+        end: u64,
+        gaps: &Gaps,
+        always_loses: impl Fn(&CallPath) -> bool,
+    ) -> Allocated<()> {
+        let Some(root) = self.calls.first_mut() else { return Ok(()) };
+        (root.busy_part, root.idle_part) = (1.0, 1.0);
+        let mut after_root = Backwards { start: root.node.end(), end };
+        // Every other call, with the nanoseconds of its awaiter's time that it accounts for.
+        let mut order = Vec::new();
+        order.try_reserve_exact(self.calls.len())?;
+        order.extend((1..self.calls.len()).map(|index| (index, 0)));
+        order.sort_unstable_by_key(|&(index, _)| {
+            (self.calls[index].awaiter, Reverse((self.calls[index].node.end(), index)))
+        });
+        let mut rest = &mut order[..];
+        for awaiter in std::iter::once(None).chain((0..self.calls.len()).map(Some)) {
+            let count = rest.iter().take_while(|it| self.calls[it.0].awaiter == awaiter).count();
+            let awaited;
+            (awaited, rest) = rest.split_at_mut(count);
+            if let Some(index) = awaiter {
+                self.share_waits(index, awaited, &always_loses);
+                self.measure_call(index, awaited, gaps);
+                continue;
+            }
+            for &mut (index, _) in awaited {
+                let task = &mut self.calls[index];
+                let part =
+                    fraction(after_root.take(task.node) as f64, task.node.wall_nanos() as f64);
+                (task.busy_part, task.idle_part) = (part, part);
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes in `awaited` how much of the call's waiting each of those accounts for.
+    fn share_waits(
+        &self,
+        index: usize,
+        awaited: &mut [(usize, u64)],
+        always_loses: impl Fn(&CallPath) -> bool,
+    ) {
+        let node = self.calls[index].node;
+        let (mut time, mut last_critical) =
+            (Backwards { start: node.start(), end: node.end() }, None);
+        for at in 0..awaited.len() {
+            let Call { node: inner, path, .. } = self.calls[awaited[at].0];
+            let has_lost = inner.outcome() == Outcome::Cancelled && always_loses(&self.paths[path]);
+            let length = if has_lost { 0 } else { time.take(inner) };
+            awaited[at].1 = if inner.is_function() { length.min(idle(inner)) } else { length };
+            // A branch that kept the task busy is why the other branch seemed to wait.
+            if let Some(other) = last_critical.filter(|_| inner.is_function()) {
+                let (_, share): &mut (usize, u64) = &mut awaited[other];
+                *share = share.saturating_sub(inner.busy_nanos().saturating_sub(length));
+            }
+            if length > inner.wall_nanos() / 2 {
+                last_critical = Some(at);
+            }
+        }
+    }
+
+    /// Adds a call's own time to its path, and passes its part of the critical path on.
+    fn measure_call(&mut self, index: usize, awaited: &[(usize, u64)], gaps: &Gaps) {
+        let Call { node, path, busy_part, idle_part, .. } = self.calls[index];
+        let shares = |are_functions: bool| -> f64 {
+            let chosen =
+                awaited.iter().filter(|it| self.calls[it.0].node.is_function() == are_functions);
+            chosen.map(|&(_, share)| share as f64).sum()
+        };
+        let (for_calls, for_tasks) = (shares(true), shares(false));
+        let (busy, waiting) = (node.self_nanos() as f64, (idle(node) as f64 - for_calls).max(0.0));
+        // A plain call waits for a task by blocking, which counts as busy time.
+        let is_plain = node.polls() == 0 && node.is_function();
+        let (room, task_part) = if is_plain { (busy, busy_part) } else { (waiting, idle_part) };
+        for &(inner, share) in awaited {
+            let inner = &mut self.calls[inner];
+            (inner.busy_part, inner.idle_part) = if inner.node.is_function() {
+                let share = share as f64 * fraction(idle(node) as f64, for_calls);
+                (busy_part, idle_part * fraction(share, idle(inner.node) as f64))
+            } else {
+                let share = share as f64 * fraction(room, for_tasks);
+                let part = task_part * fraction(share, inner.node.wall_nanos() as f64);
+                (part, part)
+            };
+        }
+
+        let first_wait = node.first_child().filter(|it| it.is_wait() && it.start() <= node.start());
+        let queued = first_wait.filter(|_| !node.is_function()).map_or(0, Node::wall_nanos);
+        let queued = waiting.min(queued as f64);
+        let inner = node.children().filter(|it| it.is_function()).map(|it| gaps.within(it));
+        let has_gap = inner.fold(gaps.within(node), u64::saturating_sub) > 0;
+        let lacks_polls =
+            node.has_gaps() || node.began() != Start::Recorded || (has_gap && !node.is_exact());
+        let unless = |is_unsure, spent| if is_unsure { Spent::Unrecorded } else { spent };
+        let (from_busy, from_waiting) = if is_plain { (for_tasks, 0.0) } else { (0.0, for_tasks) };
+        let path = &mut self.paths[path];
+        for (spent, nanos, for_tasks, part) in [
+            (unless(lacks_polls || has_gap, Spent::Busy), busy, from_busy, busy_part),
+            (unless(lacks_polls, Spent::Waiting), waiting - queued, from_waiting, idle_part),
+            (unless(lacks_polls, Spent::Queued), queued, 0.0, idle_part),
+        ] {
+            let (own, critical) =
+                (&mut path.own[spent as usize], &mut path.critical[spent as usize]);
+            *own = own.saturating_add(nanos as u64);
+            *critical = critical.saturating_add(((nanos - for_tasks) * part).round() as u64);
+        }
+    }
+}
