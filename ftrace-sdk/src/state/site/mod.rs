@@ -6,7 +6,9 @@ mod spawned;
 
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-pub use list::{Listed, SITES, add, add_linked, all, count, functions, get, sites_of};
+#[cfg(any(feature = "testing", feature = "tracing"))]
+pub use list::add;
+pub use list::{Listed, SITES, add_linked, all, count, functions, get, sites_of};
 pub use spawned::{SPAWNED, UNLINKED};
 
 use crate::record::ID_SHIFT;
