@@ -19,7 +19,7 @@ impl Reset {
             ensure!(!self.delete, "-d removes an instance; name it with -B");
             return Ok(top.write("reset", "1")?);
         };
-        // An instance has no `reset`, but a new one has every default.
+        // An instance has no `reset`, so it is removed and created again.
         top.rmdir(&path)?;
         if !self.delete {
             top.mkdir(&path)?;
@@ -32,13 +32,13 @@ impl Reset {
 #[group(multiple = false)]
 #[command(after_help = "With none of -s, -r and -f, it prints the snapshot.")]
 pub struct Snapshot {
-    /// Take a snapshot: set the buffer aside, and record on in another
+    /// Take a snapshot: keep the buffer, and go on recording in an empty one
     #[arg(short = 's', long)]
     take: bool,
     /// Empty the snapshot
     #[arg(short, long)]
     reset: bool,
-    /// Give back the snapshot's memory
+    /// Free the snapshot's memory
     #[arg(short, long)]
     free: bool,
     /// Print only this CPU's records

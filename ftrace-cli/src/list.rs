@@ -1,4 +1,4 @@
-//! `ftrace list`: what there is to choose from.
+//! `ftrace list`: the available tracers, events, functions, options and clocks.
 
 use std::io::{self, Write};
 
@@ -12,14 +12,14 @@ pub struct List {
     /// The tracers
     #[arg(short, long, short_alias = 'p')]
     tracers: bool,
-    /// The events, or those that a regular expression finds
+    /// The events, or those that match a regular expression
     #[arg(short, long, value_name = "REGEX", value_parser = regex)]
     #[arg(num_args = 0..=1, default_missing_value = "")]
     events: Option<Regex>,
     /// With -e, each event's fields as well
     #[arg(short = 'F', long, requires = "events")]
     fields: bool,
-    /// The functions, or those that a regular expression finds
+    /// The functions, or those that match a regular expression
     #[arg(short, long, value_name = "REGEX", value_parser = regex)]
     #[arg(num_args = 0..=1, default_missing_value = "")]
     functions: Option<Regex>,
@@ -64,8 +64,8 @@ impl List {
             if !indent.is_empty() {
                 writeln!(out, "{title}:")?;
             }
-            let holder = if file.starts_with("available_") { &top } else { endpoint };
-            let source = holder.read(file)?;
+            let directory = if file.starts_with("available_") { &top } else { endpoint };
+            let source = directory.read(file)?;
             let found: Vec<&str> =
                 source.lines().filter(|line| regex.is_none_or(|r| r.is_match(line))).collect();
             if let Some(regex) = regex.filter(|regex| !regex.as_str().is_empty()) {
@@ -84,7 +84,7 @@ impl List {
     }
 }
 
-/// The declarations of an event's own fields.
+/// The declarations of an event's fields, without the common ones.
 fn fields(endpoint: &Endpoint, event: &str) -> Result<Vec<String>> {
     let format = endpoint.read(&format!("events/{}/format", event.replacen(':', "/", 1)))?;
     Ok(format

@@ -24,6 +24,7 @@ mod signals;
 mod sink;
 mod stat;
 mod view;
+mod why;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -58,6 +59,8 @@ Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say which requests were slow or failed, and why
+    Why(why::Why),
     /// List tracers, events, functions, options or clocks
     List(list::List),
     /// Show the current settings and how full the buffer is
@@ -107,6 +110,7 @@ fn main() -> ExitCode {
 
 fn run(Cli { command, target }: Cli) -> Result<ExitCode> {
     match command {
+        Command::Why(why) => why.run(&target)?,
         Command::List(list) => list.run(&target.connect()?)?,
         Command::Stat => stat::run(&target.connect()?)?,
         Command::Start(setup) => signals::abort_after_cleanup(|| setup.start(&target))?,

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
+use ftrace_format::kept::{self, Query};
 use ftrace_format::{Format, Trace};
 use same_file::Handle;
 
@@ -22,6 +23,9 @@ pub struct Report {
     /// Print each function's calls and times
     #[arg(long, group = "kind")]
     profile: bool,
+    /// Print the kept requests' trees, each under its cause
+    #[arg(long, group = "kind")]
+    kept: bool,
     /// Print JSON; on its own, trace events for Perfetto
     #[arg(long)]
     json: bool,
@@ -37,6 +41,7 @@ pub struct Report {
 /// What a report consists of.
 enum Content {
     Records(Format),
+    Kept(kept::Report),
 }
 
 impl Report {
@@ -65,7 +70,12 @@ impl Report {
     fn content(&self) -> Result<Content> {
         let named = format_of(&self.output);
         let is_json = self.json || named == Format::Json;
-        let kinds = [(self.calls, "--calls"), (self.profile, "--profile"), (self.json, "--json")];
+        let kinds = [
+            (self.calls, "--calls"),
+            (self.profile, "--profile"),
+            (self.kept, "--kept"),
+            (self.json, "--json"),
+        ];
         if !matches!(named, Format::Text | Format::Json) {
             if let Some((_, flag)) = kinds.iter().find(|(is_given, _)| *is_given) {
                 bail!(
@@ -74,6 +84,10 @@ impl Report {
                 );
             }
             return Ok(Content::Records(named));
+        }
+        if self.kept {
+            let report = if is_json { kept::Report::CallsJson } else { kept::Report::Calls };
+            return Ok(Content::Kept(report));
         }
         let [text, json] = match self {
             Self { calls: true, .. } => [Format::Calls, Format::CallsJson],
@@ -85,9 +99,17 @@ impl Report {
 }
 
 impl Content {
-    fn write(&self, trace: &Trace, out: impl Write) -> Result<()> {
+    fn write(&self, trace: &Trace, mut out: impl Write) -> Result<()> {
         match self {
             Self::Records(format) => capture::render(trace, *format, out),
+            Self::Kept(report) => {
+                ensure!(
+                    trace.kept().is_some(),
+                    "the capture holds no kept requests; a program's kept/calls.ftrace does. \
+                     --calls prints the trees of this capture's own records"
+                );
+                Ok(out.write_all(report.render(trace, &Query::default())?.as_bytes())?)
+            }
         }
     }
 }

@@ -24,7 +24,7 @@ impl Sink {
         Self { name: "standard output".into(), file: None, is_regular, written: 0.into() }
     }
 
-    /// Opens or creates `path`. What it holds stays until the first write, or [`Sink::finish`].
+    /// Opens or creates `path`. Its old content stays until the first write, or [`Sink::finish`].
     pub fn open(path: &Path, name: String) -> io::Result<Self> {
         let path = path.to_owned();
         // Opening a FIFO blocks until it has a reader.
@@ -63,7 +63,7 @@ impl Sink {
             && fds[0].revents().is_some_and(|events| events.intersects(closed))
     }
 
-    /// The next write will tell.
+    /// Here only a failed write shows that the reader has left.
     #[cfg(not(unix))]
     fn has_lost_reader(&self) -> bool {
         false

@@ -1,4 +1,4 @@
-//! `ftrace stat`: the settings in force.
+//! `ftrace stat`: the current settings.
 
 use std::io::{self, Write};
 
@@ -8,7 +8,7 @@ use crate::counts::Counts;
 use crate::endpoint::Endpoint;
 use crate::setup::listed;
 
-/// Files that are shown unless they are missing or hold no more than the text given.
+/// Each file with its default text. It is shown only if it exists and differs from that.
 const SETTINGS: &[(&str, &str)] = &[
     ("set_ftrace_filter", ""),
     ("set_ftrace_notrace", ""),

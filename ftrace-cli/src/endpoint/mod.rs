@@ -84,7 +84,11 @@ impl Endpoint {
         format!("{}{}", self.url, self.directory)
     }
 
-    fn url_of(&self, path: &str) -> String {
+    pub fn has_token(&self) -> bool {
+        self.authorization.is_some()
+    }
+
+    pub fn url_of(&self, path: &str) -> String {
         let path = format!("{}{path}", self.directory);
         format!("{}{}", self.url, utf8_percent_encode(&path, ESCAPED))
     }

@@ -20,7 +20,7 @@ use super::open::{OpenFiles, Read};
 use super::{lock, report};
 use crate::endpoint::{Endpoint, Mode};
 
-/// Others change the directory too, so the kernel may remember nothing.
+/// Other clients change the directory too, so the kernel must not cache anything.
 const UNCACHED: &Duration = &Duration::ZERO;
 
 type Listing = Vec<(INodeNo, FileType, String)>;
@@ -34,7 +34,7 @@ pub struct Tracefs {
     next_listing: AtomicU64,
 }
 
-/// Sends an outcome: the errno, or what `$success` makes of the value.
+/// Replies with the errno of a failed result, or else calls `$success` with its value.
 macro_rules! answer {
     ($reply:ident, $outcome:expr, $value:pat => $success:expr) => {
         match $outcome {
@@ -89,7 +89,7 @@ impl Tracefs {
 
 impl Filesystem for Tracefs {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        // Otherwise `>` would empty a file before it is known whether the write is sound.
+        // Otherwise `>` would empty a file before it is known whether the write is accepted.
         config
             .add_capabilities(InitFlags::FUSE_ATOMIC_O_TRUNC)
             .map_err(|_| io::Error::other("this kernel's FUSE cannot pass O_TRUNC on"))
@@ -112,7 +112,7 @@ impl Filesystem for Tracefs {
             return answer!(reply, found, found => reply.attr(UNCACHED, &found));
         }
         // Only a seek from the end asks through a handle. It fails in tracefs too, which keeps
-        // `tac` from trusting the size. Those who open a file to append need it to succeed.
+        // `tac` from trusting the size. It must succeed for a file opened to append.
         if handle.is_some_and(|handle| self.files.is_read_only(handle)) {
             return reply.error(Errno::EINVAL);
         }

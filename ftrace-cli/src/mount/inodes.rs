@@ -1,4 +1,4 @@
-//! The numbers by which the kernel knows the endpoint's paths.
+//! The inode numbers of the endpoint's paths.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -33,19 +33,19 @@ impl Inodes {
         })
     }
 
-    /// Has the next lookup of this inode's path give a new inode.
+    /// Makes the next lookup of this inode's path return a new inode.
     pub fn retire(&mut self, ino: INodeNo, path: &str) {
         if self.numbers.get(path) == Some(&ino) {
             self.numbers.remove(path);
         }
     }
 
-    /// Notes what a lookup has found.
+    /// Stores the result of a lookup, and returns the attributes to reply with.
     pub fn found(&mut self, path: &str, mode: Mode) -> Result<FileAttr, Errno> {
         let ino = self.number(path);
         self.nodes[ino.0 as usize - 1].1 = mode;
         // `stat` asks again, so only `sendfile` and `splice` see this size. With 0, the kernel would
-        // tell them that the file is empty; this way they get to `read`, which turns them away.
+        // tell them that the file is empty. With 1 they reach our `read`, which refuses them.
         let size = if is_export(path, mode) { export::UNKNOWN_SIZE } else { 1 };
         Ok(FileAttr { size, ..self.attributes(ino)? })
     }

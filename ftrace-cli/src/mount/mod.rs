@@ -44,7 +44,7 @@ impl Mount {
         let mut config = Config::default();
         config.mount_options = vec![MountOption::FSName("ftrace".into()), MountOption::NoExec];
         // The kernel does not wait for the release of a closed file, which is where `: > trace`
-        // takes effect. One thread takes requests in order, so the next command sees it done.
+        // takes effect. A single thread handles requests in order, so the next command sees the effect.
         config.n_threads = Some(1);
         let mut session =
             Session::new(Tracefs::new(endpoint), &self.dir, &config).with_context(|| {
@@ -56,7 +56,7 @@ impl Mount {
 
         while !serving.is_finished() {
             if signals::received().is_some() {
-                // This detaches the directory even while it is in use; exiting ends those uses.
+                // This detaches the directory even if it is in use. Open files fail once we exit.
                 return unmounter.unmount().with_context(|| format!("cannot unmount {dir}"));
             }
             thread::sleep(Duration::from_millis(50));
@@ -65,7 +65,7 @@ impl Mount {
     }
 }
 
-/// The errno for a failed request. Its message has no way to the caller, so it is printed here.
+/// The errno for a failed request. FUSE cannot pass its message on, so that is printed here.
 fn report(error: Error) -> Errno {
     say!("{error}");
     let Error::Refused { errno, .. } = error else { return Errno::EIO };
@@ -88,7 +88,7 @@ fn report(error: Error) -> Errno {
     }
 }
 
-/// As [`report`], for a copy, which can also fail on our side.
+/// As [`report`], for `Endpoint::copy`, whose local write can fail too.
 fn report_copy(error: anyhow::Error) -> Errno {
     report(error.downcast().unwrap_or_else(|other| Error::Failed(format!("{other:#}"))))
 }

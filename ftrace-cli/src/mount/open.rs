@@ -70,19 +70,19 @@ impl OpenFiles {
         Ok((handle, answer))
     }
 
-    /// Answers at once if the bytes are here, else from a thread, so that other requests go on.
+    /// Replies at once if the bytes are fetched, or else from a thread, so as not to block others.
     pub fn read(&self, read: Read, reply: ReplyData) {
         let Read { request, handle, offset, size, flags } = read;
         let file = match self.get(handle) {
             Ok(file) => file,
             Err(errno) => return reply.error(errno),
         };
-        let at_hand = match &file.pipe {
+        let fetched = match &file.pipe {
             Some(pipe) => pipe.take(size).map(Ok),
             None => (file.text.try_lock().ok().filter(|text| text.is_fetched()))
                 .map(|mut text| text.read(&self.endpoint, &file.path, offset, size)),
         };
-        if let Some(bytes) = at_hand {
+        if let Some(bytes) = fetched {
             return answer(reply, bytes);
         }
 
@@ -116,7 +116,7 @@ impl OpenFiles {
         let file = self.get(handle)?;
         lock(&file.writer).write(&self.endpoint, data)?;
         lock(&self.pipes).written(&file.path);
-        // Whoever writes and reads through one descriptor wants to see the effect.
+        // Drop the cached text, so that a read of the same descriptor sees this write.
         *lock(&file.text) = Text::default();
         Ok(())
     }

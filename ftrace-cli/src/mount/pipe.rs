@@ -1,7 +1,7 @@
 //! Files whose reading consumes records, such as `trace_pipe`.
 //!
-//! Records are fetched only while a read waits for them. What a reader leaves of a fetch stays here
-//! for the next one, so that `head -1` or Ctrl-C loses nothing that was not read.
+//! Records are fetched only while a read waits for them. Bytes that were fetched and not read stay here
+//! for the next reader, so that `head -1` or Ctrl-C loses nothing that was not read.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
@@ -103,7 +103,7 @@ impl Pipe {
         let mut pause = FIRST_PAUSE;
         loop {
             self.fetch(endpoint, path)?;
-            // A reader that is being killed must not take records with it.
+            // A reader that is being killed must not consume records.
             if !waits(Duration::ZERO) {
                 return Err(Errno::EINTR);
             }

@@ -5,10 +5,11 @@ use fuser::Errno;
 use super::{file_name, report};
 use crate::endpoint::Endpoint;
 
-/// A write this long that stops inside a line is taken for a full buffer, with the rest to come.
+/// A write this long that stops inside a line is assumed to be a writer's full buffer, so the
+/// rest of the line is waited for.
 /// A shorter one, as from `echo -n`, is complete, and gets its errno at once.
 const FULL_BUFFER: usize = 1024;
-/// The endpoint takes no more in one request.
+/// The most that the endpoint accepts in one request.
 const LONGEST_LINE: usize = 4 << 20;
 
 #[derive(PartialEq)]
@@ -54,7 +55,7 @@ impl Writer {
         self.send(endpoint, &text)
     }
 
-    /// For the last `close`. Tells whether it has emptied the file.
+    /// For the last `close`. Returns whether it has emptied the file.
     pub fn release(&mut self, endpoint: &Endpoint) -> bool {
         self.truncation == Truncation::Due
             && match endpoint.write(&self.path, "") {

@@ -1,5 +1,5 @@
 //! `ftrace record -- COMMAND`. The program sets itself up from `FTRACE`, writes the trace as it
-//! exits, and says itself on standard error if records were lost.
+//! exits, and reports lost records on standard error.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -28,7 +28,7 @@ pub fn trace(
         Ok(child) => child,
         Err(error) => {
             say!("cannot run {name}: {error}");
-            // The statuses that a shell gives.
+            // The exit statuses that a shell uses for these failures.
             return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
         }
     };

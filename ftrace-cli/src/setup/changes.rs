@@ -1,4 +1,4 @@
-//! Changes to a program's settings, which are put back unless they are kept.
+//! Changes to a program's settings, which are undone on drop unless they are kept.
 
 use anyhow::{Result, bail};
 use ureq::http::Method;
@@ -29,7 +29,7 @@ enum Undo {
 }
 
 impl Changes {
-    /// Makes the instance if there is none, and notes whether it is recording.
+    /// Creates the instance if it is missing, and remembers whether it is recording.
     pub fn begin(target: &Target) -> Result<Self> {
         let mut changes = Self { endpoint: target.connect_top()?, undo: Vec::new() };
         if let Some(path) = target.instance_path() {
@@ -42,7 +42,7 @@ impl Changes {
             }
             changes.endpoint = changes.endpoint.within(&path);
         }
-        let undo = changes.note("tracing_on")?;
+        let undo = changes.undo_for("tracing_on")?;
         changes.undo.push(undo);
         Ok(changes)
     }
@@ -52,10 +52,10 @@ impl Changes {
     }
 
     pub fn set(&mut self, file: &str, text: &str) -> Result<()> {
-        let undo = self.note(file)?;
+        let undo = self.undo_for(file)?;
         let written = self.endpoint.write(file, text);
-        let is_noted = |undo: &Undo| matches!(undo, Undo::Write { file: f, .. } if f == file);
-        if may_have_applied(&written) && !self.undo.iter().any(is_noted) {
+        let is_for_file = |undo: &Undo| matches!(undo, Undo::Write { file: f, .. } if f == file);
+        if may_have_applied(&written) && !self.undo.iter().any(is_for_file) {
             self.undo.push(undo);
         }
         Ok(written?)
@@ -87,7 +87,7 @@ impl Changes {
         self.undo.clear();
     }
 
-    /// Puts back as much as it can.
+    /// Undoes the changes, newest first. A refused write does not stop the rest.
     pub fn restore(&mut self) -> Result<()> {
         let mut failures = Vec::new();
         let undos = std::mem::take(&mut self.undo);
@@ -106,12 +106,13 @@ impl Changes {
             }
         }
         if !failures.is_empty() {
-            bail!("cannot put the settings back: {}", failures.join("; "));
+            bail!("cannot restore the settings: {}", failures.join("; "));
         }
         Ok(())
     }
 
-    fn note(&self, file: &str) -> endpoint::Result<Undo> {
+    /// The write that would restore what `file` holds now.
+    fn undo_for(&self, file: &str) -> endpoint::Result<Undo> {
         let mut text = self.endpoint.read(file)?;
         if file == "set_ftrace_filter" {
             // Writing a trigger again would re-arm it.
@@ -131,7 +132,7 @@ impl Changes {
             Undo::Write { file, text } => self.endpoint.write(file, text),
             Undo::RemoveInstance { path } => self.endpoint.top().rmdir(path),
             Undo::Triggers { file, lines, .. } => {
-                // One removal can take a trigger's twin along, so look again after each.
+                // A removal also removes triggers that differ only in count, so list them again each time.
                 for line in self.triggers(file)?.iter().filter(|line| !lines.contains(line)) {
                     let key = without_count(line);
                     if self.triggers(file)?.iter().any(|left| without_count(left) == key) {

@@ -48,7 +48,7 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// The tracer that the flags ask for, unless they choose nothing to trace.
+    /// The tracer that the flags ask for. `None` if they choose nothing to trace.
     fn tracer(&self) -> Result<Option<&str>> {
         let graphs = !self.graph.is_empty() || self.max_graph_depth.is_some();
         let filters = !self.notrace.is_empty() || self.functions.iter().any(|f| !is_trigger(f));
@@ -85,7 +85,7 @@ impl Setup {
         Ok(())
     }
 
-    /// Sets the program up and starts recording. If anything is refused, all is put back.
+    /// Sets the program up and starts recording. If anything is refused, the old settings are restored.
     pub fn apply(&self, target: &Target) -> Result<Changes> {
         let tracer = self.tracer()?;
         let mut changes = Changes::begin(target)?;
@@ -121,7 +121,7 @@ impl Setup {
             changes.set("trace_options", &self.options.join("\n"))?;
         }
 
-        // These lose records, so they wait until the flags above have proved sound.
+        // These empty the buffer, so they come last, after the other flags have been accepted.
         if let Some(size) = &self.buffer_size {
             changes.resize(size)?;
         }
@@ -138,7 +138,7 @@ impl Setup {
 
     fn choose_events(&self, changes: &mut Changes) -> Result<()> {
         for event in &self.events.0 {
-            // The tracer knows best which events a pattern means.
+            // Let the program expand the pattern, and read back the events that it matched.
             changes.set("set_event", &event.pattern)?;
             // The file also lists patterns, for the events of `tracing` that have not run yet.
             let (enabled, known) = (
@@ -174,12 +174,12 @@ fn warn_of_unmatched(endpoint: &Endpoint) -> Result<()> {
     Ok(())
 }
 
-/// The lines of a listing that say something.
+/// The lines of a listing, without blank lines and comments.
 pub fn listed(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
-/// Whether a line of `set_ftrace_filter` holds a command, and one that does more than choose.
+/// Whether a line of `set_ftrace_filter` is a trigger. `:mod:` only selects functions.
 fn is_trigger(line: &str) -> bool {
     let line = line.replace("::", "..");
     line.split(':').nth(1).is_some_and(|command| !command.trim().eq_ignore_ascii_case("mod"))

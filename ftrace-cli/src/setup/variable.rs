@@ -1,4 +1,4 @@
-//! The flags as the variable `FTRACE`, for a program that is yet to start.
+//! The flags as the variable `FTRACE`, for a program that `record` starts.
 
 use std::path::Path;
 
@@ -10,7 +10,7 @@ use super::Setup;
 const BUFFER_SIZE: &str = "16M";
 
 impl Setup {
-    /// What `inherited` sets is kept, unless a flag says otherwise.
+    /// The settings in `inherited` are kept, unless a flag overrides them.
     pub fn variable(&self, output: &Path, inherited: &str) -> Result<String> {
         ensure!(self.pids.is_empty(), "-P names a running thread, so it cannot go with a command");
         let output = output.to_str().context("the output's path is not UTF-8")?;
@@ -54,7 +54,7 @@ impl Setup {
     }
 }
 
-/// There is no program yet to ask which events a pattern means.
+/// An event's directory. Globs are refused, since there is no program yet to expand them.
 fn directory(pattern: &str) -> Result<String> {
     let is_name = |name: &str| {
         !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || "*?[,:/=!".contains(c))
@@ -68,7 +68,8 @@ fn directory(pattern: &str) -> Result<String> {
 }
 
 fn setting(name: &str, value: &str) -> Result<String> {
-    // There are no escapes: a value ends at a quote that pairs with none inside, before a blank.
+    // `FTRACE` has no escapes: a value ends at the first unpaired quote that a blank follows.
+    // So use the kind of quote for which no such place is inside the value.
     let encloses = |quote: &char| {
         let parts: Vec<&str> = value.split(*quote).collect();
         parts.len() % 2 == 1

@@ -36,6 +36,9 @@ fn a_command_is_traced_from_its_start() {
     let counts = ["app::db::query <-", "query_done:"].map(|s| program.text("a").matches(s).count());
     assert_eq!(counts, [10, 2]);
 
+    record("4", &["-o", "a.ftrace"]).failed(3, "wrote");
+    assert_eq!(program.ok(&["report", "a.ftrace"]).matches("app::handle() {").count(), 4);
+
     record("100000", &["-b", "8"]).failed(3, "lost");
     assert!(program.file("trace.dat").starts_with(b"\x17\x08\x44tracing6"));
 }

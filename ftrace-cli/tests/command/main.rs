@@ -3,11 +3,14 @@
 
 mod addresses;
 mod bridged;
+mod captures;
 mod commands;
 mod control;
+mod example;
 #[cfg(target_os = "linux")]
 mod mount;
 mod program;
 mod record;
 mod run;
 mod stalls;
+mod why;

@@ -96,6 +96,9 @@ fn an_export_can_be_mapped_and_each_open_has_its_own() {
         assert_eq!(report.wait().succeeded().stdout, total);
     }
 
+    let script = format!("'{}' report trace.ftrace | grep -c rows=", env!("CARGO_BIN_EXE_ftrace"));
+    assert_eq!(mounted.spawn("sh", &script).wait().succeeded().stdout, "4000\n");
+
     let json = read("trace.json");
     let open = || File::open(mounted.dir.join("trace.json")).unwrap();
     assert_eq!(open().metadata().unwrap().len(), json.len() as u64);

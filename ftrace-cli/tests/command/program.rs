@@ -89,6 +89,13 @@ impl Program {
         String::from_utf8(self.file(name)).unwrap()
     }
 
+    /// Whether the temporary files of a recording hold `text`.
+    pub fn has_spooled(&self, text: &str) -> bool {
+        let scratch = self.files().into_iter().filter(|name| name.starts_with(".ftrace-"));
+        let mut files = scratch.flat_map(|name| self.dir.path().join(name).read_dir().unwrap());
+        files.any(|file| contains(&std::fs::read(file.unwrap().path()).unwrap(), text))
+    }
+
     pub fn files(&self) -> Vec<String> {
         let entries = self.dir.path().read_dir().unwrap();
         entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
@@ -109,6 +116,10 @@ pub fn read(path: &str) -> String {
 #[track_caller]
 pub fn write(path: &str, text: &str) {
     fs::write(path, text).unwrap();
+}
+
+pub fn contains(bytes: &[u8], text: &str) -> bool {
+    bytes.windows(text.len()).any(|window| window == text.as_bytes())
 }
 
 /// Everything that the flags can change.

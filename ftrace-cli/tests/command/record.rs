@@ -80,6 +80,46 @@ fn pages_outlast_the_ring() {
 }
 
 #[test]
+fn a_capture_outlasts_the_ring_and_is_finished() {
+    let program = Program::start();
+    record_bursts(&program, "a.ftrace");
+    let report = program.run(&["report", "a.ftrace"]).succeeded();
+    assert_eq!(report.stderr, "");
+    assert!(rows(&report.stdout).into_iter().eq(0..BURSTS * BURST));
+
+    let lost = record_with_losses(&program, "a.ftrace");
+    assert_eq!(sum_before(" EVENTS]", &program.ok(&["report", "a.ftrace"])), lost);
+}
+
+#[test]
+fn json_and_folded_stacks_are_recorded() {
+    let program = Program::start();
+    for output in ["a.json", "a.folded"] {
+        let recording = program.spawn(&["record", "-g", "handle", "-o", output]).until("Ctrl-C");
+        (0..3).for_each(handle);
+        recording.signal(SIGINT).succeeded();
+    }
+    let json: serde_json::Value = serde_json::from_slice(&program.file("a.json")).unwrap();
+    let events = json["traceEvents"].as_array().unwrap();
+    assert_eq!(events.iter().filter(|event| event["name"] == "app::handle").count(), 3);
+    assert!(program.text("a.folded").contains("app::handle;app::db::query "));
+}
+
+#[test]
+fn a_recording_goes_on_after_a_pause_and_ends_if_the_clock_changes() {
+    let program = Program::start();
+    let recording = program.spawn(&["record", "-e", "db", "-o", "a.ftrace"]).until("Ctrl-C");
+    for (rows, is_on) in [(1, "0"), (2, "1"), (3, "1")] {
+        query(rows);
+        wait_for("an empty buffer", || stat("entries") == 0);
+        write("tracing_on", is_on);
+    }
+    write("trace_clock", "counter");
+    recording.wait().failed(1, "its trace_clock was changed");
+    assert_eq!(rows(&program.ok(&["report", "a.ftrace"])), [1, 3]);
+}
+
+#[test]
 fn losses_are_counted() {
     let program = Program::start();
     let lost = record_with_losses(&program, "trace.txt");
@@ -148,10 +188,7 @@ fn what_was_drained_survives_the_program() {
     let mut program = Program::start();
     let recording = program.spawn(&["record", "-e", "db"]).until("Ctrl-C");
     query(5);
-    let spooled =
-        |entry: std::io::Result<std::fs::DirEntry>| entry.unwrap().metadata().unwrap().len();
-    let scratch = program.dir.path().join(&program.files()[0]);
-    wait_for("a page on disk", || scratch.read_dir().unwrap().map(spooled).sum::<u64>() >= 4096);
+    wait_for("the record on disk", || program.has_spooled("big users"));
     program.go_away();
     recording.wait().failed(1, "the recording ended early");
     assert!(program.file("trace.dat").windows(9).any(|bytes| bytes == b"big users"));
@@ -162,10 +199,10 @@ fn a_recording_that_cannot_start_leaves_the_old_file() {
     let program = Program::start();
     std::fs::write(program.dir.path().join("a"), "old").unwrap();
     let before = settings();
-    program.run(&["record", "-o", "a.json"]).failed(1, "ftrace extract -o a.json");
     program.run(&["record", "-o", "a", "-l", "hadnle"]).failed(1, "hadnle");
     let _reader = fs::open("trace_pipe").unwrap();
     program.run(&["record", "-o", "a", "-l", "query"]).failed(1, "trace_pipe");
+    program.run(&["record", "-l", "query"]).failed(1, "trace_pipe.ftrace");
     assert_eq!(settings(), before);
     assert_eq!((program.text("a"), program.files().len()), ("old".to_owned(), 1));
 }

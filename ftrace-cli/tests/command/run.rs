@@ -99,6 +99,13 @@ impl Ended {
     }
 }
 
+/// The body of a response that has to succeed.
+#[track_caller]
+pub fn get(url: &str) -> Vec<u8> {
+    let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+    agent.get(url).call().unwrap().into_body().with_config().read_to_vec().unwrap()
+}
+
 #[track_caller]
 pub fn wait_for(what: &str, condition: impl FnMut() -> bool) {
     assert!(holds_within(Duration::from_secs(60), condition), "waited in vain for {what}");

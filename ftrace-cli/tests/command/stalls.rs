@@ -27,12 +27,6 @@ fn be_the_service() {
     }
 }
 
-fn scratch_size(program: &Program) -> u64 {
-    let scratch = program.files().into_iter().filter(|name| name.starts_with(".ftrace-"));
-    let files = scratch.flat_map(|name| program.dir.path().join(name).read_dir().unwrap());
-    files.map(|file| file.unwrap().metadata().unwrap().len()).sum()
-}
-
 #[test]
 fn record_saves_and_restores_if_the_program_is_stopped() {
     if std::env::var_os("BE_THE_SERVICE").is_some() {
@@ -50,7 +44,7 @@ fn record_saves_and_restores_if_the_program_is_stopped() {
     };
     let before = settings();
     let mut dat = spawn("record -l query -l handle:traceoff:2 -e db -R stacktrace").until("Ctrl-C");
-    wait_for("a page on disk", || scratch_size(&program) >= 4096);
+    wait_for("a record on disk", || program.has_spooled("big users"));
     let mut stream = spawn("stream -B side -e db").until("rows=5");
     assert_ne!(settings(), before);
 
@@ -128,6 +122,26 @@ fn a_limit_on_file_size_ends_a_recording_and_keeps_what_fitted() {
     recording.wait().failed(1, "the last ones may be missing");
     assert!(program.text("a").contains("big users"));
     assert_eq!(settings(), before);
+}
+
+#[test]
+fn a_recording_that_has_no_room_to_be_converted_is_kept_as_a_capture() {
+    let program = Program::start();
+    let before = settings();
+    std::fs::write(program.dir.path().join("a.ftrace"), "old").unwrap();
+    let mut shell = Command::new("sh");
+    shell.args([
+        "-c",
+        r#"ulimit -f 64; exec "$0" record -e db -o a.json"#,
+        env!("CARGO_BIN_EXE_ftrace"),
+    ]);
+    shell.current_dir(&program.dir).env("FTRACE_URL", &program.url).env_remove("FTRACE_TOKEN");
+    let recording = Running::new(&mut shell).until("Ctrl-C");
+    (0..10_000).for_each(query);
+    recording.wait().failed(1, "a.1.ftrace -o a.json`");
+    assert_eq!(settings(), before);
+    assert_eq!((program.text("a.ftrace"), program.files().len()), ("old".to_owned(), 2));
+    assert!(program.ok(&["report", "a.1.ftrace"]).matches("big users").count() > 100);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { eventually, openViewer, startProxy, startService } from "./support.js";
+import { eventually, openViewer, startProxy, startService, viewCapture } from "./support.js";
 
 export default function (browser) {
   test("a snapshot's slow call has its tree, and leads to the timeline", async (t) => {
@@ -28,21 +28,35 @@ export default function (browser) {
   });
 
   test("the arrow keys choose among trees, whose text stays text", async (t) => {
-    const trace_calls = `# tracer: function_graph
-
-# at 5.000004 on <i>-1
-       0   >504 us  >3.00 us      1  |  hung(name="<img src=x>  |  (") [open]
-
-# before 5.000000 on main-2
-# its start was overwritten
-       0   9.01 ms   11.0 us         |  app::handle()
- 1.00 us   2.00 us   2.00 us         |    app::parse() [panicked]
-`;
-    const proxy = await startProxy(t, await startService(t), { trace_calls });
+    const call = (name, depth, outcome, more) => {
+      return { kind: "call", name, depth, outcome, at_ns: 0, exact: false, count: 1, ...more };
+    };
+    const tree = (notes, lines, more) => {
+      return {
+        name: lines[0].name,
+        start_ns: "5000004000",
+        tid: 1,
+        thread: "<i>",
+        notes,
+        lines,
+        ...more,
+      };
+    };
+    const args = { name: "<img src=x>  |  (\u202e" };
+    const trees = [
+      tree([], [call("hung", 0, "open", { wall_ns: 504_000, busy_ns: 3000, polls: 1, args })]),
+      tree(
+        ["its start was overwritten"],
+        [call("app::handle", 0, "returned"), call("app::parse", 1, "panicked")],
+        { began_earlier: true },
+      ),
+    ];
+    const standIns = { "trace_calls.json": JSON.stringify({ notes: [], trees, left_out: [] }) };
+    const proxy = await startProxy(t, await startService(t), standIns);
     const page = await openViewer(t, browser, `${proxy.url}#view=calls`);
     await page.shows("#call-list .flag", ["open", "panicked"]);
     await page.shows("#tree-rows td", [
-      'hung(name="<img src=x>  |  (") [open]',
+      "hung(name=<img src=x>  |  (\\u{202e}) [open]",
       "0",
       ">504 µs",
       ">3.00 µs",
@@ -79,8 +93,9 @@ export default function (browser) {
   });
 
   test("a long profile says how much of it is shown, and sorts all of it", async (t) => {
-    const row = (_, at) => `  app::f${at}  ${at}  ${600 - at}.000 us${"  1.000 us".repeat(8)}\n`;
-    const standIns = { "trace_stat/functions": Array.from({ length: 600 }, row).join("") };
+    const row = (_, at) => ({ name: `app::f${at}`, calls: at, busy_ns: 600 - at });
+    const functions = Array.from({ length: 600 }, row);
+    const standIns = { "trace_stat/functions.json": JSON.stringify({ notes: [], functions }) };
     const proxy = await startProxy(t, await startService(t), standIns);
     const page = await openViewer(t, browser, `${proxy.url}#view=profile`);
     await page.shows("#profile-summary", ["500 of 600 functions"]);
@@ -88,12 +103,47 @@ export default function (browser) {
     await page.shows("#profile-rows tr:first-child .name", ["app::f599"]);
   });
 
+  test("a capture is shown under its name, with no controls", async (t) => {
+    const service = await startService(t);
+    await service.order(2000);
+    const url = await viewCapture(t, service);
+    const page = await openViewer(t, browser, `${url}#side=snapshot`);
+    await page.shows("#state", ["Capture: standard input"]);
+    await page.shows("aside, header button, #sides", []);
+    await page.shows("#timeline-summary", /^\d+ records/);
+    await page.click("#tab-calls");
+    await page.shows("#tree-rows", /handle\(id=2000\).*reconnect\(\).*~ waiting/);
+    await page.click("#tree-reveal");
+    await page.shows("#selection h2", ["service::handle"]);
+    await page.click("#tab-profile");
+    await page.click("#profile th ::-p-text(Waiting)");
+    await page.shows("#profile-rows tr:first-child .name", ["service::db::reconnect"]);
+    await page.shows("#profile-switch", []);
+    await page.click("#download");
+    await eventually(async () => (await page.texts("#downloads a")).length, 6);
+    for (const link of await page.$$eval("#downloads a", (all) => all.map((a) => a.href))) {
+      assert((await (await fetch(link)).arrayBuffer()).byteLength > 0);
+    }
+  });
+
+  test("a filter's comments and patterns are not counted as functions", async (t) => {
+    const set_ftrace_filter = `*::price
+# not run yet, or mistyped: no function matches "later_*"
+later_*
+!later_b
+service::price
+`;
+    const proxy = await startProxy(t, await startService(t), { set_ftrace_filter });
+    const page = await openViewer(t, browser, proxy.url);
+    await page.shows("#function-summary", /^1 of \d+ functions chosen\. Not run yet.*: later_\*$/);
+  });
+
   test("each download is a file of the shown instance and side", async (t) => {
     const service = await startService(t);
     await service.request("PUT", "instances/side");
     const page = await openViewer(t, browser, `${service.url}#instance=side&side=snapshot`);
     await page.click("#download");
-    await eventually(async () => (await page.texts("#downloads a")).length, 5);
+    await eventually(async () => (await page.texts("#downloads a")).length, 6);
     for (const [url, name] of await page.$$eval("#downloads a", (all) =>
       all.map((a) => [a.href, a.download]),
     )) {

@@ -65,6 +65,17 @@ export async function startService(test, { token = "", flags = ["--no-load"] } =
   };
 }
 
+/** Runs `ftrace view` on a capture of the service, which it then ends. Gives the viewer's URL. */
+export async function viewCapture(test, service) {
+  const capture = Buffer.from(await (await fetch(`${service.url}trace.ftrace`)).arrayBuffer());
+  service.stop();
+  const child = spawn(process.env.FTRACE_COMMAND, ["view", "-"], { env: {} });
+  test.after(() => child.kill());
+  child.stdin.end(capture);
+  const [url] = await once(createInterface(child.stdout), "line");
+  return url;
+}
+
 /** A proxy that puts the service under a prefix. It answers for the files in `standIns` itself. */
 export async function startProxy(test, service, standIns = {}) {
   const prefix = "/admin/a%20b/tracing";

@@ -124,6 +124,23 @@ export default function (browser) {
     await eventually(async () => (await pixelsOf(page, "bad")) > 100, true);
   });
 
+  test("a lost exit is not shown as a hang, and a name cannot reverse the text", async (t) => {
+    const slice = (name, tid, isOpen) => {
+      const args = { "@missing": "exit", "@open": isOpen };
+      return JSON.stringify({ ph: "X", tid, ts: 0, dur: 1e6, name, args });
+    };
+    const otherData = JSON.stringify({ clock: "local", entries: 2, origin_ns: "0" });
+    const events = [slice("gone\u202e", 1, false), slice("hung", 2, true)].join(",\n");
+    const json = `{"otherData":${otherData},"traceEvents":[\n${events}\n]}\n`;
+    const proxy = await startProxy(t, await startService(t), { "trace.json": json });
+    const page = await openViewer(t, browser, proxy.url);
+    await find(page, "gone");
+    await page.shows("#selection h2", ["gone\\u{202e}"]);
+    await page.shows("#selection dl", /^Durationunknown; last seen after 1.00 sEndlost/);
+    await find(page, "hung");
+    await page.shows("#selection dl", /^Durationover 1.00 sEndstill running/);
+  });
+
   test("markup in a marker stays text, in light and dark", async (t) => {
     const service = await startService(t);
     const text = `</script><img src=x onerror="document.title='run'"> & é,\n]}`;

@@ -208,5 +208,14 @@ export async function readTrace(response) {
   const threadTracks = [...threads].sort(([a], [b]) => a - b).map(threadTrack);
   const tracks = [...threadTracks, asyncTrack(asyncCalls)].filter(({ rows }) => rows.length > 0);
   losses.sort((a, b) => a.start - b.start);
-  return { header, isCut, program, names: [...gathering.names.values()], tracks, losses, start, end };
+  return {
+    header,
+    isCut,
+    program,
+    names: [...gathering.names.values()],
+    tracks,
+    losses,
+    start,
+    end,
+  };
 }

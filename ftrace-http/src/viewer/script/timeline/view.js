@@ -119,7 +119,9 @@ export async function revealCall(name, time) {
     const [spot] = spots.sort(({ item: a }, { item: b }) => b.end - b.start - (a.end - a.start));
     if (!spot)
       return showMessage(
-        isCapture ? "That call's start is not among the records." : "That call's start is not in the timeline, which was read at another moment. Stop recording or take a snapshot to see the same records in both.",
+        isCapture
+          ? "That call's start is not among the records."
+          : "That call's start is not in the timeline, which was read at another moment. Stop recording or take a snapshot to see the same records in both.",
       );
     scene.fit(spot.item);
     scene.select(spot);
