@@ -201,7 +201,7 @@ mod sdk {
     }
 
     fn critical<G>() {
-        implements!(Critical<u8> => Send + Sync + Unpin + Debug);
+        implements!(Critical<u8> => Auto + Debug);
         let _: fn(G) -> Critical<G> = Critical::new;
         let _: fn(Critical<G>) -> G = Critical::into_inner;
     }

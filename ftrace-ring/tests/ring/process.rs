@@ -49,10 +49,11 @@ fn what_a_signal_handler_may_call_never_allocates() {
     assert_eq!((ALLOCATIONS.get(), salvaged), (before, 1));
 }
 
+#[needs(two_cpus)]
 #[test]
 fn affinity_widened_after_the_start() {
     passes_in_child(&[], || {
-        let allowed = cpus::allowed();
+        let allowed = cpus::reachable();
         pin(allowed[0]);
         let buffer = Buffer::new();
         buffer.resize(None, 8192).unwrap();
