@@ -11,12 +11,10 @@ use crate::run::{Running, wait_for};
 #[test]
 fn a_pattern_that_matches_nothing_yet_is_reported_and_restored() {
     // A layer changes what the whole process accepts, so this runs in a process of its own.
-    if std::env::var_os("FTRACE_TEST_CHILD").is_none() {
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]);
-        Running::new(command.env("FTRACE_TEST_CHILD", "1")).wait().succeeded();
-        return;
-    }
+    ftrace_test_support::child::passes_in_child(&[], report_and_restore_patterns);
+}
+
+fn report_and_restore_patterns() {
     let (program, _layer) = (Program::start(), ftrace_sdk::bridges::Layer::new());
     write("set_ftrace_filter", "later_* !later_b");
     write("set_event", "hyper:*");

@@ -1,8 +1,10 @@
 //! Child processes, whose output can be watched while they run.
 
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use ftrace_test_support::holds_within;
+pub use ftrace_test_support::wait_until as wait_for;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::NamedTempFile;
@@ -104,20 +106,4 @@ impl Ended {
 pub fn get(url: &str) -> Vec<u8> {
     let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
     agent.get(url).call().unwrap().into_body().with_config().read_to_vec().unwrap()
-}
-
-#[track_caller]
-pub fn wait_for(what: &str, condition: impl FnMut() -> bool) {
-    assert!(holds_within(Duration::from_secs(60), condition), "waited in vain for {what}");
-}
-
-fn holds_within(limit: Duration, mut condition: impl FnMut() -> bool) -> bool {
-    let start = Instant::now();
-    while !condition() {
-        if start.elapsed() > limit {
-            return false;
-        }
-        std::thread::sleep(Duration::from_millis(2));
-    }
-    true
 }
