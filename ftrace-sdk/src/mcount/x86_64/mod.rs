@@ -70,7 +70,9 @@ fn is_rust(function: &Instrumented, symbols: &[image::Function]) -> bool {
 
 fn is_rust_symbol(symbol: &str) -> bool {
     // Rust's legacy scheme is that of C++, with a last segment of `h` and 16 digits.
-    let is_legacy = symbol.rsplit_once("17h").is_some_and(|(_, hash)| hash.find('E') == Some(16));
+    let hash = symbol.rsplit_once("17h").and_then(|(_, rest)| rest.split_once('E'));
+    let is_legacy = hash
+        .is_some_and(|(hash, _)| hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit()));
     // rustc makes a few functions with plain names, such as `__rust_try`.
     let is_generated =
         symbol == "main" || ["__rust", "__rg_"].iter().any(|it| symbol.starts_with(it));
