@@ -7,6 +7,7 @@
 
 mod attributes;
 mod calls;
+mod entry_points;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod machine;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -47,6 +48,7 @@ fn scenario(name: &str) -> fn() {
         "recursion" => calls::recursion,
         "dropped" => dropped,
         "attributes" => attributes::run,
+        "entry_points" => entry_points::run,
         "caught" => unwinding::caught,
         "tasks" => unwinding::tasks,
         "backtrace" => unwinding::backtrace,

@@ -137,7 +137,14 @@ impl<T: Write> Write for Blk<T> {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.request("F", 0, |inner| inner.flush().map(|()| 0)).map(drop)
+        let flush = |inner: &mut T| {
+            let result = inner.flush();
+            let _suppressed = thread::suppress_mcount_in_debug();
+            result.map(|()| 0)
+        };
+        let result = self.request("F", 0, flush);
+        let _suppressed = thread::suppress_mcount_in_debug();
+        result.map(drop)
     }
 }
 

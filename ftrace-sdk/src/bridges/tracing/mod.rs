@@ -127,6 +127,7 @@ fn address(metadata: &Metadata<'_>) -> usize {
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
     fn on_layer(&mut self, subscriber: &mut S) {
+        let _suppressed = thread::suppress_mcount();
         self.0.attach(subscriber);
     }
 

@@ -93,6 +93,7 @@ impl Call {
         let context = if !state.has(State::WAKES) {
             context
         } else {
+            let _suppressed = thread::suppress_mcount_in_debug();
             let waker = self.progress.extras.timing_waker(state.id(), context.waker());
             let timing_context =
                 std::ptr::from_mut(timing_context.insert(Context::from_waker(waker)));
