@@ -4,8 +4,8 @@
 //! cargo run --release --example service -- [ENDPOINT] [--listen ADDRESS] [--no-load]
 //! ```
 //!
-//! What a program of your own needs is here in two places: `#[traced]` on its functions, and the
-//! call of `ftrace_http::serve`.
+//! What a program of your own needs is `#[traced]` on its functions, and the calls of
+//! `ftrace_http::serve` and `ftrace_sdk::always_on`.
 
 mod db;
 mod load;
@@ -18,14 +18,14 @@ use std::process::ExitCode;
 use axum::Router;
 use axum::extract::Path;
 use axum::routing::get;
-use ftrace_sdk::{fs, traced};
+use ftrace_sdk::traced;
 use tokio::net::TcpListener;
 
 use crate::db::Order;
 use crate::settings::Settings;
 
 /// Answers `GET /orders/ID`.
-#[traced(args(id))]
+#[traced(root, args(id))]
 async fn handle(id: u64) -> String {
     let order = db::find_order(id).await;
     render(&order, price(&order))
@@ -56,7 +56,7 @@ fn render(order: &Order, cents: u64) -> String {
 async fn run(settings: Settings) -> Result<(), Box<dyn Error>> {
     let endpoint = ftrace_http::serve(&settings.endpoint)?;
     if std::env::var_os("FTRACE").is_none() {
-        fs::write("current_tracer", "function_graph")?;
+        ftrace_sdk::always_on();
     }
 
     let app = Router::new().route("/orders/{id}", get(|Path(id)| handle(id)));

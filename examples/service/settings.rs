@@ -5,7 +5,7 @@ usage: service [ENDPOINT] [--listen ADDRESS] [--no-load]
   ENDPOINT          where the tracing directory is served (127.0.0.1:7070)
   --listen ADDRESS  where the shop itself is served (a free port on 127.0.0.1)
   --no-load         make no load, so that another tool can
-The tracer is function_graph, unless the variable FTRACE is set.";
+It runs as with FTRACE=always_on, unless that variable is set.";
 
 pub struct Settings {
     pub endpoint: String,

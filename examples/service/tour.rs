@@ -14,6 +14,8 @@ pub fn print(shop: SocketAddr, endpoint: SocketAddr) -> Result<(), Box<dyn Error
 The first request, as traced:
 
 {trace}
+See which requests were slow, and why (one in two thousand is, every five seconds):
+  curl {tracing}/kept/summary
 Watch it run:
   curl {tracing}/trace_pipe
 Stop the trace at the next call of foo, read what led there, and go on:
@@ -21,7 +23,7 @@ Stop the trace at the next call of foo, read what led there, and go on:
   curl -s {tracing}/trace | tail -n 30
   echo '!foo:traceoff' | curl -d @- {tracing}/set_ftrace_filter
   echo 1 | curl -d @- {tracing}/tracing_on
-Catch the one request in two thousand that is slow (it comes every five seconds):
+Take a snapshot of everything around the next slow request:
   echo 'handle:snapshot:1 if duration > 20ms' | curl -d @- {tracing}/set_ftrace_filter
   curl {tracing}/snapshot_calls
 See what else there is:

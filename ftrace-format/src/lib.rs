@@ -30,7 +30,8 @@ mod cause;
 mod error;
 #[cfg(test)]
 mod fixture;
-mod hash;
+#[doc(hidden)]
+pub mod hash;
 #[doc(hidden)]
 pub mod kept;
 #[doc(hidden)]

@@ -32,6 +32,8 @@ pub fn expand(Input { sdk, name }: Input) -> syn::Result<TokenStream> {
         args: Vec::new(),
         has_retval: false,
         is_async: false,
+        is_root: false,
+        by: None,
         is_scope: true,
     });
     let guard = local("scope");

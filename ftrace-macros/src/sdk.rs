@@ -40,6 +40,9 @@ pub struct Site<'a> {
     pub args: Vec<String>,
     pub has_retval: bool,
     pub is_async: bool,
+    pub is_root: bool,
+    /// The index in `args` of the value that splits its requests.
+    pub by: Option<u8>,
     /// Whether it stands for a part of its function, not the whole.
     pub is_scope: bool,
 }
@@ -61,13 +64,14 @@ impl Sdk {
     /// An expression: a reference to a new site.
     pub fn site(
         &self,
-        Site { name, place, args, has_retval, is_async, is_scope }: Site,
+        Site { name, place, args, has_retval, is_async, is_root, by, is_scope }: Site,
     ) -> TokenStream {
         let (item, name) = match name {
             Some(name) if is_scope => (None, quote!(Given(#name))),
             Some(name) => (Some(nested_item()), quote!(Renamed(#name, __ftrace_item))),
             None => (Some(nested_item()), quote!(Nested(__ftrace_item))),
         };
+        let by = by.map_or(quote!(None), |index| quote!(Some(#index)));
         let place = quote_spanned!(place=> file: ::core::file!(), line: ::core::line!());
         let value = quote!(#self::Site::new(#self::Info {
             name: #self::Name::#name,
@@ -77,6 +81,8 @@ impl Sdk {
             args: &[#(#args),*],
             has_retval: #has_retval,
             is_async: #is_async,
+            is_root: #is_root,
+            by: ::core::option::Option::#by,
         }));
         let site = self.linked(quote!(SITES), quote!(Site), value);
         quote!({ #item #site })

@@ -45,6 +45,8 @@ mod other_machines;
 #[cfg(not(loom))]
 mod buffer;
 #[cfg(not(loom))]
+mod by_time;
+#[cfg(not(loom))]
 mod consumer;
 #[cfg(not(loom))]
 mod copy;
@@ -76,6 +78,9 @@ mod stats;
 #[cfg(not(loom))]
 mod writer;
 
+#[cfg(not(loom))]
+#[doc(hidden)]
+pub use by_time::{Excerpt, Fill};
 pub use page::MAX_RECORD;
 #[cfg(not(loom))]
 pub use {

@@ -31,12 +31,12 @@ impl Item for Root {
     }
 }
 
-/// Only its time and its losses. The rest has chunks of its own.
+/// Only its time, its losses and its switch. The rest has chunks of its own.
 impl Item for Kept {
     fn write(&self, out: &mut FieldWriter<'_>) {
         let Losses { not_rescued, overwritten, evicted, uncounted, past_limit } = self.losses;
         out.number(self.taken).number(not_rescued).number(overwritten).number(evicted);
-        out.number(uncounted).number(past_limit);
+        out.number(uncounted).number(past_limit).number(self.is_stopped);
     }
 
     fn read(fields: &mut Fields<'_>) -> Option<Self> {
@@ -48,7 +48,7 @@ impl Item for Kept {
             uncounted: fields.number()?,
             past_limit: fields.number()?,
         };
-        Some(Self { taken, losses, ..Self::default() })
+        Some(Self { taken, losses, is_stopped: fields.flag()?, ..Self::default() })
     }
 }
 

@@ -56,6 +56,8 @@ pub struct Kept {
     /// Typical trees that a [`Query`] has left out. They are not listed, but causes still need them.
     pub unlisted: Vec<Arc<KeptTree>>,
     pub losses: Losses,
+    /// Whether keeping was off when this copy was made, so that later requests are missing.
+    pub is_stopped: bool,
 }
 
 impl Kept {

@@ -133,7 +133,8 @@ impl Kept {
     ///
     /// Statistics are narrowed only by root and by time, to whole slices.
     pub fn filter(&self, query: &Query) -> Allocated<Self> {
-        let mut chosen = Self { taken: self.taken, losses: self.losses, ..Self::default() };
+        let Self { taken, losses, is_stopped, .. } = *self;
+        let mut chosen = Self { taken, losses, is_stopped, ..Self::default() };
         for root in self.roots.iter().filter(|root| query.has_label(&root.label)) {
             let mut slices = Vec::new();
             for slice in &root.slices {

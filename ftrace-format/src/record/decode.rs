@@ -9,6 +9,12 @@ use crate::value::words::{bytes_of, join};
 
 const ENDS: [End; 5] = [End::Returned, End::Panicked, End::Cancelled, End::Pending, End::Failed];
 
+/// The thread that made a record, without decoding the rest of it.
+#[inline]
+pub fn thread_of(words: &[u32]) -> Option<u32> {
+    Some((words.get(2)? >> (VALUE_BITS - 32)) % (1 << TID_BITS))
+}
+
 /// `None` for damaged words, and for a kind of record that only a later release knows.
 #[inline]
 pub fn decode(words: &[u32]) -> Option<Record<'_>> {

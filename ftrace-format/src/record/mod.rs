@@ -9,7 +9,7 @@ mod decode;
 pub mod encode;
 
 #[doc(hidden)]
-pub use decode::decode;
+pub use decode::{decode, thread_of};
 
 use crate::value::Values;
 use crate::value::words::join;

@@ -52,7 +52,7 @@ fn check_result(function: &ItemFn, option: &str, span: Span) -> syn::Result<()> 
 
 pub fn trace(function: &mut ItemFn, options: &Options, sdk: &Sdk) -> syn::Result<()> {
     check(&function.attrs, &function.sig)?;
-    options.ret.map_or(Ok(()), |span| check_result(function, "ret", span))?;
+    options.result().map_or(Ok(()), |(option, span)| check_result(function, option, span))?;
     let is_async = function.sig.asyncness.is_some();
     let is_async_block = !is_async && sole_async_block(&mut function.block).is_some();
     let returned = if is_async || is_async_block { None } else { returned(function, options)? };
@@ -84,20 +84,19 @@ fn returned(function: &ItemFn, options: &Options) -> syn::Result<Option<Returned
     }
     let inferred = Returned::inferred(&function.sig.output, &function.block);
     // `ret` records the result of a future, so it has to be sure that there is one.
-    let is_unsure = inferred == Some(Returned::PerhapsBoxed) && options.ret.is_some();
+    let is_unsure = inferred == Some(Returned::PerhapsBoxed) && options.result().is_some();
     Ok(inferred.filter(|_| !is_unsure && !tracks_caller(function)))
 }
 
 fn trace_plain(ItemFn { sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
     let (enter, sdk, guard) = (hooks.enter(), hooks.sdk, local("guard"));
-    let Some(ret) = hooks.options.ret else { return guard_with(block, &guard, &enter) };
-    let Moved { body, .. } = Moved::new(sig, block, hooks.options);
     let (result, encoder) = (local("result"), local("encoder"));
-    let capture = hooks.capture(&result, ret);
+    let Some(inspect) = hooks.inspect(&result) else { return guard_with(block, &guard, &enter) };
+    let Moved { body, .. } = Moved::new(sig, block, hooks.options);
     let statements = quote! {
         let #guard = #enter;
         let #result = #sdk::call_once(move || #body);
-        #guard.returned(|#encoder| { #capture });
+        #guard.returned(|#encoder| { #inspect });
         #result
     };
     replace(block, statements);
@@ -146,7 +145,9 @@ fn trace_async_block(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hook
     let begin = if save.is_some() { quote!(#saved.begin()) } else { hooks.begin() };
     let Some(body) = sole_async_block(block) else { return };
     if !hook_awaits(&mut body.block, attrs, &begin, hooks) {
-        if let Some(output) = future_output(&sig.output).filter(|_| hooks.options.ret.is_some()) {
+        if let Some(output) =
+            future_output(&sig.output).filter(|_| hooks.options.result().is_some())
+        {
             prepend(&mut body.block, fix_result_type(&output));
         }
         let awaiting = await_in_call(hooks.retval(), Default::default());
@@ -160,7 +161,8 @@ fn trace_async_block(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hook
 
 /// Traces `block` at its awaits, if all can be found and its result is not wanted.
 fn hook_awaits(block: &mut Block, attrs: &[Attribute], begin: &TokenStream, hooks: &Hooks) -> bool {
-    let Some(hooked) = awaits::hook(block, attrs).filter(|_| hooks.options.ret.is_none()) else {
+    let Some(hooked) = awaits::hook(block, attrs).filter(|_| hooks.options.result().is_none())
+    else {
         return false;
     };
     *block = hooked;

@@ -39,11 +39,36 @@ impl Hooks<'_> {
         Some(quote!(#sdk::SavedArgs::new(#site, #args)))
     }
 
-    /// A closure that encodes a future's result, if that is captured.
+    /// A closure that judges and encodes a future's result, if the site looks at that.
     pub fn retval(&self) -> Option<TokenStream> {
         let (result, encoder) = (local("result"), local("encoder"));
-        let capture = self.capture(quote!(*#result), self.options.ret?);
-        Some(quote!(|#result, #encoder| { #capture }))
+        let inspect = self.inspect(quote!(*#result))?;
+        Some(quote!(|#result, #encoder| { #inspect }))
+    }
+
+    /// Statements that give the verdict on `result`, and encode it if `encoder` is `Some`.
+    pub fn inspect(&self, result: impl ToTokens) -> Option<TokenStream> {
+        let (sdk, encoder, error) = (self.sdk, local("encoder"), local("error"));
+        let error_of = self.options.err.map(|span| {
+            let result = quote_spanned!(local_at("result", span).span()=> &(#result));
+            quote!(#sdk::Fallible::error(#result))
+        });
+        let has_failed = error_of.as_ref().map_or(quote!(false), |error| quote!(#error.is_some()));
+        let (capture, is_captured) = match (self.options.ret, error_of) {
+            (Some(ret), _) => (self.capture(&result, ret), quote!(true)),
+            (None, error_of) => {
+                let (error_of, record) =
+                    (error_of?, quote!(#sdk::ByDisplay::new(#error).record(#encoder)));
+                (
+                    quote!(if let ::core::option::Option::Some(#error) = #error_of { #record; }),
+                    has_failed.clone(),
+                )
+            }
+        };
+        Some(quote! {
+            if let ::core::option::Option::Some(#encoder) = #encoder { #capture }
+            #sdk::Verdict { has_failed: #has_failed, is_captured: #is_captured }
+        })
     }
 
     /// A statement that encodes `value`. If it has no `Debug`, the error points at `blame`.
@@ -66,8 +91,10 @@ impl Hooks<'_> {
             name: self.options.name.as_ref(),
             place: self.place,
             args: self.options.args.iter().map(|arg| arg.name.to_string()).collect(),
-            has_retval: self.options.ret.is_some(),
+            has_retval: self.options.result().is_some(),
             is_async,
+            is_root: self.options.root,
+            by: self.options.by,
             is_scope: false,
         })
     }

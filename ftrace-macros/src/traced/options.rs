@@ -18,6 +18,10 @@ pub struct Options {
     pub name: Option<LitStr>,
     pub args: Vec<Arg>,
     pub ret: Option<Span>,
+    pub err: Option<Span>,
+    pub root: bool,
+    /// The index in `args` of the value that `by` gives.
+    pub by: Option<u8>,
     pub future: Option<Span>,
     pub skip: bool,
     pub sdk: Option<Sdk>,
@@ -33,7 +37,7 @@ pub struct Arg {
 
 impl Options {
     pub fn parse(tokens: TokenStream) -> syn::Result<Self> {
-        let mut options = Self::default();
+        let (mut options, mut by) = (Self::default(), None);
         let parser = syn::meta::parser(|meta| {
             let key = meta.path.require_ident()?;
             if options.keys.contains(key) {
@@ -44,23 +48,48 @@ impl Options {
                 "name" => names::check_site(options.name.insert(meta.value()?.parse()?))?,
                 "args" => options.args = parse_args(meta.input)?,
                 "ret" => options.ret = Some(key.span()),
+                "err" => options.err = Some(key.span()),
+                "root" => options.root = true,
+                "by" => by = Some((key.clone(), parse_value(meta.value()?)?)),
                 "future" => options.future = Some(key.span()),
                 "skip" => options.skip = true,
                 "crate" => options.sdk = Some(meta.value()?.parse()?),
                 _ => {
                     return Err(meta.error(
-                        "unknown option; there are `name = \"..\"`, `args(..)`, `ret`, `future`, \
-                         `skip` and `crate = path`",
+                        "unknown option; there are `name = \"..\"`, `args(..)`, `ret`, `err`, `root`, \
+                         `by = ..`, `future`, `skip` and `crate = path`",
                     ));
                 }
             }
             Ok(())
         });
         parser.parse2(tokens)?;
+        by.map_or(Ok(()), |(key, value)| options.split_by(key, value))?;
         if options.skip {
             options.refuse_function_options("has no effect beside `skip`; remove one of them")?;
         }
         Ok(options)
+    }
+
+    /// Makes `value` a captured one, unless it is already, and notes which that is.
+    fn split_by(&mut self, key: Ident, value: Expr) -> syn::Result<()> {
+        if !self.root {
+            return Err(Error::new(key.span(), "`by` tells a root's requests apart; add `root`"));
+        }
+        let text = value.to_token_stream().to_string();
+        let known =
+            self.args.iter().position(|arg| arg.value.to_token_stream().to_string() == text);
+        self.by = Some(known.unwrap_or(self.args.len()) as u8);
+        if known.is_none() {
+            let name = own_name(&value).map_or(key, IdentExt::unraw);
+            add(&mut self.args, Arg { name, value })?;
+        }
+        Ok(())
+    }
+
+    /// The option that needs the function's result, if there is one, and where it is written.
+    pub fn result(&self) -> Option<(&'static str, Span)> {
+        self.ret.map(|span| ("ret", span)).or(self.err.map(|span| ("err", span)))
     }
 
     /// Fails if there is an option that describes one traced function.
@@ -94,17 +123,22 @@ fn parse_args(input: ParseStream) -> syn::Result<Vec<Arg>> {
     parenthesized!(list in input);
     let mut args: Vec<Arg> = Vec::new();
     for arg in list.parse_terminated(Arg::parse, Token![,])? {
-        let name = &arg.name;
-        if args.iter().any(|earlier| earlier.name == *name) {
-            let message = format!("two values are named `{name}`; rename one: `other = ..`");
-            return Err(Error::new(name.span(), message));
-        }
-        if args.len() == MAX_ARGS {
-            return Err(Error::new(name.span(), format!("at most {MAX_ARGS} values fit a call")));
-        }
-        args.push(arg);
+        add(&mut args, arg)?;
     }
     Ok(args)
+}
+
+fn add(args: &mut Vec<Arg>, arg: Arg) -> syn::Result<()> {
+    let name = &arg.name;
+    if args.iter().any(|earlier| earlier.name == *name) {
+        let message = format!("two values are named `{name}`; rename one: `other = ..`");
+        return Err(Error::new(name.span(), message));
+    }
+    if args.len() == MAX_ARGS {
+        return Err(Error::new(name.span(), format!("at most {MAX_ARGS} values fit a call")));
+    }
+    args.push(arg);
+    Ok(())
 }
 
 impl Parse for Arg {

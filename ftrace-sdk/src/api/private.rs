@@ -2,10 +2,10 @@
 
 pub use ftrace_macros::{printk, scope, traced};
 
-pub use crate::api::args::{ByType, FieldType, count, printed};
+pub use crate::api::args::{ByDisplay, ByType, Fallible, FieldType, count, printed};
 pub use crate::api::macros::{Event, EventType, call_once};
 pub use crate::hook::{
-    AsyncGuard, Guard, IfBoxed, SavedArgs, enter, enter_with, record_event, record_message,
+    AsyncGuard, Guard, IfBoxed, SavedArgs, Verdict, enter, enter_with, record_event, record_message,
 };
 pub use crate::state::event::message::{MESSAGES, Message};
 pub use crate::state::event::{EVENTS, Tracepoint, with_constants};
@@ -30,7 +30,18 @@ pub fn add_functions(names: impl Iterator<Item = String>, args: &'static [&'stat
         let name: &str = name.leak();
         let module = crate::state::site::name::around(name);
         let (name, has_retval, is_async) = (Name::Given(name), false, false);
-        let info = Info { name, module, file: "", line: 0, address: 0, args, has_retval, is_async };
+        let info = Info {
+            name,
+            module,
+            file: "",
+            line: 0,
+            address: 0,
+            args,
+            has_retval,
+            is_async,
+            is_root: false,
+            by: None,
+        };
         &*Box::leak(Box::new(Site::new(info)))
     };
     let sites: Vec<_> = names.map(site).collect();

@@ -15,6 +15,32 @@ pub fn init() {
     fs::init();
 }
 
+/// Traces all the time, counts every request, and keeps the slow and the failed ones for
+/// `ftrace why` and the files of `kept/`. A request is a call of a function with
+/// [`#[traced(root)]`](macro@crate::traced), or else any outermost traced call.
+///
+/// This calls [`init`], writes 1 to `kept/enable` and `function_graph` to `current_tracer`, and so
+/// starts one background thread. The variable `FTRACE` has the last word: `FTRACE=always_on=0` turns
+/// this call off. If a setting is refused, the reason goes to standard error and the program runs on.
+///
+/// ```
+/// #[ftrace_sdk::traced(root, err)]
+/// fn handle(path: &str) -> Result<(), String> {
+///     Err(format!("{path} is not found"))
+/// }
+///
+/// ftrace_sdk::always_on();
+/// let _ = handle("/orders/7");
+/// # #[cfg(not(feature = "off"))]
+/// assert!(ftrace_sdk::fs::read_to_string("kept/summary")?.contains("/orders/7 is not found"));
+/// # Ok::<(), ftrace_sdk::fs::Error>(())
+/// ```
+pub fn always_on() {
+    if cfg!(not(feature = "off")) {
+        fs::always_on();
+    }
+}
+
 /// Resumes recording, as writing 1 to `tracing_on` does. Safe in a signal handler.
 pub fn tracing_on() {
     let _suppressed = crate::state::thread::suppress_mcount();

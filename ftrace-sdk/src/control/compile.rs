@@ -21,6 +21,7 @@ impl Control {
             plan.instances[instance.slot] = instance.plan();
             if self.ftrace_enabled {
                 instance.plan_calls(&mut plan);
+                instance.plan_requests(&mut plan);
                 instance.plan_latency(&mut plan);
                 instance.triggers.plan(instance.slot, &instance.notrace, &mut plan);
             }
@@ -67,6 +68,7 @@ impl Instance {
             max_depth: if is_graph { self.max_depth } else { 0 },
             threshold,
             latency_target: None,
+            keeper: None,
         }
     }
 
@@ -88,7 +90,7 @@ impl Instance {
             let selected = when(self.selects(listed.function));
             site.entries |= entries & selected;
             site.graphs |= graphs & selected;
-            site.roots |= graphs & when(self.graph_function.contains(listed.function));
+            site.graph_functions |= graphs & when(self.graph_function.contains(listed.function));
             site.hides |= graphs & when(self.graph_notrace.contains(listed.function));
         }
     }

@@ -12,8 +12,14 @@ use crate::state::site::{self, Site};
 impl Instance {
     /// The sets whose patterns must be applied to new sites.
     fn function_sets(&mut self) -> impl Iterator<Item = &mut FunctionSet> {
-        [&mut self.filter, &mut self.notrace, &mut self.graph_function, &mut self.graph_notrace]
-            .into_iter()
+        [
+            &mut self.filter,
+            &mut self.notrace,
+            &mut self.graph_function,
+            &mut self.graph_notrace,
+            &mut self.requests.roots,
+        ]
+        .into_iter()
     }
 
     fn may_want_new_callsites(&self) -> bool {

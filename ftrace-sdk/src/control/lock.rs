@@ -150,7 +150,9 @@ impl Control {
     fn repair_after_fork(&mut self) {
         // The threads that would have closed the parent's open files do not exist here.
         self.leases = std::array::from_fn(|_| Arc::new(()));
-        if let Err(error) = crate::state::worker::restart().and(self.restart_hwlat()) {
+        if let Err(error) =
+            crate::state::worker::restart().and(self.restart_hwlat()).and(self.restart_keeping())
+        {
             self.instances[0].errors.add("current_tracer", "", &error);
         }
     }
@@ -208,7 +210,7 @@ impl Control {
         }
         let instance = self.instances.remove(index);
         self.publish();
-        instance.buffer().ring.release();
+        instance.buffer().release();
         Ok(())
     }
 
@@ -220,7 +222,7 @@ impl Control {
         (self.detector, self.profiler, self.stack_tracer) = Default::default();
         self.publish();
         deepest::restart(0);
-        instances.into_iter().for_each(|instance| instance.buffer().ring.release());
+        instances.into_iter().for_each(|instance| instance.buffer().release());
         let _ = oops::set(0);
         names::resize(names::DEFAULT_SIZE);
         self.spare_cpus = Default::default();

@@ -6,6 +6,7 @@ mod error_log;
 pub mod events;
 mod fork;
 pub mod functions;
+pub mod keep;
 #[cfg(feature = "tracing")]
 mod late;
 mod latency;
@@ -58,6 +59,7 @@ pub struct Instance {
     pub triggers: FunctionTriggers,
     pub events: events::Events,
     pub latency: latency::Latency,
+    pub requests: keep::Requests,
     pub errors: ErrorLog,
 }
 
@@ -82,6 +84,7 @@ impl Instance {
             triggers: FunctionTriggers::default(),
             events: events::Events::new(slot),
             latency: latency::Latency::default(),
+            requests: keep::Requests::default(),
             errors: ErrorLog::default(),
         }
     }
@@ -108,6 +111,16 @@ impl Instance {
 impl TriggerContext for Instance {
     fn dump(&self) -> action::Dump {
         crate::read::dump::buffer
+    }
+
+    fn keep(&self) -> Result<action::Keep> {
+        match self.requests.is_on() {
+            true => Ok(crate::hook::notice::keep),
+            false => {
+                Err(Error::invalid("requests are not being kept")
+                    .hint("first write 1 to kept/enable"))
+            }
+        }
     }
 
     fn switch(&self, system: &str, name: &str) -> Result<event::Switch> {

@@ -51,6 +51,12 @@ fn begin() -> impl Sized {
     suppressed
 }
 
+pub(crate) fn always_on() {
+    let _suppressed = begin();
+    startup::always_on::call();
+    bridge::after_change();
+}
+
 /// Writes to a file, as `echo DATA > PATH` does.
 ///
 /// # Errors

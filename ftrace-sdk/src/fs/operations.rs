@@ -10,9 +10,13 @@ use crate::error::{Errno, Error, Quoted, Result};
 
 const MAX_INSTANCE_NAME: usize = 255;
 
-fn file<'a>(control: &'a mut Control, path: &str) -> Result<(&'static Row, FileContext<'a>)> {
+fn file<'a>(control: &'a mut Control, path: &'a str) -> Result<(&'static Row, FileContext<'a>)> {
+    let (path, query) = path::split_query(path);
     match path::resolve(control, &path::segments(path))? {
-        Node::File(index, row, bound) => Ok((row, FileContext { control, index, bound })),
+        Node::File(_, row, _) if !query.is_empty() && !row.takes_query => {
+            Err(Error::invalid(format!("{} takes no query", Quoted(path))))
+        }
+        Node::File(index, row, bound) => Ok((row, FileContext { control, index, bound, query })),
         Node::Directory => {
             Err(Error::new(Errno::EISDIR, format!("{} is a directory", Quoted(path))))
         }

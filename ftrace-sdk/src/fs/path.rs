@@ -59,6 +59,15 @@ pub(super) enum Node {
     Directory,
 }
 
+/// The path of a file in `kept/`, and what follows its `?`. Elsewhere, a `?` is part of a name.
+pub(super) fn split_query(path: &str) -> (&str, &str) {
+    let is_in_kept = |&(at, _): &(usize, &str)| {
+        matches!(segments(&path[..at])[..], ["kept", _] | [INSTANCES, _, "kept", _])
+    };
+    let mark = path.match_indices('?').take(256).find(is_in_kept);
+    mark.map_or((path, ""), |(at, _)| (&path[..at], &path[at + 1..]))
+}
+
 pub(super) fn segments(path: &str) -> Vec<&str> {
     path.split('/').filter(|segment| !segment.is_empty()).collect()
 }
@@ -91,11 +100,10 @@ fn rows_under(
             pairs.iter().filter_map(|(segment, wanted)| Some((segment.split_once('{')?.0, wanted)))
         {
             let wanted = wanted.strip_prefix(prefix)?;
-            bound.push(
-                row.choices.get(bound.len())?(control, &bound)
-                    .into_iter()
-                    .find(|choice| choice == wanted)?,
-            );
+            let choices = row.choices.get(bound.len())?;
+            let exists = row.accepts.is_some_and(|accepts| accepts(wanted))
+                || choices(control, &bound).iter().any(|choice| choice == wanted);
+            bound.push(exists.then(|| wanted.to_owned())?);
         }
         Some((row, bound, segments.collect()))
     })

@@ -12,6 +12,8 @@ pub struct FileContext<'a> {
     pub index: usize,
     /// What the row's placeholders stand for, in order.
     pub bound: Vec<String>,
+    /// What followed a `?` in the path, for a row that takes a query.
+    pub query: &'a str,
 }
 
 impl FileContext<'_> {
@@ -46,6 +48,9 @@ pub struct Row {
     pub help: &'static str,
     /// One for each placeholder.
     pub choices: &'static [Choices],
+    /// Which names a last placeholder can stand for, if they are too many to list.
+    pub accepts: Option<fn(&str) -> bool>,
+    pub takes_query: bool,
     pub is_top_only: bool,
     pub read: Option<Read>,
     pub write: Option<Write>,
@@ -58,7 +63,16 @@ pub fn cpus(_: &Control, _: &[String]) -> Vec<String> {
 impl Row {
     /// A file that every instance has.
     pub fn new(path: impl Into<String>, help: &'static str) -> Self {
-        Self { path: path.into(), help, choices: &[], is_top_only: false, read: None, write: None }
+        Self {
+            path: path.into(),
+            help,
+            choices: &[],
+            accepts: None,
+            takes_query: false,
+            is_top_only: false,
+            read: None,
+            write: None,
+        }
     }
 
     /// A file of the whole process, which only the top directory has.
@@ -69,6 +83,16 @@ impl Row {
     /// The file `per_cpu/cpuN/{name}`.
     pub fn per_cpu(name: &str, help: &'static str) -> Self {
         Self::new(format!("per_cpu/cpu{{N}}/{name}"), help).each(&[cpus])
+    }
+
+    /// The placeholder stands for any name that `accepts`. A listing shows none of them.
+    pub fn any(self, accepts: fn(&str) -> bool) -> Self {
+        Self { choices: &[|_, _| Vec::new()], accepts: Some(accepts), ..self }
+    }
+
+    /// The file can be opened as `PATH?QUERY`.
+    pub fn with_query(self) -> Self {
+        Self { takes_query: true, ..self }
     }
 
     pub fn each(self, choices: &'static [Choices]) -> Self {

@@ -11,13 +11,14 @@
 pub mod call;
 pub mod event;
 pub mod measure;
+pub mod notice;
 mod path;
 pub mod plan;
 pub mod tracer;
 mod values;
 
 pub use call::awaits::{AsyncGuard, SavedArgs};
-pub use call::guard::{Guard, enter, enter_with};
+pub use call::guard::{Guard, Verdict, enter, enter_with};
 pub use call::link::{linked, linked_fn};
 pub use call::returned::IfBoxed;
 pub use event::message::record_message;

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use ftrace_format::trace::{RunningCall, SuspendedCall};
 
+use crate::record::CallId;
 use crate::state::clock;
 use crate::state::site::{Path, SiteId, State};
 use crate::state::thread::{self, Frame};
@@ -78,9 +79,7 @@ impl OpenCallSlot {
 
     /// Lists a call as open in `instances`. Takes no lock.
     pub fn take(suspended: SuspendedCall, instances: u32) -> Self {
-        // A thread's ids come in sequence, which keeps it to cache lines of its own.
-        let mut tries =
-            (0..TRIES).map(|n| (suspended.call as usize).wrapping_add(n * STRIDE) % ROWS);
+        let mut tries = rows_for(suspended.call);
         let Some(index) = tries.find(|&index| TABLE[index].try_fill(suspended, instances)) else {
             UNLISTED.fetch_add(1, Relaxed);
             return Self(Self::UNLISTED);
@@ -115,6 +114,40 @@ impl Drop for OpenCallSlot {
 /// The outermost async calls that are open in the instance at `slot`. Allocates nothing.
 pub fn suspended(slot: usize) -> impl Iterator<Item = SuspendedCall> {
     TABLE.iter().filter_map(move |row| row.get(slot))
+}
+
+/// Whether `call` has a row in the table.
+pub fn is_listed(call: CallId) -> bool {
+    call != 0 && rows_for(call).any(|index| TABLE[index].call.load(Acquire) == call)
+}
+
+/// Whether every call that wanted a row has one.
+pub fn are_all_listed() -> bool {
+    UNLISTED.load(Relaxed) == 0
+}
+
+/// The rows that a call may take. A thread's ids come in sequence, which keeps it to cache lines
+/// of its own.
+#[inline]
+fn rows_for(call: CallId) -> impl Iterator<Item = usize> {
+    (0..TRIES).map(move |n| (call as usize).wrapping_add(n * STRIDE) % ROWS)
+}
+
+/// The calls of the instance at `slot` that threads have been in since `before`. Each thread's
+/// outermost call comes first.
+pub fn running(slot: usize, before: u64) -> Vec<RunningCall> {
+    let mut running = Vec::new();
+    for thread in thread::all() {
+        let in_graph = thread.open_frames().iter().filter(|frame| frame.graphs() >> slot & 1 == 1);
+        let calls = (0..).zip(in_graph).map(|(depth, frame)| RunningCall {
+            site: frame.state().id(),
+            tid: thread.tid(),
+            depth,
+            start: frame.start.load(Relaxed),
+        });
+        running.extend(calls.take_while(|call| call.start < before));
+    }
+    running
 }
 
 impl Frame {
@@ -155,18 +188,6 @@ impl OpenCallList {
     /// The calls that were running when the list was taken and still are. Each thread's outermost
     /// call comes first.
     pub fn running(&self) -> Vec<RunningCall> {
-        let mut running = Vec::new();
-        for thread in thread::all() {
-            let in_graph =
-                thread.open_frames().iter().filter(|frame| frame.graphs() >> self.slot & 1 == 1);
-            let calls = (0..).zip(in_graph).map(|(depth, frame)| RunningCall {
-                site: frame.state().id(),
-                tid: thread.tid(),
-                depth,
-                start: frame.start.load(Relaxed),
-            });
-            running.extend(calls.take_while(|call| call.start < self.taken));
-        }
-        running
+        running(self.slot, self.taken)
     }
 }

@@ -3,6 +3,7 @@
 #![cfg(not(feature = "off"))]
 
 mod faults;
+mod kept;
 mod open;
 mod service;
 mod spawning;

@@ -37,7 +37,9 @@ pub fn read(path: &str) -> Vec<Tree> {
         }
     };
     let tree = |text: &str| {
-        let (notes, rows): (Vec<_>, Vec<_>) = text.lines().partition(|line| line.starts_with('#'));
+        // Whether a tree has a cause depends on the machine's load.
+        let lines = text.lines().filter(|line| !line.starts_with("# cause: "));
+        let (notes, rows): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with('#'));
         Tree { notes: notes.join("\n"), rows: rows.into_iter().map(row).collect() }
     };
     get(path).split("\n\n").map(tree).filter(|tree| !tree.rows.is_empty()).collect()

@@ -20,6 +20,9 @@ use crate::trace::Trace;
 const NOTHING_KEPT: &str =
     "this trace holds no kept requests; kept/calls.ftrace gives one that does";
 
+const STOPPED: &str = "requests are not being kept now; that takes 1 in kept/enable and in \
+                       tracing_on, and function_graph in current_tracer";
+
 /// One way to render kept requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Report {
@@ -107,13 +110,13 @@ fn loss_notes(trace: &Trace, kept: &Kept) -> impl Iterator<Item = String> + use<
         let bound = if key == "uncounted" { "up to " } else { "" };
         format!("since keeping began, {what}: {bound}{}", Count(count))
     });
-    notes.chain(trace.cut_note())
+    kept.is_stopped.then(|| STOPPED.into()).into_iter().chain(notes).chain(trace.cut_note())
 }
 
 fn why_empty(is_filtered: bool) -> &'static str {
     match is_filtered {
         true => "no request matches the query",
-        false => "no request has been kept yet; that takes 1 in kept/enable, and function_graph",
+        false => "no request has been kept yet",
     }
 }
 

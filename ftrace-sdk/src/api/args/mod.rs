@@ -1,11 +1,13 @@
 //! The program's values as [`Value`]s: which types are stored raw, and how they are read back.
 
 mod abridged;
+mod failure;
 mod field;
 
 use std::fmt::Debug;
 use std::ops::Deref;
 
+pub use failure::{ByDisplay, Fallible};
 pub use field::{FieldType, printed};
 
 use crate::value::{Encoder, Value};

@@ -197,6 +197,8 @@ fn span(callsite: Callsite) -> Target {
         args: names::fields(callsite, MAX_ARGS, &[]).leak(),
         has_retval: false,
         is_async: true,
+        is_root: false,
+        by: None,
     }))
 }
 

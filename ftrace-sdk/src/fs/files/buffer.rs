@@ -3,6 +3,7 @@
 use ftrace_ring::Side;
 
 use super::cpumask;
+use crate::control::keep;
 use crate::error::{Error, Result};
 use crate::fs::file::File;
 use crate::fs::input::{Input, choose};
@@ -58,7 +59,12 @@ fn resize(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
         return Err(Error::invalid("a buffer cannot be empty; write a size such as 8M"));
     }
     let (slot, buffer, cpu) = (at.instance().slot, at.instance().buffer(), at.cpu());
-    at.control.spare_cpus[slot].resize(buffer, cpu, bytes)
+    at.control.spare_cpus[slot].resize(buffer, cpu, bytes)?;
+    if at.instance().requests.is_on() {
+        // If there is no room, the notices keep their size, and any that are lost are counted.
+        let _ = keep::size_notices(buffer);
+    }
+    Ok(())
 }
 
 fn stats(buffer: &Buffer, cpu: usize) -> String {
@@ -101,6 +107,9 @@ fn set_clock(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let bracketed =
         value.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map(|(name, _)| name);
     let clock = choose(bracketed.unwrap_or(value), "a clock", Clock::available())?;
+    if at.instance().requests.is_on() {
+        keep::check_clock(clock)?;
+    }
     at.instance().buffer().set_clock(clock);
     at.instance_mut().forget_worst_case();
     Ok(())

@@ -4,6 +4,7 @@ mod buffer;
 mod cpumask;
 mod events;
 mod filters;
+mod kept;
 mod latency;
 mod markers;
 mod options;
@@ -26,6 +27,7 @@ pub fn table() -> &'static [Row] {
             selecting::rows(),
             filters::rows(),
             trace::rows(),
+            kept::rows(),
             pipe::rows(),
             raw::rows(),
             markers::rows(),

@@ -2,6 +2,7 @@
 
 use ftrace_format::Format;
 use ftrace_format::capture::Stream;
+use ftrace_format::kept::Root;
 use ftrace_format::render::text::{Lines, Printer, Style};
 use ftrace_format::trace::Origin;
 use ftrace_ring::{Records, Side};
@@ -93,6 +94,7 @@ fn open_capture(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + 
         stream: Some(Stream::default()),
         clock: at.instance().view().clock,
         end_requests: at.instance().end_requests,
+        roots: Vec::new(),
         has_begun: false,
         ends_when_empty: false,
     };
@@ -107,6 +109,8 @@ struct CapturePipe {
     clock: Clock,
     /// The instance's count when the stream was opened.
     end_requests: u64,
+    /// Looked up at the start and at the end, since that walks all functions.
+    roots: Vec<Root>,
     has_begun: bool,
     ends_when_empty: bool,
 }
@@ -134,6 +138,11 @@ impl Contents for CapturePipe {
             names::refresh();
         }
         let (mut header, mut bytes) = (view.header(Origin::Stream), Vec::new());
+        if is_first || is_last {
+            let roots = self.reader.settings(|instance| instance.requests.listed_roots());
+            self.roots = roots.unwrap_or_else(|| std::mem::take(&mut self.roots));
+        }
+        header.roots.clone_from(&self.roots);
         // Only a lack of memory fails. The capture then reads as cut off.
         let has_failed = (is_first || !records.is_empty())
             && stream.append(&read::trace(header.clone(), records), &mut bytes).is_err();

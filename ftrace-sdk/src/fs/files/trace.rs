@@ -112,6 +112,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
     {
         return Ok(Box::new(|| File::text(text)));
     }
+    let roots = instance.requests.listed_roots();
     Ok(Box::new(move || {
         let allowance = Allowance::for_copy(buffer, side, cpu, format.weight())?;
         let open_calls = OpenCallList::take(slot, was_on);
@@ -136,6 +137,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
         let mut header =
             view.header(if side == Side::Live { Origin::Buffer } else { Origin::Snapshot });
         header.open_calls = (side == Side::Live).then(|| view.open_calls(&open_calls));
+        header.roots = roots;
         header.worst_case = worst.map(read::worst_case);
         header.snapshot_cause = cause.map(|cause| view.snapshot_cause(cause));
         if format == Format::Dat {

@@ -1,5 +1,6 @@
 //! Start-up: the variable `FTRACE`, which takes the kernel's boot parameters.
 
+pub mod always_on;
 pub mod refused;
 mod split;
 
@@ -56,11 +57,11 @@ fn complain(what: &str, why: &dyn std::fmt::Display) {
 /// Applies the settings in a value of `FTRACE`.
 pub fn apply_all(variable: &str) {
     let mut settings = split(variable);
-    // The tracer starts last, so that it never runs without its filters.
+    // The tracer starts last, so that it never runs without its filters. `always_on` comes after
+    // even that, since it sets only what the others have left alone.
     settings.sort_by_key(|setting| {
-        setting.as_ref().is_ok_and(|(name, _)| {
-            ["ftrace", "current_tracer"].iter().any(|each| each.eq_ignore_ascii_case(name))
-        })
+        let name = setting.as_ref().map_or("", |(name, _)| name).to_ascii_lowercase();
+        (name == "always_on", file_of(&name) == "current_tracer")
     });
     for setting in settings {
         match setting {
@@ -81,13 +82,18 @@ pub fn apply_all(variable: &str) {
     }
 }
 
+/// The path of the file that a setting's name stands for.
+fn file_of(name: &str) -> &str {
+    let parameter = PARAMETERS.iter().find(|(parameter, _)| parameter.eq_ignore_ascii_case(name));
+    parameter.map_or(name, |(_, file)| file)
+}
+
 fn apply(name: &str, value: Option<&str>) -> Result<()> {
     let keyword = name.to_ascii_lowercase();
-    let file = PARAMETERS
-        .iter()
-        .find(|(parameter, _)| *parameter == keyword)
-        .map_or(name, |(_, file)| file);
+    let file = file_of(name);
+    always_on::leave_alone(file);
     match (keyword.as_str(), value) {
+        ("always_on", value) => always_on::set(value),
         ("trace_output", Some(path)) if !path.is_empty() => set_output(path),
         ("ftrace_dump_on_oops" | "stacktrace", None) => operations::write(file, b"1", true),
         ("alloc_snapshot", None) => operations::write("snapshot", b"1", true),
@@ -104,7 +110,13 @@ fn apply(name: &str, value: Option<&str>) -> Result<()> {
             && !name.contains('/') =>
         {
             let known = PARAMETERS.iter().map(|(parameter, _)| *parameter);
-            let others = ["trace_output", "trace_options", "trace_clock", "ftrace_dump_on_oops"];
+            let others = [
+                "always_on",
+                "trace_output",
+                "trace_options",
+                "trace_clock",
+                "ftrace_dump_on_oops",
+            ];
             let error = Error::invalid("it is neither a parameter nor a control file");
             Err(mangled::explain(error.suggest(name, known.chain(others)), name.as_bytes()))
         }

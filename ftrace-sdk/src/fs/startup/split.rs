@@ -9,7 +9,7 @@ use crate::trigger::expr::number;
 pub type Setting<'a> = (&'a str, Option<&'a str>);
 
 /// The settings that need no value.
-const FLAGS: [&str; 3] = ["stacktrace", "alloc_snapshot", "ftrace_dump_on_oops"];
+const FLAGS: [&str; 4] = ["always_on", "stacktrace", "alloc_snapshot", "ftrace_dump_on_oops"];
 
 /// The settings, which have blanks between them. An error ends the list.
 pub fn split(variable: &str) -> Vec<Result<Setting<'_>>> {

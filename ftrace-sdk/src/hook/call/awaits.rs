@@ -10,6 +10,7 @@ use std::task::{Context, Poll};
 
 use super::Call;
 use super::future::{CaptureResult, Retval};
+use super::guard::Verdict;
 use crate::hook::path::frame::Token;
 use crate::hook::path::top_only;
 use crate::hook::values;
@@ -116,7 +117,7 @@ impl<'a, F: Future> Awaiting<'a, F, ()> {
     #[inline(always)]
     pub fn capturing(
         self,
-        retval: fn(&F::Output, &mut Encoder),
+        retval: fn(&F::Output, Option<&mut Encoder>) -> Verdict,
     ) -> Awaiting<'a, F, CaptureResult<F::Output>> {
         Awaiting { guard: self.guard, future: self.future, retval: Some(retval) }
     }

@@ -6,6 +6,7 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::Call;
+use super::guard::Verdict;
 use crate::hook::path::frame::Token;
 use crate::record::End;
 use crate::state::open_calls::OpenCallSlot;
@@ -31,8 +32,8 @@ struct Closer {
     was_panicking: bool,
 }
 
-/// Encodes a call's result, if its site captures that.
-pub type CaptureResult<T> = Option<fn(&T, &mut Encoder)>;
+/// Judges and encodes a call's result, if its site looks at that. See [`Verdict`].
+pub type CaptureResult<T> = Option<fn(&T, Option<&mut Encoder>) -> Verdict>;
 
 /// A [`CaptureResult`], or `()` for one that is known to be `None` and takes no room.
 pub trait Retval<T> {

@@ -6,6 +6,7 @@ use crate::hook::path::frame::Token;
 use crate::hook::path::general::{Closing, Opening};
 use crate::hook::path::{leaf, top_only};
 use crate::hook::values;
+use crate::record::End;
 use crate::state::site::{Site, State};
 use crate::state::thread;
 use crate::value::Encoder;
@@ -38,24 +39,41 @@ pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
     Guard(site.state().map_or(Token::NONE, |state| open(site, state, &args)), PhantomData)
 }
 
+/// What a site makes of its function's result.
+///
+/// A site gives a function that returns this, and that also records the result if it is given an
+/// encoder. It is first called without one, and then runs none of the program's code.
+#[derive(Clone, Copy)]
+pub struct Verdict {
+    /// Whether the result is an error, under `#[traced(err)]`.
+    pub has_failed: bool,
+    /// Whether it is to be recorded.
+    pub is_captured: bool,
+}
+
 impl Guard {
-    /// Ends the call with its result.
+    /// Ends the call with its result. See [`Verdict`].
     #[inline(always)]
-    pub fn returned(self, retval: impl Fn(&mut Encoder)) {
+    pub fn returned(self, inspect: impl Fn(Option<&mut Encoder>) -> Verdict) {
         #[inline(never)]
-        fn close(token: Token, retval: &dyn Fn(&mut Encoder)) {
+        fn close(token: Token, inspect: &dyn Fn(Option<&mut Encoder>) -> Verdict) {
             let _suppressed = thread::suppress_mcount();
-            if !top_only::wants_result(token) {
+            let (verdict, mut closing) = (inspect(None), Closing::plain(token));
+            let is_captured = verdict.is_captured && top_only::wants_result(token);
+            if verdict.has_failed && !token.state().is_untimed() {
+                closing.end = End::Failed;
+            } else if !is_captured {
                 return leaf::close(token);
             }
-            values::of_call(1, retval, |retval| {
-                top_only::close(token, Closing { retval: Some(retval), ..Closing::plain(token) })
+            let fill = |encoder: &mut Encoder| _ = inspect(Some(encoder).filter(|_| is_captured));
+            values::of_call(1, &fill, |retval| {
+                top_only::close(token, Closing { retval: Some(retval), ..closing })
             });
         }
         let _suppressed = thread::suppress_mcount_in_debug();
         let token = std::mem::ManuallyDrop::new(self).0;
         if token != Token::NONE {
-            close(token, &retval);
+            close(token, &inspect);
         }
     }
 }

@@ -11,6 +11,7 @@ use ftrace_format::trace::SuspendedCall;
 
 use super::Call;
 use super::future::TracedFuture;
+use crate::hook::notice;
 use crate::hook::{call, plan};
 use crate::record::encode::{self, Tag};
 use crate::state::open_calls::OpenCallSlot;
@@ -78,6 +79,8 @@ fn link() -> Option<(Call, u32)> {
     {
         buffer.writer().write_fixed(encode::spawn(Tag::new(tid), id));
     }
+    buffer::each(graphs & plan.spawned.notices)
+        .for_each(|(_, buffer)| notice::linked(buffer, tid, id));
     Some((call, thread.inside.load(Relaxed)))
 }
 

@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use ftrace_format::trace::SuspendedCall;
 
+use super::guard::Verdict;
 use crate::hook::measure::latency::wake::TimingWaker;
 use crate::hook::path::frame::{Caller, Token};
 use crate::hook::path::general::{Closing, Opening};
@@ -102,6 +103,10 @@ impl Drop for Extras {
 impl Progress {
     pub fn id(&self) -> CallId {
         self.id
+    }
+
+    pub fn is_in_first_poll(&self) -> bool {
+        !self.is_resumed
     }
 
     /// The sum of its timed polls, in ticks.
@@ -236,11 +241,12 @@ impl Call {
         if leaf::try_leave(thread, token) {
             return;
         }
-        if end == End::Pending && self.progress.polls == 0 && !self.progress.listing.is_taken() {
+        let may_be_listed = self.progress.polls == 0 || token.state().has(State::NOTICED);
+        if end == End::Pending && may_be_listed && !self.progress.listing.is_taken() {
             self.list_if_outermost(thread, token);
         }
-        let has_totals = end != End::Pending && self.progress.is_resumed;
-        match if has_totals { None } else { leaf::try_exit::<false>(thread, token, end) } {
+        let is_long = end != End::Pending && self.progress.is_resumed || end == End::Failed;
+        match if is_long { None } else { leaf::try_exit::<false>(thread, token, end) } {
             Some((start, now)) => _ = self.progress.add_poll(start, now, end),
             None => self.close_top_only(token, end),
         }
@@ -254,13 +260,14 @@ impl Call {
         }
     }
 
-    /// Lists the call as open in each instance whose graph has no async call around it.
+    /// Lists the call as open in each instance whose graph has no async call around it. A request
+    /// is listed wherever it is called.
     #[inline(never)]
     fn list_if_outermost(&mut self, thread: &Thread, token: Token) {
         let frames = thread.open_frames().get(..=token.level().height());
         let Some((frame, outer)) = frames.and_then(<[_]>::split_last) else { return };
         let mut graphs = frame.graphs();
-        for outer in outer.iter().rev() {
+        for outer in outer.iter().rev().filter(|_| !token.state().has(State::NOTICED)) {
             if site::get(outer.state().id()).is_some_and(|listed| listed.site.info.is_async) {
                 graphs &= !outer.graphs();
             }
@@ -269,23 +276,32 @@ impl Call {
             }
         }
         if graphs != 0 {
-            let (call, site, start) =
-                (self.progress.id, token.state().id(), frame.start.load(Relaxed));
+            let (call, site) = (self.progress.id, token.state().id());
+            let start = if self.progress.polls == 0 {
+                frame.start.load(Relaxed)
+            } else {
+                self.progress.start
+            };
             self.progress.listing =
                 OpenCallSlot::take(SuspendedCall { call, site, tid: thread.tid(), start }, graphs);
         }
     }
 
-    /// Closes the last poll, of a site that captures its result.
+    /// Closes the last poll, of a site that looks at its result.
     #[inline(never)]
-    pub(in crate::hook) fn close_with_result(&mut self, retval: &dyn Fn(&mut Encoder)) {
+    pub(in crate::hook) fn close_with_result(
+        &mut self,
+        inspect: &dyn Fn(Option<&mut Encoder>) -> Verdict,
+    ) {
         let _suppressed = thread::suppress_mcount();
-        if !top_only::wants_result(self.token) {
-            return self.close_poll(End::Returned);
+        let verdict = inspect(None);
+        let end = if verdict.has_failed { End::Failed } else { End::Returned };
+        if !verdict.is_captured || !top_only::wants_result(self.token) {
+            return self.close_poll(end);
         }
         let (token, call) = (std::mem::take(&mut self.token), Some(&mut self.progress));
-        values::of_call(1, retval, |retval| {
-            top_only::close(token, Closing { end: End::Returned, retval: Some(retval), call })
+        values::of_call(1, &|encoder| _ = inspect(Some(encoder)), |retval| {
+            top_only::close(token, Closing { end, retval: Some(retval), call })
         });
     }
 }

@@ -15,11 +15,12 @@ use crate::value::{Field, Kind, Value, Values};
 /// The most arguments that `#[traced]` captures.
 pub const MAX_ARGS: usize = 16;
 /// The fields that are known only at a call's end. The result and then the arguments follow them.
-const ENDING: [Field; 4] = [
+const ENDING: [Field; 5] = [
     Field { name: "duration", kind: Kind::Time },
     Field { name: "busy", kind: Kind::Time },
     Field { name: "panicked", kind: Kind::Bool },
     Field { name: "cancelled", kind: Kind::Bool },
+    Field { name: "failed", kind: Kind::Bool },
 ];
 /// Stands in for the result of a call that has none.
 pub const ABSENT: Value<'static> = Value::Formatted("");
@@ -66,8 +67,9 @@ impl Probes {
         if uses(0..FIRST_ARG) {
             self.keeps_args |= uses(FIRST_ARG..FIRST_ARG + info.args.len());
             // A call's busy time is never more than its duration.
-            let least =
-                |condition: &Expr| condition.least(&[0, 1], &[2, 3], &[Value::Bool(false); RETVAL]);
+            let least = |condition: &Expr| {
+                condition.least(&[0, 1], &[2, 3, 4], &[Value::Bool(false); RETVAL])
+            };
             let ticks = clock::ticks_in(trigger.condition.as_deref().map_or(0, least));
             self.least_ticks = Some(self.least_ticks.unwrap_or(u64::MAX).min(ticks));
             self.at_exit.add(slot, trigger);
@@ -200,6 +202,7 @@ pub(in crate::hook) fn with_values(
             nanos(busy),
             Value::Bool(end == End::Panicked),
             Value::Bool(end == End::Cancelled),
+            Value::Bool(end != End::Returned),
         ]
     });
     if retval.is_empty() && args.is_empty() {

@@ -147,11 +147,11 @@ pub(in crate::hook) fn try_exit<const PORTABLE: bool>(
     end: End,
 ) -> Option<(u64, u64)> {
     let (state, level) = (token.state(), token.level());
-    let obstacles =
-        if end == End::Pending { State::NOT_LEAF } else { State::NOT_LEAF | State::PROBED };
+    let probed = if end == End::Pending { 0 } else { State::PROBED };
+    let obstacles = State::NOT_LEAF | State::NOTICED | probed;
     if !state.is_without(Path::Graph, obstacles)
         || thread.level() != level.deeper(true)
-        || !plan::allows_leaf_exits()
+        || !plan::allows_leaf_exit(level)
     {
         return None;
     }

@@ -8,7 +8,7 @@ use std::thread::panicking;
 
 use super::frame::{self, Token};
 use super::general::{self, Closing, Opening};
-use crate::hook::plan;
+use crate::hook::{notice, plan};
 use crate::record::End;
 use crate::record::encode::{self, Tag};
 use crate::state::site::{Path, State};
@@ -60,6 +60,10 @@ fn try_open(state: State, opening: &mut Opening<'_>) -> Option<Token> {
     let now = clock::ticks();
     frame.start.store(now, Relaxed);
     buffer::top().writer().at(now).write_with(head, opening.args.as_deref_mut());
+    if let Some(args) = opening.args.as_deref().filter(|_| state.has(State::NOTICED)) {
+        notice::root_began(buffer::top(), thread.tid(), state.id(), now, args.encoded());
+    }
+    notice::wake_keeper(buffer::top());
     Some(token)
 }
 
@@ -80,11 +84,11 @@ fn try_close(token: Token, Closing { end, retval, call }: &mut Closing<'_>) -> O
 
     let (writer, tag) = (buffer::top().writer().at(now), Tag::new(thread.tid()));
     let (site, depth, retval) = (state.id(), level.top_depth(), retval.as_deref_mut());
-    match call.as_deref_mut().and_then(|call| call.add_poll(now - duration, now, end)) {
-        None => writer.write_with(encode::exit(tag, site, depth, duration, end), retval),
-        Some(totals) => {
-            writer.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
-        }
+    let totals = call.as_deref_mut().and_then(|call| call.add_poll(now - duration, now, end));
+    writer.write_exit((tag, site, depth), duration, end, totals, retval);
+    if plan::top_wants_notice(state, level) {
+        let poll = notice::PollEnded::new((site, depth), start..now, end, totals, call.as_deref());
+        notice::poll_ended(buffer::top(), thread.tid(), poll);
     }
     frame::pop(thread, level);
     Some(())

@@ -5,7 +5,7 @@
 mod table;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
 
 pub use self::table::Table;
 use super::call::probe::Probes;
@@ -17,12 +17,16 @@ use crate::hook::tracer::Tracer;
 use crate::options::{Flag, Options};
 use crate::state::rcu::{Pinned, Rcu};
 use crate::state::site::{self, Listed, Path, SPAWNED, SiteId, State};
-use crate::state::thread::MAX_INSTANCES;
+use crate::state::thread::{Level, MAX_INSTANCES};
+use crate::state::worker::Waker;
 use crate::state::{buffer, event};
 
 static PLAN: Rcu<Plan> = Rcu::new();
-/// Whether a call that was opened as [`Path::Graph`] may still be closed on the leaf path.
-static LEAF_EXITS: AtomicBool = AtomicBool::new(false);
+/// The least depth at which a call that was opened as [`Path::Graph`] may still be closed on the
+/// leaf path: 0, or 1 if outermost calls are requests, or more than any depth.
+static LEAF_EXITS_FROM: AtomicU32 = AtomicU32::new(u32::MAX);
+/// Whether the top instance keeps outermost calls as requests, for lack of any root.
+static OUTERMOST_ARE_ROOTS: AtomicBool = AtomicBool::new(false);
 /// Zero if such a call may not be closed on the top-only path. Otherwise the duration in ticks
 /// below which no trigger of a [`State::PROBED`] site can fire for a call that returns normally.
 static TOP_ONLY_EXITS: AtomicU64 = AtomicU64::new(0);
@@ -53,6 +57,8 @@ pub struct Plan {
     pub has_graph_filter: u32,
     /// Instances that filter calls by thread or by depth.
     pub has_call_filter: u32,
+    /// Instances that keep outermost calls as requests, for lack of any root.
+    pub outermost_are_roots: u32,
     /// For each [`LatencyKind`], the instances whose tracer measures it.
     pub latency_instances: [u32; 3],
     /// By tracepoint id.
@@ -73,6 +79,8 @@ pub struct InstancePlan {
     /// In ticks. Unless it is zero, graphs get only the exits of calls at least this long.
     pub threshold: u64,
     pub latency_target: Option<LatencyTarget>,
+    /// Wakes the background work that keeps its requests.
+    pub keeper: Option<Waker>,
 }
 
 /// A thread filter. Both lists of ids are sorted.
@@ -103,7 +111,9 @@ pub struct SitePlan {
     /// Instances whose graph has it.
     pub graphs: u32,
     /// Instances that have it in `set_graph_function`.
-    pub roots: u32,
+    pub graph_functions: u32,
+    /// Instances that keep its calls as requests, or as parts of requests.
+    pub notices: u32,
     /// Instances that have it in `set_graph_notrace`.
     pub hides: u32,
     /// Instances whose latency tracer watches its polls, where they are the outermost.
@@ -139,8 +149,14 @@ pub fn generation() -> u64 {
 }
 
 #[inline(always)]
-pub(super) fn allows_leaf_exits() -> bool {
-    LEAF_EXITS.load(Relaxed)
+pub(super) fn allows_leaf_exit(level: Level) -> bool {
+    u32::from(level.top_depth()) >= LEAF_EXITS_FROM.load(Relaxed)
+}
+
+/// Whether the top instance wants a notice of a call that has only it in its state.
+#[inline(always)]
+pub(super) fn top_wants_notice(state: State, level: Level) -> bool {
+    state.has(State::NOTICED) || level.top_depth() == 0 && OUTERMOST_ARE_ROOTS.load(Relaxed)
 }
 
 #[inline(always)]
@@ -175,6 +191,12 @@ impl Plan {
     #[inline(always)]
     pub fn measuring(&self, kind: LatencyKind) -> u32 {
         self.latency_instances[kind as usize]
+    }
+
+    /// The instances that want a notice of a call of `site`, if it is at `depth` in their graph.
+    pub fn noticing(&self, site: SiteId, depth: u16) -> u32 {
+        self.site(site).map_or(0, |site| site.notices)
+            | if depth == 0 { self.outermost_are_roots } else { 0 }
     }
 
     /// The sites that this plan is compiled for, each with its row.
@@ -236,10 +258,14 @@ impl Plan {
             crate::state::clock::calibrate();
         }
         let sections = self.measuring(LatencyKind::Section) != 0;
+        let outermost_are_roots = self.outermost_are_roots & TOP != 0;
         PLAN.replace(self);
+        OUTERMOST_ARE_ROOTS.store(outermost_are_roots, Relaxed);
         SECTIONS.store(sections, Relaxed);
         event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
-        LEAF_EXITS.store(is_plain_graph && is_on_counter, Relaxed);
+        let has_leaf_exits = is_plain_graph && is_on_counter;
+        LEAF_EXITS_FROM
+            .store(if has_leaf_exits { outermost_are_roots.into() } else { u32::MAX }, Relaxed);
         TOP_ONLY_EXITS.store(top_only_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
         states.iter().for_each(|&(listed, state)| listed.site.switch(state));
@@ -264,7 +290,8 @@ impl Plan {
     fn state(&self, listed: &Listed, flags: u32) -> Option<State> {
         let site = self.site(listed.id)?;
         let probed = if site.probes.is_some() { State::PROBED } else { 0 };
-        State::new(listed.id, self.path(listed, site), flags | probed)
+        let noticed = if site.notices != 0 { State::NOTICED } else { 0 };
+        State::new(listed.id, self.path(listed, site), flags | probed | noticed)
     }
 
     fn path(&self, listed: &Listed, site: &SitePlan) -> Path {
@@ -272,7 +299,7 @@ impl Plan {
         let is_seldom_probed =
             |probes: &Probes| site.graphs == TOP && probes.idle_below().is_some();
         match (site.entries, site.graphs) {
-            _ if site.roots | site.hides != 0 => Path::General,
+            _ if site.graph_functions | site.hides != 0 => Path::General,
             _ if !site.probes.as_deref().is_none_or(is_seldom_probed) => Path::General,
             _ if site.profiled_as.is_some() || site.measures_stack => Path::General,
             _ if site.polls != 0 || site.tracks_self_time => Path::General,

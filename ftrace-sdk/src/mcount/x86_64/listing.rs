@@ -78,6 +78,8 @@ fn site(path: &str, Parsed { name, of_trait }: Parsed<'_>, address: usize) -> Si
         args: &[],
         has_retval: false,
         is_async: false,
+        is_root: false,
+        by: None,
     })
 }
 

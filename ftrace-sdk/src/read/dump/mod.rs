@@ -14,7 +14,7 @@ use ftrace_format::trace::Origin;
 
 use crate::hook::plan;
 use crate::read::{LiveCatalog, ReadSettings};
-use crate::state::buffer::{BUFFERS, Buffer};
+use crate::state::buffer::Buffer;
 use crate::state::clock::{self, Clock};
 use crate::state::site::{self, State};
 use crate::state::thread::{self, Thread, names};
@@ -71,7 +71,7 @@ impl Drop for DumpLock {
 }
 
 fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
-    let slot = BUFFERS.iter().position(|each| std::ptr::eq(each, buffer)).unwrap_or(0);
+    let slot = buffer.slot();
     let Some(view) = plan::current().map(|plan| {
         let instance = &plan.instances[slot];
         ReadSettings { tracer: instance.tracer, options: instance.options, clock: buffer.clock() }

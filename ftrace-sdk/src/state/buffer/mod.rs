@@ -13,6 +13,7 @@ use ftrace_ring::{Refused, Side, Writer};
 pub use snapshot::{CallEnd, Cause, CauseSource, Taking, after_fork};
 
 use crate::record::encode::{self, Tag};
+use crate::record::{End, SiteId, Totals};
 use crate::state::clock::{self, Clock};
 use crate::state::thread::MAX_INSTANCES;
 use crate::sys::{self, stack};
@@ -47,6 +48,10 @@ pub fn each(mut mask: u32) -> impl Iterator<Item = (usize, &'static Buffer)> {
 
 pub struct Buffer {
     pub ring: ftrace_ring::Buffer,
+    /// Tells the background worker of requests. It has no memory until requests are kept.
+    pub notices: ftrace_ring::Buffer,
+    /// Whether that worker must be woken when something is recorded.
+    pub keeper_sleeps: AtomicBool,
     clock: AtomicU8,
     is_on_counter: AtomicBool,
     /// What the leaf path adds to the processor's counter: the offset that makes it ticks, plus
@@ -62,6 +67,8 @@ impl Buffer {
     const fn new() -> Self {
         Self {
             ring: ftrace_ring::Buffer::new(),
+            notices: ftrace_ring::Buffer::new(),
+            keeper_sleeps: AtomicBool::new(false),
             clock: AtomicU8::new(Clock::Local as u8),
             is_on_counter: AtomicBool::new(false),
             counter_offset: AtomicU64::new(OFF_COUNTER),
@@ -69,6 +76,17 @@ impl Buffer {
             resumes: AtomicBool::new(false),
             cause: snapshot::CauseCell::new(),
         }
+    }
+
+    /// Its index in [`BUFFERS`].
+    pub fn slot(&self) -> usize {
+        BUFFERS.iter().position(|each| std::ptr::eq(each, self)).unwrap_or(0)
+    }
+
+    /// Frees its memory, when its instance goes.
+    pub fn release(&self) {
+        self.ring.release();
+        self.notices.release();
     }
 
     #[inline(always)]
@@ -220,6 +238,28 @@ impl RecordWriter {
         match values {
             Some(values) => self.write(values.behind(head)),
             None => self.write_fixed(head),
+        }
+    }
+
+    /// Records the end of a call or of one of its polls. `totals` are those of a call that has had
+    /// several polls, if this is its last.
+    #[inline(always)]
+    pub fn write_exit(
+        self,
+        (tag, site, depth): (Tag, SiteId, u16),
+        duration: u64,
+        end: End,
+        totals: Option<Totals>,
+        retval: Option<&mut Encoder>,
+    ) {
+        match totals {
+            Some(totals) => {
+                self.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
+            }
+            None if end == End::Failed => {
+                self.write_with(encode::failed_exit(tag, site, depth, duration), retval)
+            }
+            None => self.write_with(encode::exit(tag, site, depth, duration, end), retval),
         }
     }
 

@@ -74,7 +74,7 @@ impl Cause {
             1 => CauseSource::Event(id),
             _ => CauseSource::Marker,
         };
-        let ending = [End::Returned, End::Panicked, End::Cancelled]
+        let ending = [End::Returned, End::Panicked, End::Cancelled, End::Failed]
             .into_iter()
             .find(|&each| each as u8 + 1 == end)
             .map(|end| CallEnd { duration, end, has_failed: has_failed != 0 });
@@ -238,7 +238,8 @@ mod tests {
         let buffer = buffer();
         let others =
             [CauseSource::Event(u32::MAX), CauseSource::Marker].map(|source| Cause::new(source, 3));
-        let calls = [End::Returned, End::Panicked, End::Cancelled].map(|end| call(40, end));
+        let calls =
+            [End::Returned, End::Panicked, End::Cancelled, End::Failed].map(|end| call(40, end));
         for cause in calls.into_iter().chain(others) {
             drop(buffer.writer().at(100).take_snapshot(cause, 0));
             assert_eq!(cause_of(buffer), Some(Cause { stamp: 100, ..cause }));

@@ -39,6 +39,10 @@ pub struct Info {
     pub has_retval: bool,
     /// Whether its calls are made of polls.
     pub is_async: bool,
+    /// Whether its calls are requests.
+    pub is_root: bool,
+    /// The index in `args` of the value by which its requests are told apart.
+    pub by: Option<u8>,
 }
 
 /// Stands for a span of `tracing` that has not run yet, whose name and fields are unknown.
@@ -51,6 +55,8 @@ pub const UNLISTED_SPAN: Info = Info {
     args: &[],
     has_retval: false,
     is_async: true,
+    is_root: false,
+    by: None,
 };
 
 /// Where a site's name comes from.
@@ -96,6 +102,8 @@ impl State {
     /// With [`Path::Graph`]: the site has triggers, but only for calls that are slow, panic or are
     /// cancelled.
     pub const PROBED: u32 = 64;
+    /// The site is a root or stands for linked work, and some instance keeps requests.
+    pub const NOTICED: u32 = 256;
 
     /// `None` for [`Path::Off`].
     pub fn new(id: SiteId, path: Path, flags: u32) -> Option<Self> {

@@ -18,6 +18,8 @@ const fn site() -> Site {
         args: &[],
         has_retval: false,
         is_async: true,
+        is_root: false,
+        by: None,
     })
 }
 

@@ -102,6 +102,13 @@ fn after(due: Due<'_>, writer: RecordWriter, records: bool, tag: Tag) {
                 }
                 continue;
             }
+            Action::Keep(keep) if records => {
+                trigger.counted(|| {
+                    keep(writer.buffer());
+                    Some(())
+                });
+                continue;
+            }
             _ => continue,
         };
         trigger.counted(|| {

@@ -19,12 +19,16 @@ use crate::trigger::expr::{Expr, Key};
 /// Writes a buffer, or one CPU's part of it, to standard error. Rendering is a higher layer's work.
 pub type Dump = fn(&'static Buffer, Option<usize>);
 
+/// Asks for the calling thread's request to be kept. Requests are a higher layer's work.
+pub type Keep = fn(&'static Buffer);
+
 #[derive(Clone, Debug)]
 pub enum Action {
     TraceOn,
     TraceOff,
     Snapshot,
     Stacktrace,
+    Keep(Keep),
     Dump(Dump),
     CpuDump(Dump),
     EnableEvent(Switch),
@@ -32,6 +36,10 @@ pub enum Action {
 }
 
 impl Action {
+    pub fn is_keep(&self) -> bool {
+        matches!(self, Self::Keep(_))
+    }
+
     /// Whether the two are the same command, so that `!` with one removes the other.
     pub fn is(&self, other: &Self) -> bool {
         std::mem::discriminant(self) == std::mem::discriminant(other)
@@ -54,6 +62,7 @@ impl fmt::Display for Action {
             Self::TraceOff => "traceoff",
             Self::Snapshot => "snapshot",
             Self::Stacktrace => "stacktrace",
+            Self::Keep(_) => "keep",
             Self::Dump(_) => "dump",
             Self::CpuDump(_) => "cpudump",
             Self::EnableEvent(_) => "enable_event",

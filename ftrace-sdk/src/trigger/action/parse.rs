@@ -1,6 +1,6 @@
 //! The syntax of triggers: `ACTION[:ARGUMENT...][:COUNT] [if CONDITION]`.
 
-use super::{Action, Dump};
+use super::{Action, Dump, Keep};
 use crate::error::{Error, Quoted, Result};
 use crate::state::event::Switch;
 use crate::trigger::expr::number;
@@ -8,6 +8,7 @@ use crate::trigger::expr::number;
 /// What actions need from the instance that they are written to.
 pub trait TriggerContext {
     fn dump(&self) -> Dump;
+    fn keep(&self) -> Result<Keep>;
     fn switch(&self, system: &str, event: &str) -> Result<Switch>;
 }
 
@@ -27,6 +28,7 @@ const ROWS: &[Row] = &[
     Row { name: "traceoff", count: None, make: |_, _| Ok(Action::TraceOff) },
     Row { name: "snapshot", count: None, make: |_, _| Ok(Action::Snapshot) },
     Row { name: "stacktrace", count: None, make: |_, _| Ok(Action::Stacktrace) },
+    Row { name: "keep", count: None, make: |_, context| context.keep().map(Action::Keep) },
     Row { name: "dump", count: Some(1), make: |_, context| Ok(Action::Dump(context.dump())) },
     Row { name: "cpudump", count: Some(1), make: |_, context| Ok(Action::CpuDump(context.dump())) },
     Row {

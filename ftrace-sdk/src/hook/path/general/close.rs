@@ -8,9 +8,10 @@ use crate::hook::call::Progress;
 use crate::hook::call::probe::{Outcome, Probes, Triggers, with_values};
 use crate::hook::measure::latency;
 use crate::hook::measure::profile::Ended;
+use crate::hook::notice::{self, PollEnded};
 use crate::hook::path::frame::{self, Token};
 use crate::hook::plan::{self, Plan, TOP};
-use crate::record::encode::{self, Tag};
+use crate::record::encode::Tag;
 use crate::record::{End, Totals};
 use crate::state::buffer::{self, Cause, CauseSource, RecordWriter};
 use crate::state::clock;
@@ -71,7 +72,12 @@ fn close_innermost(plan: &Plan, thread: &Thread, closing: Closing<'_>) {
     let level = thread.level().shallower(graphs & TOP != 0);
     if graphs | exit_work != 0 {
         let exit = Exit { plan, thread, frame, state, level, now: clock::ticks() };
-        exit.report(graphs & plan.graphs, exit_work, closing);
+        let Closing { end, retval, mut call } = closing;
+        let closing = Closing { end, retval, call: call.as_deref_mut() };
+        let totals = exit.report(graphs & plan.graphs, exit_work, closing);
+        if state.has(State::NOTICED) || plan.outermost_are_roots != 0 {
+            exit.notify(graphs & plan.graphs, end, totals, call.as_deref());
+        }
     }
     if is_general {
         thread.step_depths(graphs & !TOP, -1);
@@ -92,13 +98,14 @@ struct Exit<'a> {
 }
 
 impl Exit<'_> {
+    /// Gives the totals of an async call that ends here.
     #[inline(always)]
     fn report(
         &self,
         graphs: u32,
         exit_work: u32,
         Closing { end, mut retval, mut call }: Closing<'_>,
-    ) {
+    ) -> Option<Totals> {
         let duration = frame::duration(self.frame.start.load(Relaxed), self.now);
         let start = self.now - duration;
         let totals = call.as_deref_mut().and_then(|call| call.add_poll(start, self.now, end));
@@ -132,7 +139,7 @@ impl Exit<'_> {
             for (slot, buffer) in buffer::each(graphs) {
                 record(slot, buffer.writer().at(self.now), retval.as_deref_mut(), false);
             }
-            return;
+            return totals;
         };
         let retval = retval.as_deref().map_or(&[][..], Encoder::encoded);
         let (outcome, tid) = (Outcome { wall, busy, end }, self.thread.tid());
@@ -162,6 +169,7 @@ impl Exit<'_> {
             None if probes.keeps_args => self.with_kept_args(&|args| fire(&probes.at_exit, args)),
             None => fire(&probes.at_exit, &[]),
         }
+        totals
     }
 
     #[inline(never)]
@@ -190,16 +198,29 @@ impl Exit<'_> {
         totals: Option<Totals>,
         retval: Option<&mut Encoder>,
     ) {
-        let depth = if slot == 0 {
-            self.level.top_depth()
-        } else {
-            self.thread.depths[slot].load(Relaxed).wrapping_sub(1)
-        };
-        let (tag, site) = (Tag::new(self.thread.tid()), self.state.id());
-        match totals {
-            None => writer.write_with(encode::exit(tag, site, depth, duration, end), retval),
-            Some(totals) => writer
-                .write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval),
+        let place = (Tag::new(self.thread.tid()), self.state.id(), self.depth(slot));
+        writer.write_exit(place, duration, end, totals, retval);
+    }
+
+    /// The call's depth in the graph of the instance at `slot`.
+    #[inline(always)]
+    fn depth(&self, slot: usize) -> u16 {
+        match slot {
+            0 => self.level.top_depth(),
+            _ => self.thread.depths[slot].load(Relaxed).wrapping_sub(1),
+        }
+    }
+
+    /// Tells those of `graphs` that keep the call as a request, or as a part of one.
+    #[inline(never)]
+    fn notify(&self, graphs: u32, end: End, totals: Option<Totals>, call: Option<&Progress>) {
+        let (site, time) = (self.state.id(), self.frame.start.load(Relaxed)..self.now);
+        for (slot, buffer) in buffer::each(graphs) {
+            if self.plan.noticing(site, self.depth(slot)) >> slot & 1 == 1 {
+                let poll =
+                    PollEnded::new((site, self.depth(slot)), time.clone(), end, totals, call);
+                notice::poll_ended(buffer, self.thread.tid(), poll);
+            }
         }
     }
 }

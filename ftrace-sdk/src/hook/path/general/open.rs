@@ -6,6 +6,7 @@ use super::{on_exit, untraced};
 use crate::hook::call::probe::with_values;
 use crate::hook::measure::latency::LatencyKind;
 use crate::hook::measure::{deepest, latency};
+use crate::hook::notice;
 use crate::hook::path::frame::{self, Caller, Token};
 use crate::hook::plan::{self, Plan, SitePlan, TOP};
 use crate::options::Flag;
@@ -94,7 +95,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
     }
     let at_entry =
         probes.map(|probes| &probes.at_entry).filter(|triggers| begins && !triggers.is_empty());
-    let is_timed = graphs | exit_work | site.roots | site.hides != 0;
+    let is_timed = graphs | exit_work | site.graph_functions | site.hides != 0;
     let state =
         if is_timed { state.by(Path::General).noting_panic() } else { state.by(Path::Parent) };
     let state = state.noting_wakes(outermost_for & plan.measuring(LatencyKind::Wakeup) != 0);
@@ -111,7 +112,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
         frame.graphs.store(graphs, Relaxed);
         frame.exit_work.store(exit_work, Relaxed);
         thread.start_meters(frame);
-        thread.enter_scope(frame, site.roots, site.hides, site.polls);
+        thread.enter_scope(frame, site.graph_functions, site.hides, site.polls);
         if outermost_for != 0 {
             latency::poll_begins(thread, state.id(), outermost_for, now);
         }
@@ -121,6 +122,13 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
             (true, None) => thread.keep(args),
             (false, None) => {}
         }
+    }
+
+    for (_, buffer) in buffer::each(graphs & (site.notices | plan.outermost_are_roots)) {
+        if site.notices != 0 && begins {
+            notice::root_began(buffer, thread.tid(), state.id(), now, args);
+        }
+        notice::wake_keeper(buffer);
     }
 
     let tag = Tag::new(thread.tid());
@@ -172,7 +180,7 @@ pub(super) fn recording_instances(
     level: Level,
     begins: bool,
 ) -> (u32, u32) {
-    let inside = thread.inside.load(Relaxed) | site.roots | !plan.has_graph_filter;
+    let inside = thread.inside.load(Relaxed) | site.graph_functions | !plan.has_graph_filter;
     let hidden = thread.hidden.load(Relaxed) | site.hides;
     let (entries, graphs) = (if begins { site.entries } else { 0 }, site.graphs & inside & !hidden);
     let mut refusing = 0;

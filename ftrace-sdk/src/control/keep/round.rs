@@ -1,0 +1,331 @@
+//! One round of the background work for an instance: take the notices, copy the records of wanted
+//! requests, and rescue those of open ones that the buffer is about to overwrite.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use ftrace_format::calls::Outcome;
+use ftrace_format::catalog::{Catalog, ThreadName};
+use ftrace_format::kept::{KeptTree, Reason};
+use ftrace_format::trace::RunningCall;
+
+use super::open::{OpenRequests, Request, Rescue};
+use super::rescue::{Copied, Excerpt, Stretch};
+use super::stats::LabelId;
+use super::tracker::{Moment, RunningPoll, Tracker};
+use super::{IdMap, MINUTE};
+use crate::hook::plan;
+use crate::read::LiveCatalog;
+use crate::record::{CallId, End};
+use crate::state::buffer::Buffer;
+use crate::state::clock::{self, Clock};
+use crate::state::open_calls;
+
+/// How long a request waits for its linked tasks after its root has ended.
+const LINKED_FOR: Duration = Duration::from_secs(10);
+/// A call that cannot be looked up among the open ones is followed for this long after a poll.
+const UNLISTED_FOR: Duration = Duration::from_secs(600);
+/// Once half of the memory for rescues is used, one label gets no more than so many.
+const RESCUES_PER_LABEL: usize = 256;
+/// A request with so many polls in the buffer is rescued at once, to bound their list.
+const MAX_STRETCHES: usize = 4096;
+
+/// How `kept/size_kb` is divided, in bytes.
+#[derive(Clone, Copy)]
+pub struct Budget(pub usize);
+
+impl Budget {
+    fn statistics(self) -> usize {
+        self.0 / 8
+    }
+
+    /// For following open requests, and as much again for their rescued records.
+    fn open(self) -> usize {
+        self.0 / 16 * 3
+    }
+
+    fn trees(self) -> usize {
+        self.0 / 2
+    }
+
+    /// The most that one tree keeps of its first records, and of its last.
+    pub fn head_and_tail(self) -> (usize, usize) {
+        (self.0 / 64, self.0 / 256)
+    }
+}
+
+pub struct Keeping {
+    pub buffer: &'static Buffer,
+    pub budget: Budget,
+    pub tracker: Tracker,
+    /// In ticks, when the next check for calls that ended unnoticed is due.
+    next_check: u64,
+    /// In UTC, when the statistics are next compacted.
+    next_compaction: u64,
+}
+
+fn ticks_in(time: Duration) -> u64 {
+    clock::ticks_in(time.as_nanos() as u64)
+}
+
+impl Keeping {
+    pub fn new(buffer: &'static Buffer, budget: Budget) -> Self {
+        Self { buffer, budget, tracker: Tracker::default(), next_check: 0, next_compaction: 0 }
+    }
+
+    /// The polls of requests and of linked work that threads are in, outermost first.
+    pub fn running_polls(&self, before: u64) -> Vec<RunningCall> {
+        let (slot, mut running) =
+            (self.buffer.slot(), open_calls::running(self.buffer.slot(), before));
+        let plan = plan::current();
+        running.retain(|call| {
+            plan.as_ref().is_some_and(|it| it.noticing(call.site, call.depth) >> slot & 1 == 1)
+        });
+        running
+    }
+
+    /// Runs one round, and rescues open requests with records from before `endangered`.
+    /// Gives whether there were any notices, and the polls that were running at its start.
+    pub fn round(&mut self, endangered: u64) -> (bool, Vec<RunningCall>) {
+        // Whatever is found to have ended here has its notice among those that are taken below.
+        let began = clock::ticks();
+        let running = self.running_polls(began);
+        let ended = if began >= self.next_check { self.unlisted_calls(began) } else { Vec::new() };
+
+        let utc =
+            SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        let tracker = &mut self.tracker;
+        tracker.now = Moment { ticks: clock::ticks(), utc };
+        tracker.max_open = self.budget.open() / OpenRequests::BYTES_EACH;
+        let has_notices = tracker.take_notices(self.buffer);
+        ended.into_iter().for_each(|call| tracker.forget_call(call));
+        let mut outermost = IdMap::default();
+        running.iter().for_each(|poll| _ = outermost.entry(poll.tid).or_insert(poll.start));
+        tracker.forget_said(began, |tid| outermost.get(&tid).copied());
+        if !tracker.running.is_empty() {
+            let mut known = std::mem::take(&mut tracker.running);
+            let keys = running.iter().map(|poll| (poll.tid, poll.depth, poll.start));
+            tracker.running.extend(keys.filter_map(|key| known.remove_entry(&key)));
+        }
+
+        self.stop_waiting_for_links();
+        self.tracker.update_medians();
+        self.copy_admitted();
+        self.rescue(endangered, &running);
+        self.fit_budget();
+        (has_notices, running)
+    }
+
+    /// The calls that are followed, but which the program no longer lists as open.
+    fn unlisted_calls(&mut self, now: u64) -> Vec<CallId> {
+        self.next_check = now + ticks_in(Duration::from_secs(1));
+        let patience = if open_calls::are_all_listed() { 0 } else { ticks_in(UNLISTED_FOR) };
+        let open = &self.tracker.open;
+        let has_ended = |&(call, index): &(CallId, usize)| {
+            now.saturating_sub(open[index].last) >= patience && !open_calls::is_listed(call)
+        };
+        open.calls().filter(has_ended).map(|(call, _)| call).collect()
+    }
+
+    /// Whether a request's root has ended, and it is waiting for its linked tasks.
+    pub fn waits_for_links(&mut self) -> bool {
+        self.tracker.open.iter_mut().any(|(_, request)| request.ending.is_some())
+    }
+
+    fn stop_waiting_for_links(&mut self) {
+        let tracker = &mut self.tracker;
+        let (now, patience) = (tracker.now.ticks, ticks_in(LINKED_FOR));
+        let is_overdue = |request: &Request| {
+            request
+                .ending
+                .is_some_and(|(_, wall)| now.saturating_sub(request.start) > wall + patience)
+        };
+        let overdue = tracker.open.iter_mut().filter(|(_, request)| is_overdue(request));
+        for index in overdue.map(|(index, _)| index).collect::<Vec<_>>() {
+            tracker.open.unfollow_all(index);
+            tracker.open[index].last = now;
+            tracker.decide(index);
+        }
+    }
+
+    fn copy_admitted(&mut self) {
+        let tracker = &mut self.tracker;
+        let mut wanted = Vec::new();
+        for (index, id) in std::mem::take(&mut tracker.admitted) {
+            match tracker.store.reason(id) {
+                Some(reason) => wanted.push((index, id, reason)),
+                None => tracker.open.release(index),
+            }
+        }
+        if wanted.is_empty() {
+            return;
+        }
+        let stretches = wanted.iter().flat_map(|&(index, ..)| &tracker.open[index].stretches);
+        let (excerpt, (head, tail)) =
+            (Excerpt::of(&self.buffer.ring, stretches), self.budget.head_and_tail());
+        for (index, id, reason) in wanted {
+            let request = &mut tracker.open[index];
+            let mut copied = request.rescue.copied().map(std::mem::take).unwrap_or_default();
+            excerpt.copy_to(&mut copied, &request.stretches, head, tail);
+            // An ordinary request that is not whole would teach false counts.
+            let is_useful = reason != Reason::Typical || copied.lost_polls == 0;
+            if is_useful && !copied.pages.is_empty() {
+                let request = &tracker.open[index];
+                let tree = tracker.tree(request, copied, (id, reason), request.last);
+                tree.into_iter().for_each(|tree| tracker.store.fill(tree));
+            } else {
+                tracker.losses.overwritten += 1;
+                tracker.store.give_up(id);
+            }
+            tracker.open.release(index);
+            // At once, so that a burst of large trees cannot pile up past the budget.
+            tracker.losses.evicted += tracker.store.evict(tracker.now.utc, self.budget.trees());
+        }
+    }
+
+    /// Copies the records of open requests that have some from before `endangered`.
+    fn rescue(&mut self, endangered: u64, running: &[RunningCall]) {
+        let Tracker { open, running: rescued_polls, losses, now, .. } = &mut self.tracker;
+        let (head, _) = self.budget.head_and_tail();
+        let mut room = Room {
+            left: self.budget.open(),
+            half: self.budget.open() / 2,
+            by_label: IdMap::default(),
+        };
+        open.iter_mut().for_each(|(_, request)| room.count(request.label.id, &request.rescue));
+        rescued_polls.values().for_each(|poll| room.count(None, &poll.rescue));
+
+        // What to copy, and where its copy goes.
+        let mut work: Vec<(Option<LabelId>, &mut Rescue, Vec<Stretch>)> = Vec::new();
+        for (_, Request { label, stretches, rescue, .. }) in open.iter_mut() {
+            if stretches.len() >= MAX_STRETCHES || stretches.iter().any(|it| it.from < endangered) {
+                work.push((label.id, rescue, std::mem::take(stretches)));
+            }
+        }
+        // A running poll is copied only up to a while ago, as its thread may be writing right now.
+        let to = endangered.min(now.ticks).midpoint(now.ticks);
+        let by_key: IdMap<_, _> = (running.iter().filter(|poll| poll.start < endangered))
+            .map(|poll| ((poll.tid, poll.depth, poll.start), poll.site))
+            .collect();
+        for &key in by_key.keys() {
+            rescued_polls.entry(key).or_insert(RunningPoll {
+                next: key.2,
+                rescue: Rescue::NotNeeded,
+                id: None,
+            });
+        }
+        for (key, poll) in
+            rescued_polls.iter_mut().filter(|(_, poll)| poll.next < endangered.min(to))
+        {
+            let Some(&site) = by_key.get(key) else { continue };
+            let (tid, depth, from) = (key.0, key.1, std::mem::replace(&mut poll.next, to + 1));
+            let stretch =
+                Stretch { tid, from, to, site, depth, has_entry: from == key.2, has_exit: false };
+            work.push((None, &mut poll.rescue, vec![stretch]));
+        }
+
+        // A tree whose head is full gets its tail when it ends, from what the buffer still has.
+        work.retain_mut(|(_, rescue, stretches)| match rescue {
+            Rescue::Refused => false,
+            Rescue::Copied(copied) if copied.bytes >= head => {
+                stretches.iter().for_each(|stretch| copied.lose(stretch));
+                false
+            }
+            _ => true,
+        });
+        if work.is_empty() {
+            return;
+        }
+        let excerpt =
+            Excerpt::of(&self.buffer.ring, work.iter().flat_map(|(_, _, stretches)| stretches));
+        for (label, rescue, stretches) in work {
+            let is_new = matches!(rescue, Rescue::NotNeeded);
+            if is_new && !room.admits(label) {
+                *rescue = Rescue::Refused;
+                losses.not_rescued += 1;
+                continue;
+            }
+            let before = rescue.bytes();
+            match rescue.copied() {
+                Some(copied) if room.left == 0 => stretches.iter().for_each(|it| copied.lose(it)),
+                Some(copied) => {
+                    excerpt.copy_to(copied, &stretches, head.min(copied.bytes + room.left), 0)
+                }
+                None => {}
+            }
+            room.left = room.left.saturating_sub(rescue.bytes() - before);
+        }
+    }
+
+    fn fit_budget(&mut self) {
+        let Tracker { now, stats, store, losses, open, .. } = &mut self.tracker;
+        losses.evicted += store.evict(now.utc, self.budget.trees());
+        if now.utc >= self.next_compaction || now.utc + MINUTE < self.next_compaction {
+            self.next_compaction = now.utc + MINUTE;
+            stats.compact(now.utc, self.budget.statistics());
+            open.shrink();
+        }
+    }
+}
+
+/// The memory for rescued records that is still free.
+struct Room {
+    left: usize,
+    half: usize,
+    /// How many requests of each label have rescued records.
+    by_label: IdMap<Option<LabelId>, usize>,
+}
+
+impl Room {
+    fn count(&mut self, label: Option<LabelId>, rescue: &Rescue) {
+        if let bytes @ 1.. = rescue.bytes() {
+            self.left = self.left.saturating_sub(bytes);
+            *self.by_label.entry(label).or_default() += 1;
+        }
+    }
+
+    /// Whether one more request of `label` may be rescued. A stall on one label leaves room for
+    /// the others, and for the later polls of those that it has rescued.
+    fn admits(&mut self, label: Option<LabelId>) -> bool {
+        let count = self.by_label.entry(label).or_default();
+        let admits = self.left > if *count < RESCUES_PER_LABEL { 0 } else { self.half };
+        *count += usize::from(admits);
+        admits
+    }
+}
+
+impl Tracker {
+    /// `request` as a tree whose records are complete up to the time `until`.
+    pub fn tree(
+        &self,
+        request: &Request,
+        copied: Copied,
+        (id, reason): (u64, Reason),
+        until: u64,
+    ) -> Option<KeptTree> {
+        let (outcome, wall) = match request.ending {
+            None => (Outcome::Open, until.saturating_sub(request.start)),
+            Some((End::Failed, wall)) => (Outcome::Failed, wall),
+            Some((End::Panicked, wall)) => (Outcome::Panicked, wall),
+            Some((End::Cancelled, wall)) => (Outcome::Cancelled, wall),
+            Some((End::Returned | End::Pending, wall)) => (Outcome::Returned, wall),
+        };
+        let name = |tid: u32| Some((tid, LiveCatalog.thread_name(tid)?));
+        let threads: Vec<(u32, ThreadName)> = copied.tids.into_iter().filter_map(name).collect();
+        Some(KeptTree {
+            id,
+            label: Arc::clone(&self.stats.roots[usize::from(request.label.id?.0)].label),
+            site: request.site,
+            utc: self.now.utc_of(request.start),
+            wall: clock::nanos_in(wall),
+            outcome,
+            reason,
+            trace_id: None,
+            pages: copied.pages,
+            copied: Clock::Local.timebase().time(until),
+            threads,
+            cut_records: copied.cut_records,
+            lost_polls: copied.lost_polls,
+        })
+    }
+}

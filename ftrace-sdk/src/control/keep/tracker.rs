@@ -1,0 +1,290 @@
+//! Follows requests by their notices: counts each, and decides at its end whether to keep it.
+
+use ftrace_format::kept::Losses;
+use ftrace_ring::Side;
+
+use super::IdMap;
+use super::open::{OpenRequests, Rescue};
+use super::rescue::Stretch;
+use super::stats::{LabelId, Labelled, Stats};
+use super::store::{Ended, Store};
+use crate::hook::notice::{Notice, PollEnded};
+use crate::record::{CallId, End, SiteId};
+use crate::state::buffer::Buffer;
+use crate::state::clock;
+
+/// Bytes of notices taken at a time.
+const BATCH: usize = 64 << 10;
+/// The label of linked work whose request is not known yet.
+pub const UNLABELLED: Labelled = Labelled { id: None, is_past_limit: false };
+
+/// One moment, on the clock of the records and in UTC.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    pub ticks: u64,
+    pub utc: u64,
+}
+
+impl Moment {
+    /// The UTC of an earlier time.
+    #[inline]
+    pub fn utc_of(self, ticks: u64) -> u64 {
+        self.utc.saturating_sub(clock::nanos_in(self.ticks.saturating_sub(ticks)))
+    }
+}
+
+/// What a thread has said about the polls that it is still in. Each list is in order of time.
+#[derive(Default)]
+pub struct Said {
+    /// The start of each call that has a value for `by`, and where that begins in `words`.
+    pub values: Vec<(u64, usize)>,
+    pub words: Vec<u32>,
+    /// When work was spawned, and the open request that holds it until its own is known.
+    pub links: Vec<(u64, usize)>,
+    /// When a trigger asked to keep the request.
+    pub keeps: Vec<u64>,
+}
+
+impl Said {
+    /// The encoded value for the call that began at `start`.
+    pub fn value(&self, start: u64) -> &[u32] {
+        let Some(index) = self.values.iter().rposition(|&(began, _)| began == start) else {
+            return &[];
+        };
+        let end = self.values.get(index + 1).map_or(self.words.len(), |next| next.1);
+        &self.words[self.values[index].1..end]
+    }
+}
+
+/// The part of a poll that has been rescued while the poll still runs.
+pub struct RunningPoll {
+    /// The first time that is not rescued yet.
+    pub next: u64,
+    pub rescue: Rescue,
+    /// The id under which it has been listed.
+    pub id: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Tracker {
+    pub now: Moment,
+    /// The most calls that are followed at once.
+    pub max_open: usize,
+    pub stats: Stats,
+    pub store: Store,
+    pub losses: Losses,
+    pub open: OpenRequests,
+    /// By thread.
+    pub said: IdMap<u32, Said>,
+    /// By thread, depth and start.
+    pub running: IdMap<(u32, u16, u64), RunningPoll>,
+    /// Requests that have ended and are wanted, each with its tree's id. Their records come next.
+    pub admitted: Vec<(usize, u64)>,
+    /// The labels that have had requests since this was last emptied, as bits.
+    pub counted: [u64; super::stats::MAX_LABELS / 64],
+    /// When notices were last lost.
+    pub last_loss: u64,
+}
+
+impl Tracker {
+    /// Takes the notices that were written before `self.now`. False if there were none.
+    pub fn take_notices(&mut self, buffer: &Buffer) -> bool {
+        let Ok(mut consumer) = buffer.notices.consumer(Side::Live, None) else { return false };
+        let mut has_any = false;
+        loop {
+            let notices = consumer.take(self.now.ticks, BATCH);
+            for raw in notices.iter() {
+                if raw.lost > 0 {
+                    // Any of them may have been a request's last.
+                    self.losses.uncounted = self.losses.uncounted.saturating_add(raw.lost);
+                    self.last_loss = raw.time;
+                }
+                if let Some((tid, notice)) = Notice::decode(raw.words) {
+                    self.take(tid, raw.time, notice);
+                }
+            }
+            has_any |= !notices.is_empty();
+            if notices.bytes() < BATCH {
+                return has_any;
+            }
+        }
+    }
+
+    #[inline]
+    fn take(&mut self, tid: u32, time: u64, notice: Notice<'_>) {
+        match notice {
+            Notice::PollEnded(poll) => self.poll_ended(tid, time, &poll),
+            Notice::Value(start, value) => {
+                let said = self.said.entry(tid).or_default();
+                said.values.push((start, said.words.len()));
+                said.words.extend_from_slice(value);
+            }
+            Notice::Link(call) if self.open.len() < self.max_open => {
+                let holder = self.open.add(UNLABELLED, SiteId::SPAWNED, time);
+                self.open.follow_linked(call, holder);
+                self.said.entry(tid).or_default().links.push((time, holder));
+            }
+            Notice::Link(_) => {}
+            Notice::Keep => self.said.entry(tid).or_default().keeps.push(time),
+        }
+    }
+
+    #[inline]
+    fn poll_ended(&mut self, tid: u32, time: u64, poll: &PollEnded) {
+        let (is_root, has_ended) = (poll.site != SiteId::SPAWNED, poll.end != End::Pending);
+        let known = match poll.call {
+            0 => None,
+            _ if is_root && poll.is_first => None,
+            call if has_ended => self.open.unfollow(call),
+            call => self.open.find(call),
+        };
+        let Some(index) = known.or_else(|| is_root.then(|| self.begin(tid, time, poll)).flatten())
+        else {
+            return;
+        };
+        let PollEnded { site, depth, start: from, .. } = *poll;
+        let mut stretch =
+            Stretch { tid, from, to: time, site, depth, has_entry: true, has_exit: true };
+        if !self.running.is_empty()
+            && let Some(rescued) = self.running.remove(&(tid, depth, from))
+        {
+            (stretch.from, stretch.has_entry) = (rescued.next, rescued.next == from);
+            let request = &mut self.open[index];
+            request.id = request.id.or(rescued.id);
+            request.rescue.join(rescued.rescue);
+        }
+        self.open[index].add_stretch(stretch);
+        if !self.said.is_empty() {
+            self.take_said(tid, from, index);
+        }
+        if has_ended {
+            if is_root {
+                self.root_ended(index, time, poll);
+            }
+            self.call_ended(index);
+        }
+    }
+
+    /// Adds the request that a root's poll is of, unless too many are open.
+    #[inline]
+    fn begin(&mut self, tid: u32, time: u64, poll: &PollEnded) -> Option<usize> {
+        let is_pending = poll.end == End::Pending;
+        if is_pending && self.open.len() >= self.max_open {
+            return None;
+        }
+        let value = self.said.get(&tid).map_or(&[][..], |said| said.value(poll.start));
+        let label = self.stats.label(poll.site, value);
+        let start =
+            if poll.is_first || is_pending { poll.start } else { time.saturating_sub(poll.wall) };
+        let index = self.open.add(label, poll.site, start);
+        if is_pending {
+            self.open.follow_root(poll.call, index);
+        }
+        if !poll.is_first
+            && let Some(copied) = self.open[index].rescue.copied()
+        {
+            copied.lose_earlier_polls();
+        }
+        Some(index)
+    }
+
+    /// Gives the request at `index` what its thread has said since `start`.
+    fn take_said(&mut self, tid: u32, start: u64, index: usize) {
+        let Some(said) = self.said.get_mut(&tid) else { return };
+        while let Some((_, at)) = said.values.pop_if(|value| value.0 >= start) {
+            said.words.truncate(at);
+        }
+        while said.keeps.pop_if(|time| *time >= start).is_some() {
+            self.open[index].is_asked_for = true;
+        }
+        while let Some((_, holder)) = said.links.pop_if(|link| link.0 >= start) {
+            self.open.merge(holder, index);
+        }
+    }
+
+    #[inline]
+    fn root_ended(&mut self, index: usize, time: u64, poll: &PollEnded) {
+        let request = &mut self.open[index];
+        request.ending = Some((poll.end, poll.wall));
+        self.losses.past_limit += u64::from(request.label.is_past_limit);
+        let Some(label) = request.label.id else { return };
+        let (utc, wall) = (self.now.utc_of(time), clock::nanos_in(poll.wall));
+        let is_counted = self.stats.count(label, utc, wall, poll.end != End::Returned);
+        self.losses.uncounted += u64::from(!is_counted);
+        self.counted[usize::from(label.0) / 64] |= 1 << (label.0 % 64);
+    }
+
+    /// One of the calls of the request at `index` has ended.
+    #[inline]
+    pub fn call_ended(&mut self, index: usize) {
+        self.open[index].open_calls -= 1;
+        if self.open[index].open_calls == 0 {
+            self.decide(index);
+        }
+    }
+
+    /// Admits the request at `index`, which has no open calls, or else forgets it.
+    #[inline]
+    pub fn decide(&mut self, index: usize) {
+        let request = &self.open[index];
+        let ended = request.label.id.zip(request.ending).map(|(label, (end, wall))| Ended {
+            label,
+            utc: self.now.utc_of(request.last),
+            length: clock::nanos_in(if request.has_links() {
+                wall.max(request.length())
+            } else {
+                wall
+            }),
+            has_failed: end != End::Returned,
+            is_asked_for: request.is_asked_for,
+        });
+        let ended = ended.filter(|_| !matches!(request.rescue, Rescue::Refused));
+        match ended.and_then(|ended| self.store.admit(ended, request.id)) {
+            Some(id) => self.admitted.push((index, id)),
+            None => self.open.release(index),
+        }
+    }
+
+    /// Tells the store the median of each label that has had requests.
+    pub fn update_medians(&mut self) {
+        for (word, mut bits) in (0..).zip(std::mem::take(&mut self.counted)) {
+            while bits != 0 {
+                let label = LabelId(word * 64 + bits.trailing_zeros() as u16);
+                self.store.set_median(label, self.stats.median(label));
+                bits &= bits - 1;
+            }
+        }
+    }
+
+    /// Forgets what threads said outside any request, before the time `before`. `outermost` gives
+    /// the start of the outermost request that a thread was in then.
+    pub fn forget_said(&mut self, before: u64, outermost: impl Fn(u32) -> Option<u64>) {
+        let open = &mut self.open;
+        self.said.retain(|&tid, said| {
+            let before = outermost(tid).unwrap_or(before);
+            said.keeps.retain(|&time| time >= before);
+            // Only the latest can belong to a poll that does not have one already.
+            said.keeps.drain(..said.keeps.len().saturating_sub(64));
+            let stale = said.links.partition_point(|link| link.0 < before);
+            said.links.drain(..stale).for_each(|(_, holder)| open.discard(holder));
+            let stale = said.values.partition_point(|value| value.0 < before);
+            let words = said.values.get(stale).map_or(said.words.len(), |value| value.1);
+            said.values.drain(..stale);
+            said.words.drain(..words);
+            said.values.iter_mut().for_each(|value| value.1 -= words);
+            !(said.values.is_empty() && said.links.is_empty() && said.keeps.is_empty())
+        });
+    }
+
+    /// Stops following a call that has ended without a notice.
+    pub fn forget_call(&mut self, call: CallId) {
+        let Some(index) = self.open.unfollow(call) else { return };
+        if self.open[index].call == call {
+            self.losses.uncounted += 1;
+            self.open.discard(index);
+        } else {
+            self.open[index].rescue.copied().into_iter().for_each(|it| it.lost_polls += 1);
+            self.call_ended(index);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! `kept/` and `set_root_function`: requests, and keeping the slow and the failed ones.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use ftrace_format::kept::{self, Kept, Query, Report};
+use ftrace_format::trace::Origin;
+use ftrace_format::{Format, Trace, render};
+use ftrace_ring::Records;
+
+use super::filters;
+use crate::control::memory::Allowance;
+use crate::error::{Errno, Error, Quoted, Result};
+use crate::fs::file::File;
+use crate::fs::input::Input;
+use crate::fs::row::{FileContext, Opener, Row};
+use crate::read::{self, ReadSettings};
+use crate::state::clock::Clock;
+use crate::state::site;
+
+const NO_ROOTS: &str = "#### no roots are listed ####";
+/// The most text that a report has, which its reader must be allowed to hold.
+const REPORT_BYTES: u64 = 16 << 20;
+
+pub fn rows() -> Vec<Row> {
+    let report = |name: &str, help: &'static str, report: Report, like: Format| {
+        Row::new(format!("kept/{name}"), help)
+            .with_query()
+            .opens(move |at| open(at, move |trace, query| text(report.render(trace, query)?, like)))
+    };
+    vec![
+        Row::new(
+            "set_root_function",
+            "Functions and spans whose calls are requests, beside those with `#[traced(root)]`.",
+        )
+        .listing(roots)
+        .sets(|at, input| {
+            let roots = filters::edited(&at.instance().requests.roots, input)?;
+            at.instance_mut().requests.roots = roots;
+            Ok(())
+        }),
+        Row::new(
+            "kept/enable",
+            "1 counts every request, and keeps the slow, the failed and a sample.",
+        )
+        .line(|at| u8::from(at.instance().requests.is_on()))
+        .sets(enable),
+        Row::new("kept/size_kb", "The memory for kept requests.")
+            .line(|at| at.instance().requests.size() >> 10)
+            .acts(|at, input| at.control.resize_kept(at.index, input.size(1 << 10)?)),
+        report(
+            "summary",
+            "For each root: counts, percentiles, and its slow requests by cause.",
+            Report::Summary,
+            Format::Calls,
+        ),
+        report("summary.json", "The same as JSON.", Report::SummaryJson, Format::CallsJson),
+        report(
+            "index",
+            "A line for each kept request. Write anything to forget them all.",
+            Report::Index,
+            Format::Calls,
+        )
+        .sets(|at, input| if input.append { Ok(()) } else { at.instance_mut().forget_kept() }),
+        report(
+            "calls",
+            "The trees of kept requests, slowest first, each with its cause.",
+            Report::Calls,
+            Format::Calls,
+        ),
+        report("calls.json", "The same as JSON.", Report::CallsJson, Format::CallsJson),
+        Row::new("kept/calls.ftrace", "A capture of all that is kept, for `ftrace why`.")
+            .with_query()
+            .opens(|at| open(at, capture)),
+        Row::new(
+            "kept/{ID}",
+            "One kept request, by its id in `kept/index`. With `.json` after it, as JSON.",
+        )
+        .any(is_id)
+        .opens(|at| {
+            let name = at.bound[0].clone();
+            open(at, move |trace, _| one_tree(trace, &name))
+        }),
+    ]
+}
+
+fn roots(at: &FileContext<'_>) -> impl Iterator<Item = Cow<'static, str>> + use<> {
+    let marked = site::functions().filter(|function| function.site.info.is_root);
+    let marked = marked.map(|function| format!("# by its attribute: {}", function.name).into());
+    marked.chain(filters::listing(&at.instance().requests.roots, NO_ROOTS))
+}
+
+fn enable(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
+    let on = input.switch()?;
+    if on {
+        at.control.check_kept_size(at.index, at.instance().requests.size())?;
+    }
+    at.instance_mut().switch_keeping(on)
+}
+
+fn is_id(name: &str) -> bool {
+    let id = name.strip_suffix(".json").unwrap_or(name);
+    (1..=32).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// A file's content and its media type.
+type Content = (Box<dyn render::Document>, &'static str);
+
+fn text(text: String, like: Format) -> Result<Content> {
+    Ok((render::finished(text), like.content_type()))
+}
+
+fn open(
+    at: &FileContext<'_>,
+    content: impl FnOnce(&Trace, &Query) -> Result<Content> + 'static,
+) -> Result<Opener> {
+    let query: Query = at.query.parse().map_err(|error| Error::invalid(format!("{error}")))?;
+    let requests = &at.instance().requests;
+    let (keeper, roots, size) = (requests.keeper(), requests.listed_roots(), requests.size());
+    let is_stopped = !at.instance().is_keeping();
+    // Kept records are stamped in ticks, whichever of the clocks that count those was chosen.
+    let view = ReadSettings { clock: Clock::Local, ..at.instance().view() };
+    Ok(Box::new(move || {
+        let mut kept = keeper.map_or_else(Kept::default, |keeper| keeper.read());
+        kept.is_stopped = is_stopped;
+        // The trees are shared, but a reader keeps alive those that are evicted meanwhile.
+        let bytes = (kept.bytes() as u64).min(size);
+        let allowance = Allowance::new(bytes + (4 * bytes).min(REPORT_BYTES))?;
+        let mut header = view.header(Origin::Snapshot);
+        (header.roots, header.kept) = (roots, Some(Arc::new(kept)));
+        let (document, content_type) = content(&read::trace(header, Records::default()), &query)?;
+        Ok(File::rendering(content_type, document, allowance))
+    }))
+}
+
+fn capture(trace: &Trace, query: &Query) -> Result<Content> {
+    let mut header = trace.header().clone();
+    header.kept = header
+        .kept
+        .map(|kept| kept.filter(query).map(Arc::new))
+        .transpose()
+        .map_err(ftrace_format::Error::from)?;
+    Ok((
+        Format::Capture.open(read::trace(header, Records::default()))?,
+        Format::Capture.content_type(),
+    ))
+}
+
+fn one_tree(trace: &Trace, name: &str) -> Result<Content> {
+    let (id, is_json) = name.strip_suffix(".json").map_or((name, false), |id| (id, true));
+    let tree = trace.header().kept.as_ref().and_then(|kept| kept.find(id)).ok_or_else(|| {
+        Error::new(Errno::ENOENT, format!("no request with the id {} is kept", Quoted(id)))
+            .hint("it may have been evicted; kept/index lists those that are")
+    })?;
+    text(
+        kept::render_tree(trace, tree, is_json)?,
+        if is_json { Format::CallsJson } else { Format::Calls },
+    )
+}

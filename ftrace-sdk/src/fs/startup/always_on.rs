@@ -1,0 +1,40 @@
+//! `always_on`: the settings for production. They give way to any that `FTRACE` has made.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::error::Result;
+use crate::fs::input::Input;
+use crate::fs::operations;
+
+/// Each file with what is written to it, and whether `FTRACE` has decided on it.
+static SETTINGS: [(&str, &str, AtomicBool); 2] = [
+    ("kept/enable", "1", AtomicBool::new(false)),
+    ("current_tracer", "function_graph", AtomicBool::new(false)),
+];
+
+/// Notes that `FTRACE` sets `file`.
+pub(super) fn leave_alone(file: &str) {
+    let settings = SETTINGS.iter().filter(|(own, ..)| *own == file.trim_start_matches('/'));
+    settings.for_each(|(.., is_decided)| is_decided.store(true, Relaxed));
+}
+
+/// Applies `always_on` or `always_on=SWITCH` of `FTRACE`. Off also overrides the program's call.
+pub(super) fn set(value: Option<&str>) -> Result<()> {
+    if value.map_or(Ok(true), |value| Input { bytes: value.as_bytes(), append: false }.switch())? {
+        return apply();
+    }
+    SETTINGS.iter().for_each(|(file, ..)| leave_alone(file));
+    Ok(())
+}
+
+fn apply() -> Result<()> {
+    let mut undecided = SETTINGS.iter().filter(|(.., is_decided)| !is_decided.load(Relaxed));
+    undecided.try_for_each(|(file, value, _)| operations::write(file, value.as_bytes(), false))
+}
+
+/// Applies the settings for the program, which must not fail for want of a tracer.
+pub fn call() {
+    if let Err(error) = apply() {
+        super::complain("always_on() has failed", &error);
+    }
+}
