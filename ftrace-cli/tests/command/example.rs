@@ -46,8 +46,26 @@ fn every_report_equals_the_live_file() {
     };
     let live = |suffix: &str| get(&format!("{url}snapshot{suffix}"));
     let assert_same = |flags: &str, output: &str, suffix: &str| {
-        ftrace(&format!("report a.ftrace {flags} -o {output}"));
-        let (report, live) = (program.file(output), live(suffix));
+        let report = || {
+            ftrace(&format!("report a.ftrace {flags} -o {output}"));
+            program.file(output)
+        };
+        let (mut ours, live) = (report(), live(suffix));
+        // Trees show UTC, which the service corrects if its counter has drifted since the capture.
+        if ours != live && suffix.starts_with("_calls") {
+            let path = |name: &str| program.dir.path().join(name);
+            std::fs::rename(path("a.ftrace"), path("first.ftrace")).unwrap();
+            ftrace("extract -s -o a.ftrace");
+            let readings = |name: &str| {
+                let file = std::fs::File::open(path(name)).unwrap();
+                ftrace_format::Trace::open(file).unwrap().header().wall_readings.clone()
+            };
+            if readings("a.ftrace") != readings("first.ftrace") {
+                ours = report();
+            }
+            std::fs::rename(path("first.ftrace"), path("a.ftrace")).unwrap();
+        }
+        let report = ours;
         let lines = |bytes| String::from_utf8_lossy(bytes).into_owned();
         let (ours, theirs) = (lines(&report), lines(&live));
         let difference = ours.lines().zip(theirs.lines()).find(|(ours, theirs)| ours != theirs);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use ftrace_sdk::traced;
 
-use crate::program::{Program, query, write};
+use crate::program::{Program, query, read, write};
+use crate::run::{get, wait_for};
 
 #[traced(name = "app::reconnect")]
 fn reconnect() {
@@ -61,4 +62,33 @@ fn any_capture_is_explained_and_flags_narrow_it() {
     program.run(&["why", "a.ftrace", "--min", "20"]).failed(1, "--min needs a duration");
     program.run(&["why", "a.ftrace", "--tree", "kept/8f31"]).failed(1, "no kept request has");
     program.run(&["report", "a.ftrace", "--kept"]).failed(1, "holds no kept requests");
+}
+
+#[test]
+fn kept_requests_are_explained_after_the_buffer_has_lost_them() {
+    let program = Program::start();
+    write("current_tracer", "function_graph");
+    write("kept/enable", "1");
+    serve_requests();
+    wait_for("the slow request", || read("kept/calls").contains("app::reconnect"));
+    write("trace", "");
+    let ended = program.run(&["why", "--since", "10m"]).succeeded();
+    assert!(ended.stderr.is_empty() && ended.stdout.contains("app::serve"), "{ended:#?}");
+
+    write("kept/enable", "0");
+    let kept = |file: &str| get(&format!("{}/tracing/kept/{file}", program.url));
+    std::fs::write(program.dir.path().join("a.ftrace"), kept("calls.ftrace")).unwrap();
+    assert_eq!(program.ok(&["report", "a.ftrace", "--kept"]).as_bytes(), kept("calls"));
+    let live = String::from_utf8(kept("summary?root=*%3A%3Aserve&limit=1&nonblock")).unwrap();
+    let local = program.ok(&["why", "a.ftrace", "--root", "*::serve", "--limit", "1"]);
+    // The first line has the time of the read.
+    assert_eq!(local.split_once('\n').unwrap().1, live.split_once('\n').unwrap().1);
+    assert!(local.contains("301 requests") && local.contains("app::reconnect"), "{local}");
+
+    let trees: serde_json::Value = serde_json::from_slice(&kept("calls.json?limit=1")).unwrap();
+    assert_eq!(trees["trees"].as_array().unwrap().len(), 1);
+    let id = trees["trees"][0]["id"].as_str().unwrap();
+    let ended = program.run(&["why", "--tree", &format!("kept/{id}")]).succeeded();
+    assert!(ended.stderr.contains("recent requests are missing"), "{ended:#?}");
+    assert_eq!(ended.stdout.as_bytes(), kept(id));
 }

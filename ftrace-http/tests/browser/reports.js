@@ -48,7 +48,7 @@ export default function (browser) {
       tree(
         ["its start was overwritten"],
         [call("app::handle", 0, "returned"), call("app::parse", 1, "panicked")],
-        { began_earlier: true },
+        { began_earlier: true, cause: { text: "a panic" } },
       ),
     ];
     const standIns = { "trace_calls.json": JSON.stringify({ notes: [], trees, left_out: [] }) };
@@ -65,7 +65,7 @@ export default function (browser) {
     ]);
     await page.focus("#call-list");
     await page.press("ArrowDown");
-    await page.shows("#tree-notes", ["its start was overwritten"]);
+    await page.shows("#tree-notes", ["Cause: a panic\nits start was overwritten"]);
     await page.shows("#tree-rows .bad", ["app::parse() [panicked]"]);
     await page.shows("#tree-reveal", []);
   });

@@ -31,6 +31,7 @@ import { duration, grouped } from "../format.js";
  * @property {string} [utc]
  * @property {number} tid
  * @property {string} thread
+ * @property {{ text: string }} [cause] why it was slow or failed
  * @property {string[]} notes
  * @property {Line[]} lines
  */

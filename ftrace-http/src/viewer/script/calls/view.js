@@ -60,11 +60,11 @@ function treeRow(line, whole) {
 /** @param {Tree} tree */
 function showTree(tree) {
   shownTree = tree;
-  const { start_ns, began_earlier = false, utc, thread, tid, notes, lines } = tree;
+  const { start_ns, began_earlier = false, utc, thread, tid, cause, notes, lines } = tree;
   const whole = Math.max(1, ...lines.map(({ at_ns = 0, wall_ns = 0 }) => at_ns + wall_ns));
   const when = `${began_earlier ? "before" : "at"} ${timestamp(BigInt(start_ns))}`;
   setText("tree-title", `Began ${when}${utc ? ` (${utc})` : ""} on ${thread || "thread"}-${tid}`);
-  setText("tree-notes", notes.join("\n"));
+  setText("tree-notes", [...(cause ? [`Cause: ${cause.text}`] : []), ...notes].join("\n"));
   byId("tree-reveal").hidden = began_earlier;
   byId("tree-rows").replaceChildren(...lines.map((line) => treeRow(line, whole)));
 }
