@@ -69,8 +69,11 @@ impl View<'_> {
         (is_used && self.ring.slots[page].claim.load(Relaxed) <= sequence).then_some(time)
     }
 
-    fn is_overwritten(&self, sequence: u64) -> bool {
-        self.ring.slots[self.head.page_of(sequence)].claim.load(Relaxed) > sequence
+    /// Whether writers, or a resize that carried records over, have used about all of the pages.
+    /// Only then can older records have been overwritten.
+    fn is_full(&self) -> bool {
+        let first = self.first_sequence();
+        first > self.ring.life() || (first..first + 2).any(|sequence| self.used(sequence) > 0)
     }
 }
 
@@ -116,8 +119,7 @@ impl Buffer {
                 }
                 (until, has_reached_earliest) = (from, from < earliest);
             }
-            let has_lapped = view.first_sequence() > 0 || view.is_overwritten(0);
-            if !has_reached_earliest && has_lapped && until != u64::MAX {
+            if !has_reached_earliest && view.is_full() && until != u64::MAX {
                 excerpt.complete_from = excerpt.complete_from.max(until);
             }
             wanted.reverse();

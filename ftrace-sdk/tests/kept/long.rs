@@ -169,3 +169,17 @@ fn the_background_thread_keeps_requests_with_nobody_reading() {
         !trees("failed").is_empty()
     });
 }
+
+#[test]
+fn a_request_that_overwrites_its_own_start_keeps_its_end_and_says_so() {
+    #[traced(root)]
+    fn churn() {
+        overwrite();
+        stage();
+    }
+    let _turn = keeping_with_a_small_buffer();
+    churn();
+    let kept = tree("");
+    assert!(!is_whole(&kept));
+    assert_eq!(short(shape(&kept).last().unwrap().trim()), "stage");
+}

@@ -88,7 +88,8 @@ fn reset_restores_every_file() {
         let files = fs::list("")
             .unwrap()
             .into_iter()
-            .filter(|file| file.is_readable() && file.is_writable());
+            .filter(|file| file.is_readable() && file.is_writable())
+            .filter(|file| file.name() != "trace_pipe.ftrace");
         files.map(|file| (file.name().to_owned(), get(file.name()))).collect::<Vec<_>>()
     };
     let defaults = settings();

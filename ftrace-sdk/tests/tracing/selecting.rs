@@ -113,7 +113,7 @@ fn what_each_setting_lists_can_be_written_back() {
     let _turn = fresh();
     set("set_ftrace_filter", "leaf middle outer:stacktrace:2 if duration > 1ms");
     set("tracing_thresh", "1500ns");
-    let not_settings = ["trace", "snapshot", "error_log", "stack_trace"];
+    let not_settings = ["trace", "snapshot", "error_log", "stack_trace", "trace_pipe.ftrace"];
     for file in fs::list("").unwrap() {
         if file.is_readable() && file.is_writable() && !not_settings.contains(&file.name()) {
             let listed = get(file.name());

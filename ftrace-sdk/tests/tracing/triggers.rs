@@ -317,7 +317,7 @@ fn a_condition_on_a_value_that_is_not_captured_is_refused() {
     let refusal = fs::write("set_ftrace_filter", "middle leaf:traceoff if len > 1").unwrap_err();
     assert_eq!(
         refusal.to_string(),
-        r#"there is no field "len"; the fields are duration, busy, panicked, cancelled, common_pid, cpu, comm"#
+        r#"there is no field "len"; the fields are duration, busy, panicked, cancelled, failed, common_pid, cpu, comm"#
     );
     assert_eq!(get("set_ftrace_filter"), "#### all functions enabled ####\n");
 }

@@ -25,6 +25,7 @@ fn end() {}
 
 fn switches() {
     ftrace_sdk::init();
+    ftrace_sdk::always_on();
     ftrace_sdk::dump();
     ftrace_sdk::snapshot();
     ftrace_sdk::tracing_off();

@@ -182,7 +182,7 @@ impl Excerpt {
         let mut records: Vec<(&Found, bool)> = Vec::new();
         for stretch in stretches {
             let (found, is_whole) = self.records(stretch);
-            if !is_whole || records.try_reserve(found.len()).is_err() {
+            if records.try_reserve(found.len()).is_err() || !is_whole {
                 copied.lose(stretch);
             }
             for found in found.iter().take(records.capacity() - records.len()) {

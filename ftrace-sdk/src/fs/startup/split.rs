@@ -113,7 +113,8 @@ mod tests {
     #[test]
     fn a_value_keeps_what_belongs_to_it() {
         for (variable, settings) in [
-            ("a=1 b c='x y'\r\n", "a=[1] b c=[x y]"),
+            ("a=1 z c='x y'\r\n", "a=[1] z c=[x y]"),
+            ("a=4096 B", "a=[4096 B]"),
             ("\"a=1 b=2\"", "a=[1] b=[2]"),
             ("a = 1 b= 2 c= d=3", "a=[1] b=[2] c=[] d=[3]"),
             ("a=20 ms b=1.5 MB c=2 x", "a=[20 ms] b=[1.5 MB] c=[2] x"),

@@ -51,13 +51,18 @@ pub(super) fn after_fork() {
     STARTING.store(0, SeqCst);
 }
 
-#[test]
-fn only_threads_from_spawn_thread_are_muted() {
-    use std::sync::atomic::Ordering::Relaxed;
-    crate::init();
-    let is_muted = || super::current().unwrap().muted.load(Relaxed) != 0;
-    spawn_thread("any", move || assert!(is_muted())).unwrap().join().unwrap();
-    let namesake = std::thread::Builder::new().name("any".to_owned());
-    assert!(!namesake.spawn(is_muted).unwrap().join().unwrap());
-    assert!(!is_muted());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_threads_from_spawn_thread_are_muted() {
+        use std::sync::atomic::Ordering::Relaxed;
+        crate::init();
+        let is_muted = || super::super::current().unwrap().muted.load(Relaxed) != 0;
+        spawn_thread("any", move || assert!(is_muted())).unwrap().join().unwrap();
+        let namesake = std::thread::Builder::new().name("any".to_owned());
+        assert!(!namesake.spawn(is_muted).unwrap().join().unwrap());
+        assert!(!is_muted());
+    }
 }
