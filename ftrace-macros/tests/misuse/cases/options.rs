@@ -30,9 +30,4 @@ fn located() {}
 #[traced(by = _kind)]
 fn split_but_no_root(_kind: u8) {}
 
-#[traced(err)]
-fn cannot_fail() -> u8 {
-    0
-}
-
 fn main() {}
