@@ -108,7 +108,11 @@ fn reset_gives_back_what_buffers_and_readers_took() {
     fn work() {}
 
     alone(&[], || {
-        ftrace_sdk::init();
+        // The index of the symbol table stays, and its size depends on this test program's.
+        set("set_ftrace_filter", "work:stacktrace:1");
+        work();
+        assert!(get("trace").contains(" => "));
+        set("reset", "1");
         let before = resident_kib();
         cpus::pin_to_first();
         set("buffer_size_kb", "4M");

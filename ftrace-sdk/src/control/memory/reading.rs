@@ -26,6 +26,7 @@ pub fn forget_readers() {
 pub struct Allowance {
     kib: u64,
     forks: u64,
+    trims: bool,
 }
 
 impl Allowance {
@@ -55,7 +56,7 @@ impl Allowance {
             (others == 0 || others + kib <= limit).then(|| word + kib)
         };
         match ALLOWED.fetch_update(Relaxed, Relaxed, add) {
-            Ok(word) => Ok(Self { kib, forks: word >> 32 }),
+            Ok(word) => Ok(Self { kib, forks: word >> 32, trims: false }),
             Err(_) => Err(Error::new(
                 Errno::EBUSY,
                 "other open files take all the memory allowed for reading",
@@ -65,8 +66,9 @@ impl Allowance {
     }
 
     /// Returns to the system the part of the allowance that this thread has freed, such as call
-    /// trees.
-    pub fn trim(&self) {
+    /// trees. It does so again when it is dropped.
+    pub fn trim(&mut self) {
+        self.trims = true;
         crate::sys::trim_own_arena(self.kib << 10);
     }
 
@@ -79,6 +81,9 @@ impl Allowance {
 
 impl Drop for Allowance {
     fn drop(&mut self) {
+        if self.trims {
+            self.trim();
+        }
         let take_back = |word: u64| (word >> 32 == self.forks).then(|| word - self.kib);
         let _ = ALLOWED.fetch_update(Relaxed, Relaxed, take_back);
     }

@@ -125,10 +125,11 @@ fn open(
         kept.is_stopped = is_stopped;
         // The trees are shared, but a reader keeps alive those that are evicted meanwhile.
         let bytes = (kept.bytes() as u64).min(size);
-        let allowance = Allowance::new(bytes + (4 * bytes).min(REPORT_BYTES))?;
+        let mut allowance = Allowance::new(bytes + (4 * bytes).min(REPORT_BYTES))?;
         let mut header = view.header(Origin::Snapshot);
         (header.roots, header.kept) = (roots, Some(Arc::new(kept)));
         let (document, content_type) = content(&read::trace(header, Records::default()), &query)?;
+        allowance.trim();
         Ok(File::rendering(content_type, document, allowance))
     }))
 }

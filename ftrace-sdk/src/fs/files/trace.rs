@@ -114,7 +114,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
     }
     let roots = instance.requests.listed_roots();
     Ok(Box::new(move || {
-        let allowance = Allowance::for_copy(buffer, side, cpu, format.weight())?;
+        let mut allowance = Allowance::for_copy(buffer, side, cpu, format.weight())?;
         let open_calls = OpenCallList::take(slot, was_on);
         let (mut worst, mut cause, mut records);
         ((worst, records), cause) = match (worst_case, side) {

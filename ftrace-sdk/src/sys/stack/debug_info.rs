@@ -85,8 +85,9 @@ pub fn try_lock() -> Option<MutexGuard<'static, Loaded>> {
 /// Frees what is loaded, unless another reader is using it. That one frees it when it closes.
 pub fn release() {
     if let Some(mut loaded) = try_lock().filter(|loaded| loaded.admitted.contains(&true)) {
-        *loaded = Loaded::NOTHING;
+        let freed = std::mem::replace(&mut *loaded, Loaded::NOTHING);
         backtrace::clear_symbol_cache();
+        crate::sys::trim_own_arena(freed.bytes);
     }
 }
 
