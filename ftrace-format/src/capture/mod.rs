@@ -9,6 +9,8 @@ mod kept;
 mod read;
 #[cfg(test)]
 mod tests;
+#[cfg(test)]
+mod version_1;
 mod write;
 
 pub(crate) use read::{CaptureFile, ChunkPlace, open};
