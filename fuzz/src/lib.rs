@@ -1,9 +1,10 @@
 //! A small traced program, for the targets to point the tracer at.
 
+pub mod render;
+
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 
-use ftrace_format::{Format, Trace};
 use ftrace_sdk::{Event, trace_event, trace_printk, traced};
 
 #[derive(Event)]
@@ -19,13 +20,14 @@ struct Query<'a> {
 #[traced(name = "app::handle", args(id, table), ret)]
 fn handle(id: u64, table: &str) -> u64 {
     trace_printk!("handling {id:>4} in {table:?} at {:.2}", 0.5);
-    read(table, id as i64);
+    let _ = read(table, id as i64);
     id
 }
 
-#[traced(name = "app::db::read", args(rows))]
-fn read(table: &str, rows: i64) {
+#[traced(name = "app::db::read", args(rows), err)]
+fn read(table: &str, rows: i64) -> Result<(), i64> {
     trace_event!(Query { table, rows, bytes: rows as u64, load: rows as f64, synced: rows > 0 });
+    if rows < 0 { Err(rows) } else { Ok(()) }
 }
 
 #[traced(name = "app::db::wait")]
@@ -39,31 +41,6 @@ pub fn work() {
         handle(id, table);
     }
     assert_eq!(pin!(wait()).poll(&mut Context::from_waker(Waker::noop())), Poll::Pending);
-}
-
-/// Renders `trace` in every format. JSON must parse, text must not be able to steer a terminal, and
-/// a capture must read as the trace does.
-pub fn render_all(trace: &Trace) {
-    let render = |trace: &Trace, format: Format| {
-        let mut bytes = Vec::new();
-        trace.render(format, &mut bytes).unwrap();
-        bytes
-    };
-    for format in Format::all() {
-        let bytes = render(trace, format);
-        match format.content_type() {
-            "application/json" => drop(serde_json::from_slice::<serde_json::Value>(&bytes).unwrap()),
-            kind if kind.starts_with("text/") => {
-                let text = String::from_utf8(bytes).unwrap();
-                assert!(!text.contains(['\r', '\0', '\x1b', '\u{202e}']), "{format:?} has {text:?}");
-            }
-            _ if format == Format::Capture => {
-                let copy = Trace::open(std::io::Cursor::new(bytes)).unwrap();
-                assert_eq!(copy.record_count(), trace.record_count());
-            }
-            _ => {}
-        }
-    }
 }
 
 /// `bytes` as words, less any that are left over.

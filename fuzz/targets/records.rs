@@ -31,7 +31,7 @@ fn run(input: &mut Unstructured<'_>) -> Result<()> {
         append(&mut rings[cpu], time, dropped[cpu], &words);
     }
     let trace = ftrace_sdk::fuzzing::trace(decode(rings), settings.map(usize::from), flags);
-    ftrace_fuzz::render_all(&trace);
+    ftrace_fuzz::render::check_all(&trace, usize::MAX);
     Ok(())
 }
 
