@@ -68,13 +68,6 @@ impl View<'_> {
         fence(Acquire);
         (is_used && self.ring.slots[page].claim.load(Relaxed) <= sequence).then_some(time)
     }
-
-    /// Whether writers, or a resize that carried records over, have used about all of the pages.
-    /// Only then can older records have been overwritten.
-    fn is_full(&self) -> bool {
-        let first = self.first_sequence();
-        first > self.ring.life() || (first..first + 2).any(|sequence| self.used(sequence) > 0)
-    }
 }
 
 impl Buffer {
@@ -109,6 +102,7 @@ impl Buffer {
             let Some((view, is_still_valid)) = view(lane) else { continue };
             // Each wanted page, with the time at which the next began. The newest comes first.
             let (mut wanted, mut until, mut has_reached_earliest) = (Vec::new(), u64::MAX, false);
+            let mut oldest = None;
             let mut sequences = (view.first_sequence()..=view.head.sequence).rev();
             while !has_reached_earliest && let Some(sequence) = sequences.next() {
                 let Some(from) = view.opened_at(sequence) else { continue };
@@ -118,8 +112,12 @@ impl Buffer {
                     wanted.push((sequence, until));
                 }
                 (until, has_reached_earliest) = (from, from < earliest);
+                oldest = Some(sequence);
             }
-            if !has_reached_earliest && view.is_full() && until != u64::MAX {
+            // A ring's life is the sequence of the first page written to it. Any before that one
+            // were carried over by a resize, from a ring that may have lost older ones.
+            let may_lack_older = oldest.is_some_and(|oldest| oldest != view.ring.life());
+            if !has_reached_earliest && may_lack_older {
                 excerpt.complete_from = excerpt.complete_from.max(until);
             }
             wanted.reverse();
@@ -195,6 +193,19 @@ mod tests {
         let (found, complete_from) = times(&buffer, &wanted);
         assert!([700, 710, 3000, 3001, 5999].iter().all(|time| found.contains(time)));
         assert!(found.len() < 4 * 256 && complete_from <= 700, "{} {complete_from}", found.len());
+    }
+
+    #[test]
+    fn a_ring_that_began_late_lacks_nothing_and_one_that_was_resized_remembers_its_losses() {
+        let buffer = Buffer::new();
+        buffer.resize(None, 30 << 12).unwrap();
+        write(&buffer, 500..4000);
+        assert_eq!(times(&buffer, &[1..=4000]), ((500..4000).collect(), 0));
+        for pages in [4, 60] {
+            buffer.resize(None, pages << 12).unwrap();
+            let (found, complete_from) = times(&buffer, &[1..=4000]);
+            assert!(found[0] > 500 && complete_from == found[0], "{} {complete_from}", found[0]);
+        }
     }
 
     #[test]
