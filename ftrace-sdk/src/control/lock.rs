@@ -150,8 +150,10 @@ impl Control {
     fn repair_after_fork(&mut self) {
         // The threads that would have closed the parent's open files do not exist here.
         self.leases = std::array::from_fn(|_| Arc::new(()));
+        // The parent's keepers go before the worker starts: a thread that does not exist here may
+        // hold their locks.
         if let Err(error) =
-            crate::state::worker::restart().and(self.restart_hwlat()).and(self.restart_keeping())
+            self.restart_keeping().and(crate::state::worker::restart()).and(self.restart_hwlat())
         {
             self.instances[0].errors.add("current_tracer", "", &error);
         }

@@ -3,6 +3,7 @@
 //! The thread starts with the first job, and sleeps while none is due. Jobs run one at a time, with
 //! no lock held. A job may lock the settings, but must unlock them before any slow work.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
@@ -26,6 +27,9 @@ pub struct Next {
     /// It runs after this much time, even if it is not woken.
     pub period: Option<Duration>,
 }
+
+/// A job that has panicked must neither end the thread, which other jobs need, nor flood the log.
+const AFTER_PANIC: Next = Next { rest: Duration::from_secs(60), period: Some(Duration::ZERO) };
 
 /// Work for the background thread. Once this is dropped, no further run begins.
 pub struct Job(Waker);
@@ -147,7 +151,7 @@ fn serve() {
         match first {
             Some((due, run, waker)) if due <= now => {
                 waker.0.store(false, SeqCst);
-                schedule(&waker, run());
+                schedule(&waker, catch_unwind(AssertUnwindSafe(&*run)).unwrap_or(AFTER_PANIC));
             }
             Some((due, run, _)) => {
                 drop(run);
@@ -215,6 +219,12 @@ mod tests {
         let (_periodic, ticks) = counting(Next { period, ..Next::default() });
         ticks.iter().nth(5).unwrap();
         assert!(runs.try_recv().is_err());
+    }
+
+    #[test]
+    fn a_job_that_panics_stops_no_other() {
+        let _job = Job::start(|| std::panic::resume_unwind(Box::new(()))).unwrap();
+        settle();
     }
 
     #[test]
