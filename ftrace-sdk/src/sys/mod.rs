@@ -79,9 +79,12 @@ fn blocking_signals<T>(spared: &[libc::c_int], work: impl FnOnce() -> T) -> T {
 }
 
 /// The signals that a thread raises itself, by a fault. Blocking them would make them fatal.
+///
+/// `SIGFPE` is left out on purpose. Rust code does not raise it, and a program that spares its own
+/// threads' faults spares that one too. So the mask tells the tracer's threads from the program's.
 #[cfg(unix)]
-const FAULTS: [libc::c_int; 6] =
-    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS];
+const FAULTS: [libc::c_int; 5] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGTRAP, libc::SIGSYS];
 
 /// Starts a thread that blocks all signals but those of its own faults.
 ///
@@ -110,4 +113,15 @@ pub fn zeroed_words(len: usize) -> Option<Box<[AtomicU64]>> {
 /// Pads or cuts `name` to a [`Comm`].
 pub fn comm(name: &[u8]) -> Comm {
     std::array::from_fn(|i| name.get(i).copied().filter(|_| i < 15).unwrap_or(0))
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_thread_that_blocks_all_but_its_faults_does_not_pass_for_one_of_ours() {
+    use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
+    let faults = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS];
+    for spared in [&faults[..0], &faults[..4], &faults[..5], &faults] {
+        assert!(!blocking_signals(spared, has_spawned_signal_mask));
+    }
+    spawn_thread("ours", || assert!(has_spawned_signal_mask())).unwrap().join().unwrap();
 }
