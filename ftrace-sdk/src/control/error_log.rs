@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use ftrace_format::render::escape;
+
 use crate::error::Error;
 use crate::state::clock::Clock;
 
@@ -19,7 +21,7 @@ impl ErrorLog {
             error.position().map_or((input.trim(), 0), |at| (&at.command, at.offset));
         let (before, after) = command.split_at_checked(offset).unwrap_or(("", command));
         // One column for each character, so that the caret lands under the right one.
-        let printable = |c: char| if c.is_control() { ' ' } else { c };
+        let printable = |c: char| if c == '\t' || escape::is_needed(c) { ' ' } else { c };
         let before: String = before
             .chars()
             .skip(before.chars().count().saturating_sub(CONTEXT))
@@ -41,4 +43,12 @@ impl ErrorLog {
     pub fn text(&self) -> String {
         self.0.iter().map(String::as_str).collect()
     }
+}
+
+#[test]
+fn a_command_cannot_break_its_line_or_reverse_it() {
+    let mut log = ErrorLog::default();
+    log.add("filter", "a\u{202e}b\u{2028}c\td", &Error::invalid("no \u{2066}field"));
+    let text = log.text();
+    assert!(text.is_ascii() && text.contains("Command: a b c d\n"), "{text:?}");
 }

@@ -75,7 +75,7 @@ pub fn mkdir(path: &str) -> Result<()> {
     match path::segments(path)[..] {
         [INSTANCES, name]
             if name.len() > MAX_INSTANCE_NAME
-                || name.contains(char::is_control)
+                || name.contains(|c| c == '\t' || ftrace_format::render::escape::is_needed(c))
                 || [".", ".."].contains(&name) =>
         {
             Err(Error::invalid(format!(

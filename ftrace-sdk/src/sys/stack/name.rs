@@ -105,7 +105,7 @@ fn word(segment: &str) -> &str {
     let ends = |c: char| match c {
         '_' | '.' | '$' | '@' | '~' => false,
         _ if c.is_ascii() => !c.is_ascii_alphanumeric(),
-        _ => c.is_whitespace() || c.is_control(),
+        _ => c.is_whitespace() || ftrace_format::render::escape::is_needed(c),
     };
     segment.split(ends).next().unwrap_or_default()
 }

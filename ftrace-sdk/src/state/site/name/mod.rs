@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use ftrace_format::render::escape;
+
 use super::{Name, Site};
 pub use crate::sys::stack::name::Parsed;
 
@@ -9,7 +11,8 @@ pub use crate::sys::stack::name::Parsed;
 pub fn of_all(sites: &[&'static Site]) -> Vec<String> {
     let parse = |site: &&Site| match site.info.name {
         Name::Given(name) | Name::Renamed(name, _) => {
-            Parsed { name: name.to_owned(), of_trait: None }
+            // Lists print names unescaped, so that a filter can be given what they print.
+            Parsed { name: name.replace(escape::is_needed, "_"), of_trait: None }
         }
         Name::Nested(item) => Parsed::new(around(item())),
         Name::Symbol(name, of_trait) => Parsed { name: name.to_owned(), of_trait },

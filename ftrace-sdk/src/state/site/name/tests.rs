@@ -110,6 +110,14 @@ fn a_trait_is_named_only_on_a_collision() {
 }
 
 #[test]
+fn no_name_can_reverse_the_text_around_it() {
+    use crate::state::site::{Info, SPAWNED};
+    let given = Site::new(Info { name: Name::Given("a\u{202e}b"), ..SPAWNED.site.info });
+    assert_eq!(of_all(&[Box::leak(Box::new(given))]), ["a_b"]);
+    assert_eq!(clean("app::a\u{202e}b"), "app::a");
+}
+
+#[test]
 fn deep_nesting_does_not_exhaust_the_stack() {
     let raw = format!("{}a::B{}::m", "<".repeat(20_000), " as c::D>".repeat(20_000));
     assert!(clean(&raw).ends_with('m'));
