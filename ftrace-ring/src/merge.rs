@@ -80,6 +80,11 @@ impl Lookahead {
     pub(crate) fn advance(&mut self, words: &[u32]) -> Option<Entry> {
         std::mem::replace(&mut self.next, self.decoder.next(words))
     }
+
+    /// How many of the lane's drops came before the last record that was decoded.
+    pub(crate) fn dropped(&self) -> u64 {
+        self.decoder.progress.dropped
+    }
 }
 
 /// A position in [`Records`], oldest first. It borrows nothing, so it can be kept beside them.

@@ -17,6 +17,8 @@ struct RingCopy<'a> {
     cpu: usize,
     lane: Option<&'a Lane>,
     pages: usize,
+    /// The lane's count of drops, from before the copy.
+    dropped: u64,
     words: &'a [u32],
     ahead: Lookahead,
 }
@@ -33,13 +35,25 @@ impl Buffer {
         cpu: Option<usize>,
         each: &mut dyn FnMut(Record<'_>, Option<Record<'_>>) -> bool,
     ) {
-        self.try_salvage(cpu, each);
+        self.try_salvage(cpu, each, &mut |_, _| {});
+    }
+
+    /// As [`salvage`](Self::salvage). Then, for each ring that has dropped records after its last
+    /// one, it calls `trailing_drops` with the CPU and the count.
+    pub fn salvage_with_drops(
+        &self,
+        cpu: Option<usize>,
+        each: &mut dyn FnMut(Record<'_>, Option<Record<'_>>) -> bool,
+        trailing_drops: &mut dyn FnMut(usize, u64),
+    ) {
+        self.try_salvage(cpu, each, trailing_drops);
     }
 
     fn try_salvage(
         &self,
         cpu: Option<usize>,
         each: &mut dyn FnMut(Record<'_>, Option<Record<'_>>) -> bool,
+        trailing_drops: &mut dyn FnMut(usize, u64),
     ) -> Option<()> {
         let set = Side::Live.set(self.live.load(Acquire));
         let count = 2 * self.table().len();
@@ -50,8 +64,11 @@ impl Buffer {
         let mut copies = Scratch::new(count, RingCopy::default())?;
         let copies = copies.as_mut();
         for (copy, (cpu, lane)) in copies.iter_mut().zip(self.lanes(set, cpu)) {
-            if let Some(view) = lane.view().filter(|view| view.pending() > 0) {
-                copy.cpu = cpu;
+            let dropped = lane.dropped.load(Acquire);
+            let Some(view) = lane.view() else { continue };
+            (copy.cpu, copy.dropped) = (cpu, dropped);
+            copy.ahead = Lookahead::new(Decoder::new(view.progress), &[]);
+            if view.pending() > 0 {
                 copy.lane = Some(lane);
                 copy.pages = view.head.pages.min(2 * view.page_count() + 2);
             }
@@ -67,14 +84,18 @@ impl Buffer {
             }
         }
         let mut queue = Queue::new(keys, len);
-        loop {
-            let RingCopy { cpu, words, ahead, .. } = &mut copies[queue.first()?];
+        while let Some(first) = queue.first() {
+            let RingCopy { cpu, words, ahead, .. } = &mut copies[first];
             let record = Record::at(ahead.advance(words)?, *cpu, words)?;
             if each(record, ahead.next.and_then(|next| Record::at(next, *cpu, words))) {
                 ahead.advance(words);
             }
             queue.update_first(ahead.next);
         }
+        for copy in copies.iter().filter(|copy| copy.dropped > copy.ahead.dropped()) {
+            trailing_drops(copy.cpu, copy.dropped - copy.ahead.dropped());
+        }
+        Some(())
     }
 }
 

@@ -106,7 +106,13 @@ fn drops_after_the_last_record_are_reported_once() {
     let (buffer, cpu) = pinned_buffer(8);
     buffer.set_overwrite(false);
     let dropped = 1000 - write_ids(&buffer, 0..1000) as u64;
-    let trailing = || buffer.copy(Side::Live, None).unwrap().trailing_drops().to_vec();
+    let trailing = || {
+        let mut salvaged = Vec::new();
+        let mut note = |cpu, count| salvaged.push((cpu, count));
+        buffer.salvage_with_drops(None, &mut |_, _| false, &mut note);
+        assert_eq!(buffer.copy(Side::Live, None).unwrap().trailing_drops(), salvaged);
+        salvaged
+    };
     assert_eq!(trailing(), [(cpu, dropped)]);
 
     let mut consumer = buffer.consumer(Side::Live, None).unwrap();

@@ -14,6 +14,15 @@ fn dump_writes_the_trace_and_consumes_nothing() {
 }
 
 #[test]
+fn a_dump_reports_the_drops_after_the_last_record() {
+    let output = in_child(&[], || {
+        set("options/overwrite", "0");
+        work_until(ftrace_sdk::dump);
+    });
+    assert!(stderr(&output).contains(" EVENTS]\n-----"), "{}", stderr(&output));
+}
+
+#[test]
 fn the_dump_triggers_act_once_and_end_with_their_call() {
     let output = in_child(&[], || {
         set("current_tracer", "function");

@@ -94,6 +94,28 @@ fn a_pipe_reports_the_drops_after_the_last_record_once() {
     assert_eq!((reported(&later), later.lines().count()), (0, 1));
 }
 
+#[test]
+fn the_raw_pipes_report_the_drops_after_the_last_record_once() {
+    let _turn = fresh();
+    set("buffer_size_kb", "16");
+    set("options/overwrite", "0");
+    set("current_tracer", "function");
+    (0..50_000).for_each(|_| leaf());
+    // A page's second word is its length, with a flag if a count of lost records follows its data.
+    let lost = |page: &[u8]| {
+        let word = |at: usize| u64::from_le_bytes(page[at..at + 8].try_into().unwrap());
+        if word(8) >> 30 & 1 == 1 { word(16 + word(8) as usize % 4096) } else { 0 }
+    };
+    let drain = |cpu| {
+        let pages = fs::read(&format!("per_cpu/cpu{cpu}/trace_pipe_raw")).unwrap();
+        pages.chunks(4096).map(lost).sum::<u64>()
+    };
+    let reported = || (0..ftrace_ring::cpus()).map(drain).sum::<u64>();
+    let dropped = stat("", "dropped events");
+    assert!(dropped > 0);
+    assert_eq!((reported(), reported()), (dropped, 0));
+}
+
 #[traced(args(level))]
 fn descend(level: u32) {
     if level < 5000 {

@@ -22,7 +22,7 @@ pub fn rows() -> Vec<Row> {
             .opens(|at| open(at, Side::Snapshot)),
         Row::new(
             "buffer_percent",
-            "How full a ring is before `trace_pipe_raw` is_reached; 0 for any record.",
+            "How full a ring is before `trace_pipe_raw` gives its records; 0 for any record.",
         )
         .line(|at| at.instance().buffer_percent)
         .acts(|at, input| {
@@ -42,6 +42,7 @@ fn open(at: &FileContext<'_>, side: Side) -> Result<impl FnOnce() -> Result<File
         pages: PageWriter::default(),
         side,
         watermark,
+        has_reported_drops: false,
     };
     Ok(|| Ok(File::new(CONTENT_TYPE, pipe)))
 }
@@ -52,6 +53,9 @@ struct RawPipe {
     side: Side,
     /// `None` for a reader that does not wait.
     watermark: Option<Watermark>,
+    /// Whether the last chunk only reported drops. The next does not, so that the pipe can run dry
+    /// even if the program keeps dropping records.
+    has_reported_drops: bool,
 }
 
 impl Contents for RawPipe {
@@ -65,6 +69,11 @@ impl Contents for RawPipe {
         let settings = &view.settings(Origin::Stream);
         let view = View { catalog: &LiveCatalog, settings, cpus: ftrace_ring::cpus(), pid: 0 };
         records.iter().for_each(|record| self.pages.push(&view, record, &mut bytes));
+        // A full buffer that does not overwrite may never get a record to report its drops with.
+        let asks_for_drops = !records.is_empty() || !self.has_reported_drops;
+        let drops = if asks_for_drops { self.reader.take_trailing_drops() } else { Vec::new() };
+        self.has_reported_drops = records.is_empty() && !drops.is_empty();
+        drops.iter().for_each(|&(_, count)| self.pages.push_trailing_drops(count, &mut bytes));
         read::note_streamed_callers(std::mem::take(&mut self.pages.callers));
         self.pages.flush(&mut bytes);
         if let Some(watermark) = &mut self.watermark {

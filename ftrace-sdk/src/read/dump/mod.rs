@@ -4,11 +4,12 @@
 
 pub mod oops;
 
+use std::cell::RefCell;
 use std::fmt::{self, Write};
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
-use ftrace_format::render::text::{Printer, Style};
+use ftrace_format::render::text::{Printer, Style, write_loss};
 use ftrace_format::render::{self, escape};
 use ftrace_format::trace::Origin;
 
@@ -94,12 +95,18 @@ fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
         let _ = writeln!(out, "[{older} older records left out]");
     }
     let (mut printer, mut is_empty) = (Printer::new(cpus, Style::Crash), true);
-    buffer.ring.salvage(extent.cpu, &mut |record, next| {
-        is_empty = false;
-        let is_shown = older == 0 && !out.has_failed;
-        older = older.saturating_sub(1);
-        is_shown && printer.record(&view, record, next, &mut out)
-    });
+    let shared = RefCell::new(&mut out);
+    buffer.ring.salvage_with_drops(
+        extent.cpu,
+        &mut |record, next| {
+            let out = &mut **shared.borrow_mut();
+            is_empty = false;
+            let is_shown = older == 0 && !out.has_failed;
+            older = older.saturating_sub(1);
+            is_shown && printer.record(&view, record, next, out)
+        },
+        &mut |cpu, count| write_loss(cpu, count, &mut **shared.borrow_mut()),
+    );
     let _ = write!(out, "{}{RULE}", if is_empty { "   (ftrace buffer empty)\n" } else { "" });
     let _ = open_calls(&mut out);
 }
