@@ -255,8 +255,9 @@ impl Comparison<'_> {
         phrase += &format!(", which {some} of {all} typical requests {verb}{there}");
         let kind = if kind == CauseKind::Hang { kind } else { CauseKind::NewPath };
         let mut cause = self.new_cause(kind, index, inside.map_or(nanos, |it| it.nanos), phrase);
-        // A path that some typical requests take can be hit by a chance delay like any other.
-        cause.exposure = (some > 0 && kind == CauseKind::NewPath).then_some(0.0);
+        // A call that some typical requests make can be hit by a chance delay like any other.
+        cause.exposure =
+            ((some > 0 || is_called_elsewhere) && kind == CauseKind::NewPath).then_some(0.0);
         if path.calls > 1 {
             cause.after = format!(" ({} calls here)", path.calls);
         }

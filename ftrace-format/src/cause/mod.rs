@@ -11,6 +11,7 @@ pub mod tests;
 
 use std::fmt;
 
+use baseline::Norm;
 pub use baseline::{Baseline, MIN_TYPICAL, Reservoir, Sample, slow_from};
 pub use breakdown::Gaps;
 use breakdown::{Breakdown, Call, CallPath};
@@ -90,6 +91,8 @@ pub struct Cause {
     /// Set if only the time at one place differs from the usual, as after a chance delay: the
     /// chance that such a delay shows there.
     pub exposure: Option<f64>,
+    /// Whether the extra time is busy time of an async request, for which other tasks may queue.
+    pub holds_worker: bool,
     /// What limits the comparison. It follows the phrase, also in a group's line.
     pub note: String,
     /// What only this request's line has before and after the phrase.
@@ -110,6 +113,7 @@ impl Cause {
             general,
             calls,
             exposure,
+            holds_worker: false,
             note,
             before,
             after,
@@ -158,12 +162,16 @@ pub fn explain(
         (Some(wall), Some(extent)) => extent.slow_from.saturating_sub(wall.median),
         _ => u64::MAX,
     };
+    // Most of the extra time must be after the root's end, or it is the root's own.
+    let is_task_late = |extent: &Norm| {
+        let length = end - root.start();
+        length >= extent.slow_from && end - root.end() > length.saturating_sub(extent.median) / 2
+    };
     // The end of what is slow, and its usual length: the root itself, or else with its tasks.
     let slow = match baseline.wall {
         None => (end - root.start() >= LONG).then_some((end, 0)),
         Some(wall) if root.wall_nanos() >= wall.slow_from => Some((root.end(), wall.median)),
-        Some(_) => (baseline.extent.filter(|extent| end - root.start() >= extent.slow_from))
-            .map(|extent| (end, extent.median)),
+        Some(_) => (baseline.extent.filter(is_task_late)).map(|extent| (end, extent.median)),
     };
     if slow.is_none() && !root.outcome().is_failure() && !has_panic {
         return Ok(None);
@@ -180,6 +188,7 @@ pub fn explain(
         let comparison =
             Comparison { paths: &tree.paths, baseline, catalog, length, excess, is_incomplete };
         let mut cause = comparison.cause()?;
+        cause.holds_worker = cause.kind == CauseKind::Busy && root.polls() > 0;
         if end > root.end() {
             cause.after += "; a linked task outlasted the request";
         } else if last_end - end >= usual_overrun {
@@ -190,8 +199,8 @@ pub fn explain(
     }
     let failure = match root.outcome() {
         Outcome::Cancelled if !has_panic => Some(cancellation(trace, &tree, always_loses)),
-        Outcome::Failed | Outcome::Panicked => failure(trace, &tree, has_panic)?,
-        _ if has_panic => failure(trace, &tree, true)?,
+        Outcome::Failed | Outcome::Panicked => failure(trace, &tree, baseline, has_panic)?,
+        _ if has_panic => failure(trace, &tree, baseline, true)?,
         _ => None,
     };
     let mut cause = match (failure, slowness) {
@@ -221,26 +230,33 @@ fn both(mut failure: Cause, slowness: &Cause) -> Cause {
             failure.general += &format!("; {many}{}", slowness.general);
             (failure.kind, failure.function) = (*kind, slowness.function);
         }
-        // The cancellation already says where it was waiting.
-        _ if failure.kind == CauseKind::Cancellation && failure.function == slowness.function => {}
+        // A cancellation or a timeout already says where it was waiting.
+        _ if matches!(failure.kind, CauseKind::Cancellation | CauseKind::Timeout)
+            && failure.function == slowness.function => {}
         _ => failure.after += &format!("; {before}{phrase}{after}{note}"),
     }
     failure
 }
 
 /// Names the innermost call that panicked, or else that failed and was not retried with success.
-fn failure(trace: &Trace, tree: &Breakdown<'_>, has_panic: bool) -> Allocated<Option<Cause>> {
+fn failure(
+    trace: &Trace,
+    tree: &Breakdown<'_>,
+    baseline: &Baseline,
+    has_panic: bool,
+) -> Allocated<Option<Cause>> {
     let wanted = if has_panic { Outcome::Panicked } else { Outcome::Failed };
     // For each path, whether a later call on it returned.
     let mut has_recovered = Vec::new();
     has_recovered.try_reserve_exact(tree.paths.len())?;
     has_recovered.resize(tree.paths.len(), false);
-    let innermost = tree.calls.iter().rev().find(|call| {
+    let innermost = tree.calls.iter().rposition(|call| {
         let outcome = call.node.outcome();
         has_recovered[call.path] |= outcome == Outcome::Returned && !has_panic;
         outcome == wanted && (!has_recovered[call.path] || call.parent.is_none())
     });
-    let Some(&Call { node, .. }) = innermost else { return Ok(None) };
+    let Some(innermost) = innermost else { return Ok(None) };
+    let node = tree.calls[innermost].node;
     let (kind, verb) =
         if has_panic { (CauseKind::Panic, "panicked") } else { (CauseKind::Failure, "failed") };
     let name = if node.is_function() { brief(node.name()) } else { "a linked task" };
@@ -249,6 +265,17 @@ fn failure(trace: &Trace, tree: &Breakdown<'_>, has_panic: bool) -> Allocated<Op
     if let Some(result) = node.result().filter(|_| is_shown) {
         cause.phrase += " with ";
         let _ = value::quoted(result, &mut cause.phrase);
+    }
+    // It gave up on its last call, which typical requests see through.
+    let is_given_up = |call: &&Call<'_>| {
+        let usual = baseline.usual(&tree.paths[call.path]);
+        call.node.outcome() == Outcome::Cancelled && usual.requests > 0 && !usual.is_cancelled
+    };
+    let last = tree.calls.iter().rfind(|it| it.parent == Some(innermost) && it.node.is_function());
+    if let Some(Call { node, .. }) = last.filter(is_given_up).filter(|_| !has_panic) {
+        let clause = format!(", after {} was cancelled, as by a timeout", brief(node.name()));
+        cause.add(&clause, CauseKind::Timeout);
+        cause.function = Some(node.function());
     }
     Ok(Some(cause))
 }

@@ -137,6 +137,16 @@ fn a_failure_that_was_retried_with_success_is_not_the_cause() {
 }
 
 #[test]
+fn a_failure_names_the_call_that_timed_out_even_if_the_request_was_not_slow() {
+    let mut script = Script::new();
+    for _ in 0..10 {
+        script.enter("handle").enter("query").after(100).exit().exit();
+    }
+    script.enter("handle").enter("query").after(120).end(End::Cancelled).end(End::Failed);
+    assert_eq!(cause_lines(&script), ["handle failed, after query was cancelled, as by a timeout"]);
+}
+
+#[test]
 fn a_root_in_a_loop_is_a_tree_of_its_own_and_is_compared_by_its_value() {
     let mut script = Script::new();
     let site = script.site("run");

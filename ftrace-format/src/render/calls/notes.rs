@@ -76,9 +76,10 @@ pub(super) fn summary(calls: &Calls<'_>, ranking: &Ranking<'_>) -> Vec<String> {
     let (trace, coverage) = (calls.trace(), &calls.coverage);
     let open_calls = trace.header.open_calls.as_ref();
     let Ranking { total, open, instants, .. } = *ranking;
-    let mut notes = vec![format!("outermost calls: {total}, slowest first; still open: {open}")];
-    notes.extend(on_records(calls));
     let is_shown = ranking.shown.first().is_some_and(|tree| tree.has_trigger);
+    let order = if is_shown { "the snapshot's first, then the slowest" } else { "slowest first" };
+    let mut notes = vec![format!("outermost calls: {total}, {order}; still open: {open}")];
+    notes.extend(on_records(calls));
     let whereabouts = if is_shown { "; its tree comes first" } else { ", which is in no tree" };
     notes.extend(trigger(trace).map(|note| note + whereabouts));
     if instants > 0 {

@@ -342,6 +342,7 @@ fn the_call_that_took_a_snapshot_comes_first_and_is_marked() {
     let note =
         "# the snapshot was taken by a call of check that took 1.00 us; its tree comes first\n";
     assert!(text(&script).contains(note));
+    assert!(text(&script).contains(" 601, the snapshot's first, then the slowest; "));
     assert_snapshot!(trees(&script).split("\n\n").next().unwrap(), @r"
     # at 5.032400 on <...>-4190001
            0  >42.0 us  >42.0 us         |  handle() [open]

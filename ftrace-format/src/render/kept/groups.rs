@@ -1,24 +1,14 @@
-//! Groups one label's requests by cause, and keeps chance delays from passing for causes.
-//!
-//! On a loaded machine a request is also slow because its thread was preempted or its task queued.
-//! That shows as more time at some place, just as a slower call does. So a place gets a group of
-//! its own only if its delays are too long, too alike or too many for chance.
+//! Groups one label's requests by cause.
 
 use std::cmp::Reverse;
 
+use super::chance;
 use crate::calls::Outcome;
-use crate::cause::{Cause, CauseKind};
+use crate::cause::Cause;
 use crate::error::{Allocated, push};
 use crate::kept::Histogram;
-use crate::render::line::plural;
+use crate::render::line::Nanos;
 
-/// A scheduler hardly holds a thread up for so many nanoseconds.
-const TOO_LONG: u64 = 250_000_000;
-/// Delays that are alike count from so many nanoseconds. A scheduler's time slices are alike too,
-/// but shorter.
-const ALIKE_FROM: u64 = 10_000_000;
-/// A place must be slow on so many separate occasions to be slow repeatedly.
-const MIN_OCCASIONS: usize = 3;
 /// The count of a run of so many buckets of the histogram is shared among the trees in that run.
 const CELL: usize = 4;
 
@@ -42,8 +32,14 @@ impl Class {
         }
     }
 
+    /// Its name in JSON.
     pub fn word(self) -> &'static str {
         ["slow", "failed", "open", "other"][self as usize]
+    }
+
+    /// What follows a count of such requests in the text.
+    pub fn phrase(self) -> &'static str {
+        if self == Self::Other { "on time" } else { self.word() }
     }
 }
 
@@ -66,6 +62,15 @@ pub struct Examined {
     pub weight: f64,
     /// Whether its cause may well be chance.
     pub is_scattered: bool,
+    /// Whether a delay of other requests at the same time can account for its own.
+    pub is_in_stall: bool,
+}
+
+impl Examined {
+    /// About when it ended, with any late task.
+    pub fn end(&self) -> u64 {
+        self.start.saturating_add(self.wall.max(self.cause.excess))
+    }
 }
 
 pub struct Group {
@@ -113,84 +118,14 @@ pub fn weigh(
     Ok(unexamined)
 }
 
-/// How many times the trees were slow. Those that overlap in time can be one stall.
-fn occasions(trees: &[Examined]) -> Allocated<usize> {
-    let mut times = Vec::new();
-    times.try_reserve_exact(trees.len())?;
-    times.extend(
-        trees.iter().map(|it| (it.start.saturating_add(it.wall.max(it.cause.excess)), it.start)),
-    );
-    times.sort_unstable();
-    let mut last_end = None;
-    times.retain(|&(end, start)| Some(start) > last_end && last_end.replace(end) < Some(end));
-    Ok(times.len())
-}
-
-/// Whether so many hits in so many tries are most of them, and less likely than about 1 in 400 to
-/// be chance. That is by the Chernoff bound.
-fn is_beyond_chance(hits: usize, tries: usize, chance: f64) -> bool {
-    let (rate, chance) = (hits as f64 / tries.max(hits) as f64, chance.clamp(0.25, 1.0));
-    let term =
-        |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
-    let divergence = term(rate, chance) + term(1.0 - rate, 1.0 - chance);
-    rate > chance.max(0.5) && tries as f64 * divergence >= 6.0
-}
-
-/// Decides which of one place's trees are scattered. They are by rising excess, as are `delays`,
-/// the excesses at all places.
-fn mark_scattered(trees: &mut [Examined], delays: &[u64]) -> Allocated<()> {
-    let Some(exposure) = trees[0].cause.exposure else { return Ok(()) };
-    let from = |least: u64| trees.partition_point(|tree| tree.cause.excess < least);
-    let too_long = from(TOO_LONG)..trees.len();
-    let mut own = vec![too_long];
-
-    // The most trees whose excess is within a quarter of each other's.
-    let windows = (from(ALIKE_FROM)..trees.len())
-        .map(|first| first..from((trees[first].cause.excess / 4).saturating_mul(5)).max(first + 1));
-    if let Some(alike) = windows.max_by_key(|window| window.len()) {
-        let excess = trees[alike.start].cause.excess;
-        let around = from(excess.saturating_mul(2)).saturating_sub(from(excess / 4));
-        if alike.len() * 3 >= around * 2 && occasions(&trees[alike.clone()])? >= MIN_OCCASIONS {
-            own.push(alike);
-        }
-    }
-    // The longest delays, down to where this place no longer has too many of them.
-    let mut least = Some(trees[0].cause.excess.max(1));
-    while let Some(excess) = least.filter(|&excess| from(excess) + MIN_OCCASIONS <= trees.len()) {
-        let longest = from(excess)..trees.len();
-        let elsewhere = (delays.len() - delays.partition_point(|&delay| delay < excess / 2))
-            .saturating_sub(trees.len() - from(excess / 2));
-        let hits = occasions(&trees[longest.clone()])?;
-        if is_beyond_chance(hits, hits + elsewhere, exposure) {
-            own.push(longest);
-            break;
-        }
-        least = excess.checked_mul(2);
-    }
-    let is_spread = trees[0].cause.kind == CauseKind::Spread;
-    for (index, tree) in trees.iter_mut().enumerate() {
-        let ranges = &own[..if is_spread { 1 } else { own.len() }];
-        tree.is_scattered = !ranges.iter().any(|range| range.contains(&index));
-    }
-    Ok(())
-}
-
-fn have_same_cause(a: &Examined, b: &Examined) -> bool {
+pub fn have_same_cause(a: &Examined, b: &Examined) -> bool {
     (a.class, &a.cause.general) == (b.class, &b.cause.general)
 }
 
-/// The groups that took the most time come first, and scattered delays last.
-pub fn group(mut trees: Vec<Examined>) -> Allocated<Vec<Group>> {
-    let mut delays = Vec::new();
-    delays.try_reserve_exact(trees.len())?;
-    delays.extend(trees.iter().filter_map(|tree| tree.cause.exposure.map(|_| tree.cause.excess)));
-    delays.sort_unstable();
-    trees.sort_unstable_by(|a, b| {
-        let key = |it: &Examined| (it.cause.excess, it.reference);
-        (a.class, &a.cause.general, key(a)).cmp(&(b.class, &b.cause.general, key(b)))
-    });
-    trees.chunk_by_mut(have_same_cause).try_for_each(|same| mark_scattered(same, &delays))?;
-
+/// The groups that took the most time come first, and scattered delays last. A request that
+/// exceeds the usual time by less than `unseen` is not slow, and so is not among `trees`.
+pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
+    chance::mark_scattered(&mut trees, unseen)?;
     trees.sort_by_key(|tree| (tree.is_scattered, tree.class));
     let is_together = |a: &Examined, b: &Examined| {
         (a.is_scattered, a.class) == (b.is_scattered, b.class)
@@ -198,15 +133,17 @@ pub fn group(mut trees: Vec<Examined>) -> Allocated<Vec<Group>> {
     };
     let mut groups = Vec::new();
     for trees in trees.chunk_by(is_together) {
-        let slowest = trees.iter().fold(&trees[0], |a, b| if b.wall > a.wall { b } else { a });
-        let time = |tree: &Examined| tree.weight * tree.wall.max(tree.cause.excess) as f64;
+        let length = |tree: &Examined| tree.wall.max(tree.cause.excess);
+        let slowest =
+            trees.iter().fold(&trees[0], |a, b| if length(b) > length(a) { b } else { a });
+        let time = |tree: &Examined| tree.weight * length(tree) as f64;
         let group = Group {
             class: slowest.class,
             count: trees.iter().map(|tree| tree.weight).sum::<f64>().round() as u64,
             examined: trees.len() as u64,
             min: trees.iter().map(|tree| tree.wall).min().unwrap_or(0),
-            max: slowest.wall,
-            text: if slowest.is_scattered { scattered_text(trees) } else { common_text(trees) },
+            max: trees.iter().map(|tree| tree.wall).max().unwrap_or(0),
+            text: text(trees, slowest),
             cause: (!slowest.is_scattered).then(|| slowest.cause.clone()),
             slowest: slowest.reference,
             total: trees.iter().map(time).sum::<f64>() as u64,
@@ -215,6 +152,26 @@ pub fn group(mut trees: Vec<Examined>) -> Allocated<Vec<Group>> {
     }
     groups.sort_by_key(|group| (group.cause.is_none(), Reverse(group.total)));
     Ok(groups)
+}
+
+/// `50.1 to 53.0 ms`, `900 us to 1.20 ms`, or one time if both read the same.
+pub fn range(min: u64, max: u64) -> String {
+    let (min, max) = (Nanos(min).to_string(), Nanos(max).to_string());
+    let unit = max.rfind(' ').map_or("", |at| &max[at..]);
+    if min == max { max } else { format!("{} to {max}", min.strip_suffix(unit).unwrap_or(&min)) }
+}
+
+fn text(trees: &[Examined], slowest: &Examined) -> String {
+    let text =
+        if slowest.is_scattered { scattered_text(trees, slowest) } else { common_text(trees) };
+    // The group's wall times are those of the requests, which do not show a late task.
+    let delays = || trees.iter().map(|tree| tree.cause.excess).filter(|&excess| excess > 0);
+    match delays().min().zip(delays().max()) {
+        Some((min, max)) if slowest.class == Class::Other => {
+            format!("a linked task ended {} late: {text}", range(min, max))
+        }
+        _ => text,
+    }
 }
 
 /// What is true of all of `trees`, which have the same cause.
@@ -229,20 +186,23 @@ fn common_text(trees: &[Examined]) -> String {
     }
 }
 
-fn scattered_text(trees: &[Examined]) -> String {
+fn scattered_text(trees: &[Examined], slowest: &Examined) -> String {
     let places = || trees.chunk_by(have_same_cause).filter(|same| same[0].cause.function.is_some());
-    let mut text = "no clear cause, perhaps the machine's load".to_owned();
-    match (places().count(), places().max_by_key(|same| same.len())) {
-        (1, Some(only)) if only.len() == trees.len() => {
-            text += &format!("; {}", only[0].cause.general);
-        }
-        (count, Some(most)) => {
-            text += &format!("; scattered over {}", plural(count as u64, "place"));
-            if most.len() >= MIN_OCCASIONS {
-                text += &format!(", {} times {}", most.len(), most[0].cause.general);
-            }
-        }
-        _ => {}
+    let place = &slowest.cause.general;
+    let mut text = "no clear cause, perhaps load; ".to_owned();
+    if trees.iter().all(|tree| have_same_cause(tree, slowest)) {
+        return text + place;
+    }
+    if let count @ 2.. = places().count() {
+        text += &format!("{count} places, ");
+    }
+    text += &format!("the slowest {place}");
+    let most = places().max_by_key(|same| same.len());
+    if let Some(most) = most.filter(|most| most.len() > 2 && most.len() * 2 > trees.len()) {
+        text += &match have_same_cause(&most[0], slowest) {
+            true => ", as were most".to_owned(),
+            false => format!(", most {}", most[0].cause.general),
+        };
     }
     text
 }

@@ -1,5 +1,6 @@
 //! The files of `kept/`: the index, the trees, and the summary that `ftrace why` prints.
 
+mod chance;
 mod groups;
 mod summary;
 #[cfg(test)]

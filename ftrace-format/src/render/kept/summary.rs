@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
-use super::groups::{self, Class, Examined, Group, Reference};
+use super::groups::{self, Class, Examined, Group, Reference, range};
 use super::{TreeId, loss_notes, losses, why_empty};
 use crate::calls::{Node, Outcome};
 use crate::cause::{self, Baseline, Cause, Causes};
@@ -57,8 +57,16 @@ impl Requests {
         cause: Cause,
     ) -> Allocated<()> {
         let class = Class::of(outcome, self.slow_from.is_none_or(|slow_from| wall >= slow_from));
-        let tree =
-            Examined { reference, start, wall, class, cause, weight: 1.0, is_scattered: false };
+        let tree = Examined {
+            reference,
+            start,
+            wall,
+            class,
+            cause,
+            weight: 1.0,
+            is_scattered: false,
+            is_in_stall: false,
+        };
         push(&mut self.examined, tree)
     }
 }
@@ -90,7 +98,8 @@ impl Label {
         let unexamined_failures = stats.failures.saturating_sub(count(Class::Failed));
         let open = open.max(count(Class::Open));
         let unexamined_open = if query.failed { 0 } else { open - count(Class::Open) };
-        let groups = groups::group(examined)?;
+        let unseen = slow_from.unwrap_or(0).saturating_sub(stats.percentile(50.0).unwrap_or(0));
+        let groups = groups::group(examined, unseen.max(query.min))?;
         Ok(Self {
             label,
             stats,
@@ -148,7 +157,7 @@ impl Summary {
         }
     }
 
-    fn new(notes: Vec<String>, all: ByLabel<'_>, query: &Query) -> Allocated<Self> {
+    fn new(mut notes: Vec<String>, all: ByLabel<'_>, query: &Query) -> Allocated<Self> {
         let mut labels = Vec::new();
         for (label, requests) in all {
             push(&mut labels, Label::of(label.into(), requests, query)?)?;
@@ -156,6 +165,9 @@ impl Summary {
         let key =
             |it: &Label| Reverse((it.groups.iter().any(|it| it.cause.is_some()), it.stats.count));
         labels.sort_unstable_by(|a, b| (key(a), &a.label).cmp(&(key(b), &b.label)));
+        if labels.iter().flat_map(|it| &it.groups).any(|group| group.text.contains("busy in ")) {
+            notes.push("\"busy in\" is time on a thread: computing, blocked or preempted".into());
+        }
         Ok(Self { notes, labels, losses: None })
     }
 
@@ -272,13 +284,6 @@ impl Summary {
     }
 }
 
-/// `50.1 to 53.0 ms`, `900 us to 1.20 ms`, or one time if both read the same.
-fn range(min: u64, max: u64) -> String {
-    let (min, max) = (Nanos(min).to_string(), Nanos(max).to_string());
-    let unit = max.rfind(' ').map_or("", |at| &max[at..]);
-    if min == max { max } else { format!("{} to {max}", min.strip_suffix(unit).unwrap_or(&min)) }
-}
-
 fn write_label(label: &Label, line: &mut Line<'_>) {
     let stats = &label.stats;
     line.put("\n");
@@ -307,7 +312,7 @@ fn write_label(label: &Label, line: &mut Line<'_>) {
             Reference::Kept(id) => format!("kept/{}", TreeId(id)),
             Reference::At(time) => format!("at {}", Seconds(time)),
         };
-        let (class, range, text) = (group.class.word(), range(group.min, group.max), &group.text);
+        let (class, range, text) = (group.class.phrase(), range(group.min, group.max), &group.text);
         let rest = format!("{class}, {range}: {text}   ({examined}{slowest})");
         rows.push((format!("{about}{}", Count(group.count)), rest));
     }

@@ -289,19 +289,83 @@ fn a_trace_without_kept_requests_is_summed_up_from_its_own_trees() {
     let faults = [Fault::Blocking, Fault::Timeout, Fault::Retries, Fault::Panic].map(Some);
     [None; 30].into_iter().chain(faults).for_each(|fault| _ = service.serve(fault));
     let trace = service.script().trace();
-    assert_snapshot!(render(&trace, Report::Summary, ""), @r"
+    assert_snapshot!(render(&trace, Report::Summary, ""), @r#"
     # from the trace's own records, as it holds no kept requests; times are wall times
     # records: 2680 over 168 ms
+    # "busy in" is time on a thread: computing, blocked or preempted
 
     handle   34 requests   p50 385 us   p99 51.1 ms   max 51.1 ms   1 failed
       1 slow, 51.1 ms: waiting in handle, with 5 calls of send (4 failed), where a typical request makes 1   (at 5.117066)
+      1 slow, 50.5 ms: busy in parse   (at 5.015874)
       1 slow, 50.3 ms: waiting in upstream, until it was cancelled, as by a timeout   (at 5.066593)
       1 failed, 22.0 us: index panicked   (at 5.168336)
-      1 slow, 50.5 ms: no clear cause, perhaps the machine's load; busy in parse   (at 5.015874)
-    ");
+    "#);
     assert!(!render(&trace, Report::Summary, "failed").contains(" slow"));
     assert!(render(&trace, Report::Index, "").contains("holds no kept requests"));
     assert!(render(&Script::new().trace(), Report::Summary, "").starts_with("# no requests: "));
+}
+
+/// The rows of the summary of plain requests, each of which calls three functions. After 40 typical
+/// ones come `stalls`. Each has its milliseconds, and the functions in which a thread each is held.
+fn rows_after(stalls: &[(u64, &[&'static str])]) -> Vec<String> {
+    const CALLS: [&str; 3] = ["parse", "query", "render"];
+    let mut script = Script::new();
+    for (millis, held) in [(0, &["parse"][..]); 40].iter().chain(stalls) {
+        let threads = || held.iter().zip(1..);
+        let split = |function| CALLS.split_at(CALLS.iter().position(|it| it == function).unwrap());
+        for (function, thread) in threads() {
+            script.on(0, thread).enter("handle");
+            split(function).0.iter().for_each(|name| _ = script.leaf(name));
+            script.enter(function);
+        }
+        script.after(millis * 1000);
+        for (function, thread) in threads() {
+            script.on(0, thread).exit();
+            split(function).1[1..].iter().for_each(|name| _ = script.leaf(name));
+            script.exit();
+        }
+    }
+    rows(&script.trace())
+}
+
+/// The text of each group.
+fn rows(trace: &Trace) -> Vec<String> {
+    groups(trace).iter().map(|group| group["text"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn a_long_stall_of_every_thread_is_not_blamed_on_where_they_were() {
+    let rows = rows_after(&[(400, &["parse", "query", "render"])]);
+    assert!(rows.len() == 1 && rows[0].starts_with("no clear cause"), "{rows:?}");
+    assert_eq!(rows_after(&[(400, &["query"; 3])]), ["busy in query"]);
+}
+
+#[test]
+fn a_delay_is_a_cause_if_it_is_far_longer_than_all_others() {
+    let noise = "no clear cause, perhaps load; busy in parse";
+    assert_eq!(rows_after(&[(90, &["query"]), (9, &["parse"])]), ["busy in query", noise]);
+    assert_eq!(
+        rows_after(&[(90, &["query"]), (60, &["parse"])]),
+        ["no clear cause, perhaps load; 2 places, the slowest busy in query"]
+    );
+    // A short one must also come twice.
+    assert_eq!(rows_after(&[(20, &["parse"])]), [noise]);
+    assert_eq!(rows_after(&[(20, &["parse"]), (30, &["parse"])]), ["busy in parse"]);
+}
+
+#[test]
+fn a_late_task_is_shown_with_its_delay() {
+    let summary = render(
+        &Keeper::new(1).keep(None, 20).keep(Some(Fault::SlowDetachedTask), 3).trace(),
+        Report::Summary,
+        "",
+    );
+    let (count, cause) =
+        summary.lines().last().unwrap().split_once(": a linked task ended 5").unwrap();
+    assert!(
+        count.starts_with("  3 on time, ") && cause.contains(" ms late: waiting in audit"),
+        "{summary}"
+    );
 }
 
 #[test]
