@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use super::groups::{Examined, have_same_cause};
 use crate::cause::CauseKind;
-use crate::error::Allocated;
+use crate::error::{Allocated, push};
 
-/// A scheduler hardly holds a single thread up for so many nanoseconds.
+/// Unless the machine is overloaded, a scheduler does not hold a thread up for so many nanoseconds.
 const TOO_LONG: u64 = 250_000_000;
 /// Repeated delays count from so many nanoseconds. A scheduler's time slices are alike too, but
 /// shorter.
@@ -19,7 +19,7 @@ const REPEATED_FROM: u64 = 10_000_000;
 /// A single delay that stands out counts from so many nanoseconds.
 const SINGLE_FROM: u64 = 50_000_000;
 /// Delays stand out if they are so many times as long as all others.
-const FAR_LONGER: u64 = 3;
+pub const FAR_LONGER: u64 = 3;
 /// A place must be slow on so many separate occasions for its delays to be alike, or too many.
 const MIN_OCCASIONS: usize = 3;
 /// How many trees before a tree, and how many after it, are searched for delays at the same time.
@@ -33,7 +33,27 @@ pub fn mark_scattered(trees: &mut [Examined], unseen: u64) -> Allocated<()> {
         let key = |it: &Examined| (it.cause.excess, it.reference);
         (a.class, &a.cause.general, key(a)).cmp(&(b.class, &b.cause.general, key(b)))
     });
-    trees.chunk_by_mut(have_same_cause).try_for_each(|same| mark_place(same, &delays, unseen))
+    let too_long = TOO_LONG.max(noise(trees, &delays)?.saturating_mul(FAR_LONGER));
+    let mut places = trees.chunk_by_mut(have_same_cause);
+    places.try_for_each(|same| mark_place(same, &delays, unseen, too_long))
+}
+
+/// How long chance delays get. They reach that length at three places, and in steps of less than a
+/// half from under [`TOO_LONG`]. `trees` are sorted by cause and excess, and `delays` by length.
+fn noise(trees: &[Examined], delays: &[u64]) -> Allocated<u64> {
+    let mut longest = Vec::new();
+    for same in trees.chunk_by(have_same_cause) {
+        let cause = &same[same.len() - 1].cause;
+        if cause.exposure.is_some() && cause.function.is_some() {
+            push(&mut longest, cause.excess)?;
+        }
+    }
+    longest.sort_unstable();
+    let at_three_places = longest.iter().rev().nth(2).copied().unwrap_or(0);
+    let (short, long) = delays.split_at(delays.partition_point(|&delay| delay < TOO_LONG));
+    let step =
+        |reached: u64, &next: &u64| if next - reached < reached / 2 { next } else { reached };
+    Ok(long.iter().fold(short.last().copied().unwrap_or(0), step).min(at_three_places))
 }
 
 /// Sets `is_in_stall`. Returns the delays that may be chance, without those of tasks that may just
@@ -71,10 +91,10 @@ fn is_delayed_along(other: &Examined, tree: &Examined) -> bool {
 
 /// Decides which of one place's trees are scattered. They are by rising excess, as are `delays`,
 /// the excesses at all places.
-fn mark_place(trees: &mut [Examined], delays: &[u64], unseen: u64) -> Allocated<()> {
+fn mark_place(trees: &mut [Examined], delays: &[u64], unseen: u64, too_long: u64) -> Allocated<()> {
     let Some(exposure) = trees[0].cause.exposure else { return Ok(()) };
     let place = Delays { trees, all: delays, least: unseen.saturating_mul(2).max(REPEATED_FROM) };
-    let mut own = vec![place.from(TOO_LONG)..trees.len()];
+    let mut own = vec![place.from(too_long)..trees.len()];
     if trees[0].cause.kind != CauseKind::Spread {
         own.extend([place.alike()?, place.too_many(exposure)?, place.far_longer()?]);
     }
@@ -163,12 +183,12 @@ fn occasions(trees: &[Examined]) -> Allocated<usize> {
     Ok(times.len())
 }
 
-/// Whether so many hits in so many tries are most of them, and less likely than about 1 in 400 to
-/// be chance. That is by the Chernoff bound.
+/// Whether so many hits in so many tries are nearer to all than to what `chance` gives, and less
+/// likely than about 1 in 400 to be chance. That is by the Chernoff bound.
 fn is_beyond_chance(hits: usize, tries: usize, chance: f64) -> bool {
     let (rate, chance) = (hits as f64 / tries.max(hits) as f64, chance.clamp(0.2, 1.0));
     let term =
         |seen: f64, expected: f64| if seen > 0.0 { seen * (seen / expected).ln() } else { 0.0 };
     let divergence = term(rate, chance) + term(1.0 - rate, 1.0 - chance);
-    rate > chance.max(0.5) && tries as f64 * divergence >= 6.0
+    rate > chance.midpoint(1.0) && tries as f64 * divergence >= 6.0
 }

@@ -85,6 +85,8 @@ pub struct Group {
     /// The cause of the slowest. `None` for the group of scattered delays.
     pub cause: Option<Cause>,
     pub slowest: Reference,
+    /// Whether only the time at one place differs, and not by far more than in scattered delays.
+    is_near_noise: bool,
     /// The time that its requests took, by which groups are ranked.
     total: u64,
 }
@@ -122,8 +124,8 @@ pub fn have_same_cause(a: &Examined, b: &Examined) -> bool {
     (a.class, &a.cause.general) == (b.class, &b.cause.general)
 }
 
-/// The groups that took the most time come first, and scattered delays last. A request that
-/// exceeds the usual time by less than `unseen` is not slow, and so is not among `trees`.
+/// The groups that took the most time come first, but those that are near the noise come after the
+/// others, and scattered delays last. A delay under `unseen` does not make a request slow.
 pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
     chance::mark_scattered(&mut trees, unseen)?;
     trees.sort_by_key(|tree| (tree.is_scattered, tree.class));
@@ -131,6 +133,9 @@ pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
         (a.is_scattered, a.class) == (b.is_scattered, b.class)
             && (a.is_scattered || have_same_cause(a, b))
     };
+    let longest_delay =
+        |trees: &[Examined]| trees.iter().map(|it| it.cause.excess).max().unwrap_or(0);
+    let noise = longest_delay(&trees[trees.partition_point(|tree| !tree.is_scattered)..]);
     let mut groups = Vec::new();
     for trees in trees.chunk_by(is_together) {
         let length = |tree: &Examined| tree.wall.max(tree.cause.excess);
@@ -146,11 +151,13 @@ pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
             text: text(trees, slowest),
             cause: (!slowest.is_scattered).then(|| slowest.cause.clone()),
             slowest: slowest.reference,
+            is_near_noise: slowest.cause.exposure.is_some()
+                && longest_delay(trees) / chance::FAR_LONGER < noise,
             total: trees.iter().map(time).sum::<f64>() as u64,
         };
         push(&mut groups, group)?;
     }
-    groups.sort_by_key(|group| (group.cause.is_none(), Reverse(group.total)));
+    groups.sort_by_key(|group| (group.cause.is_none(), group.is_near_noise, Reverse(group.total)));
     Ok(groups)
 }
 

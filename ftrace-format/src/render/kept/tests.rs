@@ -354,6 +354,27 @@ fn a_delay_is_a_cause_if_it_is_far_longer_than_all_others() {
 }
 
 #[test]
+fn the_tail_of_an_overloaded_machines_delays_is_no_cause() {
+    let places: [&[&str]; 3] = [&["parse"], &["query"], &["render"]];
+    let lengths = std::iter::successors(Some(10), |millis| Some(millis * 5 / 4)).take(18);
+    let mut stalls: Vec<(u64, &[&str])> = lengths.zip(places.into_iter().cycle()).collect();
+    assert!(stalls[17].0 > 300);
+    let rows = rows_after(&stalls);
+    assert!(rows.len() == 1 && rows[0].starts_with("no clear cause"), "{rows:?}");
+    stalls.push((2000, &["query"]));
+    assert_eq!(rows_after(&stalls)[0], "busy in query");
+}
+
+#[test]
+fn a_failure_comes_before_delays_that_are_near_the_noise() {
+    let mut keeper = Keeper::new(1);
+    keeper.keep(None, 40).keep(Some(Fault::SlowBranch), 4).keep(Some(Fault::Error), 1);
+    assert_eq!(groups(&keeper.trace())[0]["kind"], "waiting");
+    keeper.keep(Some(Fault::Spread), 1);
+    assert_eq!(groups(&keeper.trace())[0]["kind"], "failure");
+}
+
+#[test]
 fn a_late_task_is_shown_with_its_delay() {
     let summary = render(
         &Keeper::new(1).keep(None, 20).keep(Some(Fault::SlowDetachedTask), 3).trace(),
