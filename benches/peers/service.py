@@ -18,12 +18,13 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAMS = ROOT / "target" / "service-under-wrk"
 BUILDS: dict[str, list[str]] = {"untraced": ["--features", "ftrace-sdk/off"], "traced": []}
-# Each setup's build, its tracer, and whether a client reads trace_pipe. The first is the baseline.
+# Each setup's build, its value of FTRACE, and whether a client reads trace_pipe. The first is the baseline.
 SETUPS = {
-    "untraced": ("untraced", "nop", False),
-    "`nop`": ("traced", "nop", False),
-    "`function_graph`": ("traced", "function_graph", False),
-    "`function_graph`, `trace_pipe` read": ("traced", "function_graph", True),
+    "untraced": ("untraced", "ftrace=nop", False),
+    "`nop`": ("traced", "ftrace=nop", False),
+    "`function_graph`": ("traced", "ftrace=function_graph", False),
+    "`always_on`": ("traced", "always_on", False),
+    "`function_graph`, `trace_pipe` read": ("traced", "ftrace=function_graph", True),
 }
 WRK = ["wrk", "--threads=1", "--connections=32", "--duration=1s", "--latency"]
 CURL = ["curl", "--silent", "--show-error", "--fail", "--noproxy", "*", "--max-time", "30"]
@@ -68,9 +69,11 @@ def address(service: subprocess.Popen[str], label: str) -> str:
     sys.exit("the service ended without printing its addresses")
 
 
-def cpu_nanoseconds(process: subprocess.Popen[str]) -> int:
-    threads = Path(f"/proc/{process.pid}/task").glob("*/schedstat")
-    return sum(int(thread.read_text().split()[0]) for thread in threads)
+def cpu_nanoseconds(process: subprocess.Popen[str], name: str = "") -> int:
+    """The CPU time of the threads whose names begin with `name`."""
+    threads = Path(f"/proc/{process.pid}/task").iterdir()
+    named = (thread for thread in threads if (thread / "comm").read_text().startswith(name))
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in named)
 
 
 def records(endpoint: str) -> tuple[int, int]:
@@ -91,10 +94,10 @@ def found(pattern: str, report: str) -> re.Match[str]:
 
 def measure(setup: str) -> Run:
     """One run, of a new process, so that no setup keeps a lucky layout of its memory."""
-    program, tracer, is_read = SETUPS[setup]
+    program, variable, is_read = SETUPS[setup]
     with contextlib.ExitStack() as stack:
         command = [str(PROGRAMS / program), "127.0.0.1:0", "--no-load"]
-        environment = {"FTRACE": f"ftrace={tracer}"}
+        environment = {"FTRACE": variable}
         service = stack.enter_context(
             running(command, env=environment, stdout=subprocess.PIPE)
         )
@@ -102,21 +105,23 @@ def measure(setup: str) -> Run:
         if is_read:
             pipe = [*CURL, f"{endpoint}trace_pipe"]
             stack.enter_context(running(pipe, stdout=subprocess.DEVNULL))
-        before = cpu_nanoseconds(service)
+        before, worker = cpu_nanoseconds(service), cpu_nanoseconds(service, "ftrace-worker")
         report = output(*WRK, shop)
         cpu = cpu_nanoseconds(service) - before
+        worker = cpu_nanoseconds(service, "ftrace-worker") - worker
         made, lost = records(endpoint)
 
     if "Socket errors" in report or "Non-2xx" in report:
         sys.exit(f"{setup}: some requests failed\n{report}")
     requests = int(found(r"(\d+) requests in", report)[1])
-    if (made != 0) if tracer == "nop" else (made < requests):
+    if (made != 0) if variable == "ftrace=nop" else (made < requests):
         sys.exit(f"{setup}: {made} records of {requests} requests")
     p99, unit = found(r"99%\s+([\d.]+)(\w+)", report).groups()
     return {
         "rate": float(found(r"Requests/sec:\s+([\d.]+)", report)[1]),
         "p99": float(p99) * MILLISECONDS[unit],
         "cpu": cpu / requests / 1e3,
+        "worker": worker / cpu,
         "records": made / requests,
         "lost": lost / max(made, 1),
     }
@@ -145,6 +150,8 @@ def summarise(rounds: list[dict[str, Run]]) -> None:
     read = [run for runs in rounds for setup, run in runs.items() if SETUPS[setup][2]]
     print(f"\n{len(rounds)} rounds. Load average at the end: {os.getloadavg()[0]:.1f}.")
     print(f"Records a request: {statistics.median(run['records'] for run in read):.0f}.")
+    worker = spread([runs["`always_on`"]["worker"] for runs in rounds], ".2%")
+    print(f"The background thread's part of the CPU time under always_on: {worker}.")
     print(f"Lost to the reader of trace_pipe: {spread([run['lost'] for run in read], '.1%')}.")
 
 

@@ -22,6 +22,8 @@
 //! # Ok::<(), fs::Error>(())
 //! ```
 //!
+//! In production, [`always_on`] keeps the slow and the failed requests and says why they were slow.
+//!
 //! The crate `ftrace-http` serves the same files to `curl` and to a browser. Without it, [`init`]
 //! takes settings from the variable `FTRACE`.
 //!

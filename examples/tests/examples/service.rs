@@ -44,6 +44,16 @@ fn a_typo_is_answered_with_the_closest_name() {
 }
 
 #[test]
+fn the_slow_request_is_kept_with_nothing_armed() {
+    let service = Service::start(&["--no-load"]);
+    let orders = service.url("service:").replace("orders/1", "orders/[1900-2000]");
+    service.shell(&format!("curl '{orders}'"));
+    let summary = service.suggested("kept/summary");
+    assert!(summary.contains("service::handle   102 requests"), "{summary}");
+    assert!(summary.contains("waiting in service::db::reconnect, which 0 of "), "{summary}");
+}
+
+#[test]
 fn the_slow_request_is_caught() {
     let service = Service::start(&["--no-load"]);
     assert_eq!(service.suggested("duration > 20ms"), "");

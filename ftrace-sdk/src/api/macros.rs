@@ -12,6 +12,9 @@ use std::marker::PhantomData;
 /// | `name = "flush"` | Replaces the name `crate::module::Type::method`. |
 /// | `args(id, self.port, len = buf.len())` | Records up to 16 values, evaluated only if wanted. |
 /// | `ret` | Records the result. |
+/// | `err` | Counts an `Err` result as a failure, and records the error. |
+/// | `root` | Makes each call a request, which [`always_on`](crate::always_on) counts and may keep. |
+/// | `by = command.name()` | With `root`, counts requests separately for each of up to 64 values. |
 /// | `future` | Traces the polls of the `impl Future` or boxed future that the function returns. |
 /// | `skip` | Leaves out a member of a traced impl block, trait or module. |
 /// | `crate = path` | Says where this crate is, if it is renamed or re-exported. |

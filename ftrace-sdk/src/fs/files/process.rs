@@ -81,6 +81,7 @@ fn readme() -> String {
         echo function_graph > current_tracer\n  \
         echo 'db::*' > set_ftrace_filter\n  \
         cat trace\n\n\
+        Under always_on, kept/summary says which requests were slow or failed, and why.\n\n\
         r: can be read. w: can be written. i: each directory made in instances/ has its own.\n\n";
     introduction.to_owned() + &lines(rows)
 }
