@@ -31,6 +31,8 @@ pub struct Fill {
     laps: Vec<f64>,
     /// Some ring has had a third of its pages written since this time.
     pub third_of_a_lap_ago: u64,
+    /// Some ring has had nearly all of its pages written since this time.
+    pub lap_ago: u64,
 }
 
 impl Fill {
@@ -75,20 +77,23 @@ impl Buffer {
         self.lanes(0, None).chain(self.lanes(1, None))
     }
 
-    /// How far the rings have come.
+    /// How far the rings have come. Pages later than `now` are ignored: another clock stamped them.
     #[doc(hidden)]
-    pub fn fill(&self) -> Fill {
+    pub fn fill(&self, now: impl Fn() -> u64) -> Fill {
         let mut fill = Fill::default();
         for (_, lane) in self.all_lanes() {
             let view = lane.ring().and_then(|_| view(lane)).map(|(view, _)| view);
             let view = view.filter(|view| view.head.pages > 0);
             fill.laps.push(view.map_or(0.0, |it| it.head.sequence as f64 / it.head.pages as f64));
             let Some(view) = view else { continue };
-            let Some(third) = view.head.sequence.checked_sub(view.head.pages as u64 / 3) else {
-                continue;
+            let ago = |pages: usize| {
+                let sequences =
+                    view.head.sequence.saturating_sub(pages as u64)..=view.head.sequence;
+                let time = sequences.take(pages.clamp(1, 4)).find_map(|it| view.opened_at(it));
+                time.filter(|&time| time <= now()).unwrap_or(0)
             };
-            let time = (third..=view.head.sequence).take(4).find_map(|it| view.opened_at(it));
-            fill.third_of_a_lap_ago = fill.third_of_a_lap_ago.max(time.unwrap_or(0));
+            fill.third_of_a_lap_ago = fill.third_of_a_lap_ago.max(ago(view.head.pages / 3));
+            fill.lap_ago = fill.lap_ago.max(ago(view.head.pages - 1));
         }
         fill
     }
@@ -213,12 +218,12 @@ mod tests {
         let buffer = Buffer::new();
         buffer.resize(None, 30 << 12).unwrap();
         write(&buffer, 1..1000);
-        let before = buffer.fill();
+        let before = buffer.fill(|| u64::MAX);
         assert_eq!(before.third_of_a_lap_ago, 0);
         write(&buffer, 1000..20_000);
         let (found, complete_from) = times(&buffer, &[1..=20_000]);
         assert_eq!((found[0], found.len() as u64), (complete_from, 20_000 - complete_from));
-        let (fill, lap) = (buffer.fill(), found.len() as f64);
+        let (fill, lap) = (buffer.fill(|| u64::MAX), found.len() as f64);
         assert!((fill.laps_since(&before) - 19_000.0 / lap).abs() < 0.2);
         assert!(((20_000 - fill.third_of_a_lap_ago) as f64 / lap - 0.35).abs() < 0.05);
     }

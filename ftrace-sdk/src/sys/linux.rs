@@ -59,6 +59,17 @@ pub fn has_clock(_: SystemClock) -> bool {
     true
 }
 
+/// The CPU time of one of this process's threads. `None` if it has ended.
+pub fn thread_cpu_nanos(tid: u32) -> Option<u64> {
+    // This is how Linux numbers the clock of a thread's time on the CPU.
+    let id = (!tid << 3 | 6) as libc::clockid_t;
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid to write.
+    let is_known = unsafe { libc::clock_gettime(id, &raw mut time) } == 0;
+    is_known
+        .then(|| (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64))
+}
+
 pub fn nanos(clock: SystemClock) -> u64 {
     let id = match clock {
         SystemClock::Monotonic => libc::CLOCK_MONOTONIC,

@@ -183,3 +183,61 @@ fn a_request_that_overwrites_its_own_start_keeps_its_end_and_says_so() {
     assert!(!is_whole(&kept));
     assert_eq!(short(shape(&kept).last().unwrap().trim()), "stage");
 }
+
+#[test]
+fn an_open_request_shows_the_thread_that_it_has_spawned_and_waits_for() {
+    #[traced]
+    fn rpc(released: mpsc::Receiver<()>) {
+        released.recv().unwrap();
+    }
+    #[traced(root)]
+    fn quote(released: mpsc::Receiver<()>) {
+        std::thread::spawn(ftrace_sdk::linked_fn(stage)).join().unwrap();
+        std::thread::spawn(ftrace_sdk::linked_fn(|| rpc(released))).join().unwrap();
+    }
+    let _turn = keeping_with_a_small_buffer();
+    let (release, released) = mpsc::channel();
+    let request = std::thread::spawn(|| quote(released));
+    let open = ["quote [open]", "    stage", "    rpc [open]"];
+    wait_until("it is listed", || trees("").first().is_some_and(|tree| shape(tree) == open));
+    lap();
+    assert_eq!(shape(&tree("")), open);
+    release.send(()).unwrap();
+    request.join().unwrap();
+    assert_eq!(shape(&tree("")), ["quote", "    stage", "    rpc"]);
+    assert!(is_whole(&tree("")));
+}
+
+#[test]
+fn a_request_during_which_tracing_was_off_is_not_whole() {
+    #[traced(root)]
+    fn interrupted() {
+        ftrace_sdk::tracing_off();
+        stage();
+        ftrace_sdk::tracing_on();
+    }
+    let _turn = keeping();
+    interrupted();
+    assert!(!is_whole(&tree("")));
+}
+
+#[test]
+fn a_loop_that_spawns_for_ever_does_not_crowd_out_other_requests() {
+    #[traced(root)]
+    async fn reply() {
+        tokio::task::yield_now().await;
+    }
+    #[traced(root)]
+    fn accept(runtime: &tokio::runtime::Runtime) {
+        for _ in 0..20 {
+            (0..100).for_each(|_| ftrace_sdk::linked_fn(step)());
+            get("kept/summary");
+        }
+        runtime.block_on(reply());
+        assert!(is_whole(&tree("root=*reply")));
+    }
+    let _turn = keeping();
+    set("kept/size_kb", "1024");
+    accept(&runtime());
+    assert!(!is_whole(&tree("root=*accept")));
+}

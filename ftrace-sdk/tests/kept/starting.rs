@@ -62,8 +62,9 @@ fn the_child_of_a_fork_keeps_its_own_requests() {
         always_on();
         ordinary_orders(3);
         let status = ftrace_test_support::child::forked(|| {
+            ordinary_orders(1);
             always_on();
-            ordinary_orders(2);
+            ordinary_orders(1);
             assert_eq!(counts(""), [counted("order", 2, 0)]);
         });
         assert_eq!((status, counts("")), (0, vec![counted("order", 3, 0)]));

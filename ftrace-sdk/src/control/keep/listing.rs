@@ -6,146 +6,206 @@ use ftrace_format::kept::{Kept, Reason};
 use ftrace_format::trace::RunningCall;
 
 use super::IdMap;
+use super::excerpt::{Copied, Excerpt, Stretch};
 use super::open::{Request, Rescue};
-use super::rescue::{Copied, Excerpt, Stretch};
 use super::round::Keeping;
+use super::stats::Labelled;
 use super::tracker::RunningPoll;
 use crate::record::{End, SiteId};
 use crate::state::{clock, open_calls};
 
 /// An open request is listed once it has lasted so many nanoseconds, if that is slow for its label.
 const LISTED_FROM: u64 = 100_000_000;
-/// The most open requests of one label that are listed, and the most running polls that are read.
+/// The most open requests that are listed: of one label, and in all.
 const MAX_PER_LABEL: usize = 8;
+const MAX_LISTED: usize = 256;
+/// The most running polls that are read. Those that began first are chosen.
 const MAX_RUNNING: usize = 256;
 
-/// Where an open request's id is remembered.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Holder {
-    Request(usize),
-    RunningPoll((u32, u16, u64)),
+/// Where an open request is known from.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Source {
+    /// Its index among the open requests.
+    Followed(usize),
+    /// Its first poll, which has not ended: by thread, depth and start.
+    Running((u32, u16, u64)),
 }
+
+/// An open request that is slow, or that has failed and awaits linked tasks.
+struct Candidate {
+    source: Source,
+    site: SiteId,
+    label: Labelled,
+    start: u64,
+    has_ended: bool,
+    is_refused: bool,
+}
+
+/// The polls that are running, with their records so far, by the request or the task they are of.
+type Polls = IdMap<Source, Vec<(RunningCall, Copied)>>;
 
 impl Keeping {
     /// All that is kept. `running` are the polls that were running when the last round began.
-    pub fn list(&mut self, running: &[RunningCall]) -> Kept {
-        let trees = self.tracker.store.trees().cloned().collect();
+    pub fn list(&mut self, running: Vec<RunningCall>) -> Kept {
+        let mut polls = self.copy_running(running);
+        let mut candidates = self.candidates(&polls);
         let mut kept = Kept {
             taken: self.tracker.now.utc,
-            trees,
+            roots: self.tracker.stats.roots.clone(),
+            trees: self.tracker.store.trees().cloned().collect(),
             losses: self.tracker.losses,
             ..Kept::default()
         };
-        let mut open = self.open_requests(running);
-        kept.roots = self.tracker.stats.roots.clone();
 
-        open.sort_by_key(|(_, request)| (matches!(request.rescue, Rescue::Refused), request.start));
-        let mut listed = IdMap::default();
-        open.retain(|(_, request)| {
-            let Some(label) = request.label.id else { return false };
-            kept.roots[usize::from(label.0)].open += u64::from(request.ending.is_none());
-            let count: &mut usize = listed.entry(label).or_default();
-            *count += 1;
-            *count <= MAX_PER_LABEL && !matches!(request.rescue, Rescue::Refused)
-        });
-        let excerpt = Excerpt::of(&self.buffer.ring, open.iter().flat_map(|(_, it)| &it.stretches));
-        let (head, tail) = self.budget.head_and_tail();
-        for (holder, mut request) in open {
-            let mut copied = request.rescue.copied().map(std::mem::take).unwrap_or_default();
+        // Each label's oldest comes before any label's second oldest.
+        candidates.sort_by_key(|it| (it.is_refused, it.start));
+        let (mut earlier, mut chosen) = (IdMap::<_, usize>::default(), Vec::new());
+        for candidate in candidates {
+            let Some(label) = candidate.label.id else { continue };
+            kept.roots[usize::from(label.0)].open += u64::from(!candidate.has_ended);
+            let place = earlier.entry(label).or_default();
+            if *place < MAX_PER_LABEL && !candidate.is_refused {
+                chosen.push((*place, candidate));
+            }
+            *place += 1;
+        }
+        chosen.sort_by_key(|&(place, _)| place);
+        chosen.truncate(MAX_LISTED);
+
+        let requests: Vec<_> =
+            chosen.iter().map(|(_, it)| (it.source, self.assemble(it, &mut polls))).collect();
+        let excerpt = Excerpt::of(self.buffer, requests.iter().flat_map(|(_, it)| &it.stretches));
+        let ((head, tail), now) = (self.budget.head_and_tail(), self.tracker.now.ticks);
+        for (source, mut request) in requests {
+            let mut copied = request.rescue.take();
             excerpt.copy_to(&mut copied, &request.stretches, head, tail);
             let has_failed = request.ending.is_some_and(|(end, _)| end != End::Returned);
-            let name = (self.id_of(holder), if has_failed { Reason::Failed } else { Reason::Slow });
-            kept.trees.extend(
-                self.tracker.tree(&request, copied, name, self.tracker.now.ticks).map(Arc::new),
-            );
+            let name = (self.id_of(source), if has_failed { Reason::Failed } else { Reason::Slow });
+            kept.trees.extend(self.tracker.tree(&request, copied, name, now).map(Arc::new));
         }
         kept
     }
 
     /// An open request keeps its id from one reading to the next, and when it ends.
-    fn id_of(&mut self, holder: Holder) -> u64 {
+    fn id_of(&mut self, source: Source) -> u64 {
         let tracker = &mut self.tracker;
-        let id = match holder {
-            Holder::Request(index) => &mut tracker.open[index].id,
-            Holder::RunningPoll(key) => {
-                let unrescued = RunningPoll { next: key.2, rescue: Rescue::NotNeeded, id: None };
-                &mut tracker.running.entry(key).or_insert(unrescued).id
+        let id = match source {
+            Source::Followed(index) => &mut tracker.open[index].id,
+            Source::Running(key) => {
+                &mut tracker.running.entry(key).or_insert_with(|| RunningPoll::new(key.2)).id
             }
         };
         *id.get_or_insert_with(|| tracker.store.new_id())
     }
 
-    /// Copies of the requests that are open and slow, or that have failed and await linked tasks.
-    fn open_requests(&mut self, running: &[RunningCall]) -> Vec<(Holder, Request)> {
-        let now = self.tracker.now.ticks;
-        let is_old = |start: u64| clock::nanos_in(now.saturating_sub(start)) >= LISTED_FROM;
-        // A poll that is found running twice was not a frame caught halfway through its reuse.
-        let still_running = self.running_polls(now);
-        let running = running.iter().filter(|poll| is_old(poll.start)).take(MAX_RUNNING);
-        let polls: Vec<_> = running.filter(|poll| still_running.contains(poll)).collect();
-        let polls = self.copy_running(&polls);
-
+    fn candidates(&mut self, polls: &Polls) -> Vec<Candidate> {
         let tracker = &mut self.tracker;
-        let mut open = Vec::new();
-        for (index, request) in tracker.open.iter_mut().filter(|(_, it)| it.label.id.is_some()) {
-            let is_known_open = open_calls::is_listed(request.call)
-                || !open_calls::are_all_listed() && request.start > tracker.last_loss;
-            let is_wanted = match request.ending {
-                None => is_known_open && is_old(request.start),
+        let age = |start: u64| clock::nanos_in(tracker.now.ticks.saturating_sub(start));
+        let mut is_slow = |label: Labelled, start: u64| {
+            age(start) >= LISTED_FROM
+                && label.id.is_some_and(|label| tracker.store.is_slow(label, age(start)))
+        };
+        let mut candidates = Vec::new();
+        for (index, request) in tracker.open.iter_mut() {
+            let Request { site, label, start, ending, .. } = *request;
+            let is_open = || {
+                open_calls::is_listed(request.call)
+                    || !open_calls::are_all_listed() && start > tracker.last_loss
+            };
+            let is_wanted = match ending {
+                None => {
+                    (is_slow(label, start) || request.is_asked_for && age(start) >= LISTED_FROM)
+                        && is_open()
+                }
                 Some((end, _)) => {
-                    end != End::Returned || request.is_asked_for || is_old(request.start)
+                    end != End::Returned || request.is_asked_for || is_slow(label, start)
                 }
             };
             if is_wanted {
-                open.push((Holder::Request(index), request.clone()));
+                let (source, is_refused) =
+                    (Source::Followed(index), matches!(request.rescue, Rescue::Refused));
+                candidates.push(Candidate {
+                    source,
+                    site,
+                    label,
+                    start,
+                    has_ended: ending.is_some(),
+                    is_refused,
+                });
             }
         }
-        for (poll, copied) in polls {
-            let index = copied.call.and_then(|call| tracker.open.find(call));
-            match open.iter_mut().find(|(holder, _)| Some(*holder) == index.map(Holder::Request)) {
-                Some((_, request)) => request.rescue.join(Rescue::Copied(copied.into())),
-                None if poll.site == SiteId::SPAWNED => {}
-                None => {
-                    let value =
-                        tracker.said.get(&poll.tid).map_or(&[][..], |said| said.value(poll.start));
-                    let mut request =
-                        Request::new(tracker.stats.label(poll.site, value), poll.site, poll.start);
-                    request.rescue = Rescue::Copied(copied.into());
-                    open.push((Holder::RunningPoll((poll.tid, poll.depth, poll.start)), request));
+        for (&source, polls) in
+            polls.iter().filter(|(source, _)| matches!(source, Source::Running(_)))
+        {
+            let RunningCall { site, tid, start, .. } = polls[0].0;
+            if site == SiteId::SPAWNED || age(start) < LISTED_FROM {
+                continue;
+            }
+            let value = tracker.said.get(&tid).map_or(&[][..], |said| said.value(start));
+            let label = tracker.stats.label(site, value);
+            if is_slow(label, start) {
+                candidates.push(Candidate {
+                    source,
+                    site,
+                    label,
+                    start,
+                    has_ended: false,
+                    is_refused: false,
+                });
+            }
+        }
+        candidates
+    }
+
+    /// A copy of the request, with its running polls and the work that those have spawned.
+    fn assemble(&self, candidate: &Candidate, polls: &mut Polls) -> Request {
+        let mut request = match candidate.source {
+            Source::Followed(index) => self.tracker.open[index].clone(),
+            Source::Running(_) => Request::new(candidate.label, candidate.site, candidate.start),
+        };
+        let mut sources = vec![candidate.source];
+        while let Some(source) = sources.pop() {
+            for (poll, copied) in polls.remove(&source).unwrap_or_default() {
+                request.rescue.join(Rescue::Copied(copied.into()));
+                let links = self.tracker.said.get(&poll.tid).map_or(&[][..], |said| &said.links);
+                for &(_, holder) in links.iter().filter(|(time, _)| *time >= poll.start) {
+                    let linked = &self.tracker.open[holder];
+                    request.rescue.join(linked.rescue.clone());
+                    request.stretches.extend(&linked.stretches);
+                    sources.push(Source::Followed(holder));
                 }
             }
         }
-        open.retain(|(_, request)| {
-            let length = clock::nanos_in(now.saturating_sub(request.start));
-            let is_slow =
-                request.label.id.is_some_and(|label| tracker.store.is_slow(label, length));
-            is_slow
-                || request.is_asked_for
-                || request.ending.is_some_and(|it| it.0 != End::Returned)
-        });
-        open
+        request
     }
 
-    /// The records so far of each of `polls`.
-    fn copy_running(&self, polls: &[&RunningCall]) -> Vec<(RunningCall, Copied)> {
-        let rescued =
-            |poll: &RunningCall| self.tracker.running.get(&(poll.tid, poll.depth, poll.start));
-        let stretch = |&poll: &&RunningCall| {
+    /// The records so far of those of `running` that are running still.
+    fn copy_running(&self, mut running: Vec<RunningCall>) -> Polls {
+        let (tracker, now) = (&self.tracker, self.tracker.now.ticks);
+        running.sort_by_key(|poll| poll.start);
+        running.truncate(MAX_RUNNING);
+        // A poll that is found running twice was not a frame caught halfway through its reuse.
+        let still_running = self.running_polls(now);
+        running.retain(|poll| still_running.contains(poll));
+
+        let key = |poll: &RunningCall| (poll.tid, poll.depth, poll.start);
+        let stretch = |poll: &RunningCall| {
             let RunningCall { site, tid, depth, start } = *poll;
-            let (from, to) = (rescued(poll).map_or(start, |it| it.next), self.tracker.now.ticks);
-            Stretch { tid, from, to, site, depth, has_entry: from == start, has_exit: false }
+            let from = tracker.running.get(&key(poll)).map_or(start, |it| it.next);
+            Stretch { tid, from, to: now, site, depth, has_entry: from == start, has_exit: false }
         };
-        let stretches: Vec<Stretch> = polls.iter().map(stretch).collect();
+        let stretches: Vec<Stretch> = running.iter().map(stretch).collect();
         let (excerpt, (head, tail)) =
-            (Excerpt::of(&self.buffer.ring, stretches.iter()), self.budget.head_and_tail());
-        let copy = |(&poll, stretch): (&&RunningCall, &Stretch)| {
-            let mut copied = match rescued(poll).map(|it| &it.rescue) {
-                Some(Rescue::Copied(copied)) => (**copied).clone(),
-                _ => Copied::default(),
-            };
-            excerpt.copy_to(&mut copied, &[*stretch], head, tail);
-            (*poll, copied)
-        };
-        polls.iter().zip(&stretches).map(copy).collect()
+            (Excerpt::of(self.buffer, stretches.iter()), self.budget.head_and_tail());
+        let mut polls = Polls::default();
+        for (poll, stretch) in running.into_iter().zip(stretches) {
+            let rescued = tracker.running.get(&key(&poll));
+            let mut copied = rescued.map(|it| it.rescue.clone().take()).unwrap_or_default();
+            excerpt.copy_to(&mut copied, &[stretch], head, tail);
+            let followed = copied.call.and_then(|call| tracker.open.find(call));
+            let source = followed.map_or(Source::Running(key(&poll)), Source::Followed);
+            polls.entry(source).or_default().push((poll, copied));
+        }
+        polls
     }
 }

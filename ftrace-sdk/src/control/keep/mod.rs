@@ -3,6 +3,7 @@
 //! Hooks only write [notices](crate::hook::notice). All else is done by the background worker, in
 //! rounds that come several times for each lap of the instance's buffer.
 
+mod excerpt;
 mod listing;
 mod open;
 mod rescue;
@@ -20,12 +21,13 @@ use ftrace_format::kept::{Kept, Root};
 use ftrace_format::time::Unit;
 use ftrace_ring::{Fill, Side};
 
+use self::rescue::Danger;
 use self::round::{Budget, Keeping};
 use super::{Control, FunctionSet, Instance};
 use crate::error::{Errno, Error, Result};
 use crate::hook::plan::Plan;
 use crate::hook::tracer::Calls;
-use crate::state::buffer::Buffer;
+use crate::state::buffer::{self, Buffer};
 use crate::state::clock::{self, Clock};
 use crate::state::site::{self, Listed};
 use crate::state::worker::{Job, Next};
@@ -77,7 +79,8 @@ struct State {
 
 impl Keeper {
     fn new(buffer: &'static Buffer, bytes: u64) -> Self {
-        let (keeping, now) = (Keeping::new(buffer, Budget(bytes as usize)), Instant::now());
+        let (keeping, now) =
+            (Keeping::new(buffer, Budget(bytes as usize), buffer::forked()), Instant::now());
         let state = State {
             keeping,
             fills: Default::default(),
@@ -97,20 +100,22 @@ impl Keeper {
     /// All that is kept, up to this moment.
     pub fn read(&self) -> Kept {
         let keeping = &mut self.lock().keeping;
-        let (_, running) = keeping.round(keeping.buffer.ring.fill().third_of_a_lap_ago);
-        keeping.list(&running)
+        let fill = keeping.buffer.ring.fill(clock::ticks);
+        let (_, running) =
+            keeping.round(Danger { due: fill.third_of_a_lap_ago, gone: fill.lap_ago });
+        keeping.list(running)
     }
 
     /// The background job.
     fn run(&self) -> Next {
         let state = &mut *self.lock();
         let (buffer, now) = (state.keeping.buffer, Instant::now());
-        let fills = [buffer.ring.fill(), buffer.notices.fill()];
+        let fills = [buffer.ring.fill(clock::ticks), buffer.notices.fill(clock::ticks)];
         let laps = fills[0].laps_since(&state.fills[0]).max(fills[1].laps_since(&state.fills[1]));
         // Nothing must be left to rescue while the worker sleeps.
         let is_falling_asleep = buffer.keeper_sleeps.load(SeqCst);
-        let endangered = if is_falling_asleep { u64::MAX } else { fills[0].third_of_a_lap_ago };
-        let (has_notices, _) = state.keeping.round(endangered);
+        let due = if is_falling_asleep { u64::MAX } else { fills[0].third_of_a_lap_ago };
+        let (has_notices, _) = state.keeping.round(Danger { due, gone: fills[0].lap_ago });
 
         let elapsed = now - std::mem::replace(&mut state.last_round, now);
         let fitting = Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps / ROUNDS_PER_LAP);
@@ -130,7 +135,9 @@ impl Keeper {
         if sleeps {
             (state.period, state.last_busy) = (PERIODS.0, now);
         }
-        Next { rest: Duration::ZERO, period: (!sleeps).then_some(state.period) }
+        // However much there is to do, the worker leaves most of a CPU to the program.
+        let rest = (now.elapsed() * 3).min(PERIODS.1);
+        Next { rest, period: (!sleeps).then_some(state.period) }
     }
 }
 
@@ -222,9 +229,13 @@ impl Instance {
 
     /// Forgets all that is kept, and starts afresh if keeping is on.
     pub fn forget_kept(&mut self) -> Result<()> {
+        self.buffer().notices.clear(Side::Live, None);
+        self.replace_keeper()
+    }
+
+    fn replace_keeper(&mut self) -> Result<()> {
         let (buffer, was_on) = (self.buffer(), self.requests.job.take().is_some());
         self.requests.keeper = None;
-        buffer.notices.clear(Side::Live, None);
         if was_on { self.requests.start(buffer) } else { Ok(()) }
     }
 
@@ -279,11 +290,12 @@ impl Control {
     }
 
     /// In the child of a fork, what is kept is the parent's, and may be halfway through a change.
+    /// The notices stay, since the child may have served requests already.
     pub(super) fn restart_keeping(&mut self) -> Result<()> {
         let mut keeping =
             self.instances.iter_mut().filter(|it| it.requests.keeper.is_some()).peekable();
         if keeping.peek().is_some() {
-            keeping.try_for_each(Instance::forget_kept)?;
+            keeping.try_for_each(Instance::replace_keeper)?;
             self.publish();
         }
         Ok(())

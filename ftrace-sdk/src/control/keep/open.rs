@@ -1,7 +1,7 @@
 //! The requests that have begun and not ended, each with where its records lie.
 
 use super::IdMap;
-use super::rescue::{Copied, Stretch};
+use super::excerpt::{Copied, Stretch};
 use super::stats::Labelled;
 use crate::record::{CallId, End, SiteId};
 
@@ -35,7 +35,7 @@ pub enum Rescue {
     #[default]
     NotNeeded,
     Copied(Box<Copied>),
-    /// There was no room. The request is counted, but its tree is not kept.
+    /// There was no room. The request is counted, but only its latest poll can be kept.
     Refused,
 }
 
@@ -45,6 +45,15 @@ impl Rescue {
             *self = Self::Copied(Box::default());
         }
         if let Self::Copied(copied) = self { Some(copied) } else { None }
+    }
+
+    /// Takes out the records that have been rescued.
+    pub fn take(&mut self) -> Copied {
+        let mut copied = self.copied().map(std::mem::take).unwrap_or_default();
+        if let Self::Refused = self {
+            copied.lose_earlier_polls();
+        }
+        copied
     }
 
     /// Adds what became of another part of the same request.
@@ -95,13 +104,14 @@ impl Request {
     #[inline]
     pub fn add_stretch(&mut self, stretch: Stretch) {
         self.last = self.last.max(stretch.to);
-        if !matches!(self.rescue, Rescue::Refused) {
-            // A linked task may be polled inside its own request.
-            let is_inside =
-                |inner: &mut Stretch| inner.tid == stretch.tid && inner.from >= stretch.from;
-            while self.stretches.pop_if(is_inside).is_some() {}
-            self.stretches.push(stretch);
+        if let Rescue::Refused = self.rescue {
+            self.stretches.clear();
         }
+        // A linked task may be polled inside its own request.
+        let is_inside =
+            |inner: &mut Stretch| inner.tid == stretch.tid && inner.from >= stretch.from;
+        while self.stretches.pop_if(is_inside).is_some() {}
+        self.stretches.push(stretch);
     }
 }
 

@@ -1,226 +1,201 @@
-//! Copies the records of chosen requests out of an instance's buffer, before it overwrites them.
+//! Rescues the records of open requests before the buffer overwrites them, within a budget.
 
-use std::ops::{Range, RangeInclusive};
-use std::sync::Arc;
+use std::time::Duration;
 
-use ftrace_ring::Record;
-use ftrace_ring::pages::{Pages, PagesBuilder};
+use ftrace_format::trace::RunningCall;
 
 use super::IdMap;
-use crate::record::{self, Body, CallId, SiteId};
+use super::excerpt::{Excerpt, Stretch};
+use super::open::{Request, Rescue};
+use super::round::{Keeping, ticks_in};
+use super::stats::LabelId;
+use super::tracker::{RunningPoll, Tracker};
+use crate::record::SiteId;
+use crate::state::clock;
+use crate::sys;
 
-/// Where some of a request's records lie: all that one thread wrote from one time to another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stretch {
-    pub tid: u32,
-    /// In ticks. Both are included.
-    pub from: u64,
-    pub to: u64,
-    /// The call or the poll that this is a part of.
-    pub site: SiteId,
-    pub depth: u16,
-    /// Whether it begins with that poll's entry, and whether it ends with its exit.
-    pub has_entry: bool,
-    pub has_exit: bool,
+/// What a new rescue is assumed to take, before its records have been seen.
+const USUAL_BYTES: usize = 1 << 10;
+/// The longest that a thread is expected to take between stamping a record and writing it.
+const WRITING_TAKES: Duration = Duration::from_millis(10);
+
+/// Which records are in danger. Times are ticks.
+#[derive(Clone, Copy)]
+pub struct Danger {
+    /// Those from before this time are to be rescued now.
+    pub due: u64,
+    /// Those from before this time may be overwritten already.
+    pub gone: u64,
 }
 
-/// The records of one request that have been copied.
-#[derive(Clone, Default)]
-pub struct Copied {
-    pub pages: Vec<Arc<Pages>>,
-    pub bytes: usize,
-    pub tids: Vec<u32>,
-    pub cut_records: u64,
-    pub lost_polls: u64,
-    /// Whether records are missing after the last one.
-    ends_in_gap: bool,
-    /// The async call that its first poll is of.
-    pub call: Option<CallId>,
+/// Whose part of the memory a rescue takes. A running poll has no label yet.
+type Owner = (SiteId, Option<LabelId>);
+
+/// The memory for rescued records. It is shared so that neither a few requests that live for hours
+/// nor a stall on one label can take it all.
+#[derive(Clone)]
+struct Room {
+    size: usize,
+    /// The most that one request may take.
+    head: usize,
+    used: usize,
+    by_owner: IdMap<Owner, usize>,
 }
 
-impl Copied {
-    pub fn append(&mut self, later: Self) {
-        self.pages.extend(later.pages);
-        self.bytes += later.bytes;
-        later.tids.into_iter().for_each(|tid| self.note_thread(tid));
-        self.cut_records += later.cut_records;
-        self.lost_polls += later.lost_polls;
-        self.ends_in_gap |= later.ends_in_gap;
-    }
-
-    fn note_thread(&mut self, tid: u32) {
-        /// Only so many of a tree's threads keep their names.
-        const MAX_THREADS: usize = 64;
-        if !self.tids.contains(&tid) && self.tids.len() < MAX_THREADS {
-            self.tids.push(tid);
+impl Room {
+    fn take(&mut self, owner: Owner, bytes: usize) {
+        if bytes > 0 {
+            self.used += bytes;
+            *self.by_owner.entry(owner).or_default() += bytes;
         }
     }
 
-    /// Notes that the request had polls before it was followed.
-    pub fn lose_earlier_polls(&mut self) {
-        (self.lost_polls, self.ends_in_gap) = (self.lost_polls + 1, true);
+    fn used_by(&self, owner: Owner) -> usize {
+        self.by_owner.get(&owner).copied().unwrap_or(0)
     }
 
-    /// Notes that a stretch will never be copied.
-    pub fn lose(&mut self, stretch: &Stretch) {
-        self.lost_polls += u64::from(stretch.has_entry || !self.ends_in_gap);
-        self.ends_in_gap = true;
+    /// A quarter is for an owner's new rescues, which leaves another for their later polls.
+    fn admits(&self, owner: Owner) -> bool {
+        self.used < self.size && self.used_by(owner) < self.size / 4
+    }
+
+    /// How large a rescue of `owner` that has `bytes` may grow.
+    fn limit(&self, owner: Owner, bytes: usize) -> usize {
+        let free = self.size.saturating_sub(self.used);
+        let own = (self.size / 2).saturating_sub(self.used_by(owner));
+        let head = if free > self.size / 2 { self.head } else { self.head / 16 };
+        head.min(bytes + free.min(own))
     }
 }
 
-/// The records of some stretches.
-pub struct Excerpt {
-    /// By thread, and then by time.
-    found: Vec<Found>,
-    words: Vec<u32>,
-    complete_from: u64,
+/// The rescues of one round.
+struct Work<'a> {
+    /// As it will be after them, by estimate.
+    room: Room,
+    copies: Vec<(Owner, &'a mut Rescue, Vec<Stretch>)>,
+    refused: u64,
 }
 
-struct Found {
-    tid: u32,
-    time: u64,
-    /// Which run of pages it is from, and that run's CPU.
-    run: usize,
-    cpu: usize,
-    /// How many records that run has dropped up to this one, of any thread.
-    dropped: u64,
-    words: Range<usize>,
-}
-
-/// `ranges` in order, with those that overlap joined.
-fn joined(mut ranges: Vec<RangeInclusive<u64>>) -> Vec<RangeInclusive<u64>> {
-    ranges.sort_unstable_by_key(|range| *range.start());
-    ranges.dedup_by(|later, earlier| {
-        let overlaps = later.start() <= earlier.end();
-        if overlaps {
-            *earlier = *earlier.start()..=*earlier.end().max(later.end());
+impl<'a> Work<'a> {
+    /// Sees to `stretches`, and empties them unless they are to wait in the buffer for room.
+    fn add(
+        &mut self,
+        owner: Owner,
+        rescue: &'a mut Rescue,
+        stretches: &mut Vec<Stretch>,
+        can_wait: bool,
+    ) {
+        match rescue {
+            Rescue::NotNeeded if self.room.admits(owner) => self.room.take(owner, USUAL_BYTES),
+            Rescue::NotNeeded if can_wait => return,
+            Rescue::NotNeeded => (*rescue, self.refused) = (Rescue::Refused, self.refused + 1),
+            // It gets its tail when it ends, from what the buffer has then.
+            Rescue::Copied(copied) if copied.bytes >= self.room.limit(owner, copied.bytes) => {
+                stretches.drain(..).for_each(|stretch| copied.lose(&stretch));
+            }
+            Rescue::Copied(_) | Rescue::Refused => {}
         }
-        overlaps
-    });
-    ranges
+        let stretches = std::mem::take(stretches);
+        if !stretches.is_empty() && !matches!(rescue, Rescue::Refused) {
+            self.copies.push((owner, rescue, stretches));
+        }
+    }
 }
 
-impl Excerpt {
-    /// Without memory for the records, it is as if they had been overwritten.
-    pub fn of<'a>(
-        ring: &ftrace_ring::Buffer,
-        stretches: impl Iterator<Item = &'a Stretch>,
-    ) -> Self {
-        let nothing = || Self { found: Vec::new(), words: Vec::new(), complete_from: u64::MAX };
-        Self::try_of(ring, stretches).unwrap_or_else(nothing)
+impl RunningPoll {
+    /// The time up to which its thread can have written since it was last looked at, if the thread
+    /// has not run since then. Without this, one blocked thread would have every page searched.
+    fn idle_since(&mut self, tid: u32) -> Option<u64> {
+        let nanos = sys::thread_cpu_nanos(tid)?;
+        let unchanged = self.cpu_time.filter(|&(before, _)| before == nanos);
+        if unchanged.is_none() {
+            self.cpu_time = Some((nanos, clock::ticks()));
+        }
+        unchanged.map(|(_, since)| since)
     }
+}
 
-    fn try_of<'a>(
-        ring: &ftrace_ring::Buffer,
-        stretches: impl Iterator<Item = &'a Stretch>,
-    ) -> Option<Self> {
-        let mut by_thread: IdMap<u32, Vec<RangeInclusive<u64>>> = IdMap::default();
-        stretches.for_each(|it| by_thread.entry(it.tid).or_default().push(it.from..=it.to));
-        by_thread.values_mut().for_each(|times| *times = joined(std::mem::take(times)));
-        let copy =
-            ring.copy_times(&joined(by_thread.values().flatten().cloned().collect())).ok()?;
+impl Keeping {
+    /// Copies the records of open requests that have some which are due.
+    pub(super) fn rescue(&mut self, danger: Danger, running: &[RunningCall]) {
+        let Tracker { open, running: polls, losses, now, .. } = &mut self.tracker;
+        let sites: IdMap<_, _> =
+            running.iter().map(|poll| ((poll.tid, poll.depth, poll.start), poll.site)).collect();
+        let (size, (head, _)) = (self.budget.open(), self.budget.head_and_tail());
+        let mut room = Room { size, head, used: 0, by_owner: IdMap::default() };
+        open.iter_mut().for_each(|(_, it)| room.take((it.site, it.label.id), it.rescue.bytes()));
+        for (key, &site) in sites.iter().filter(|(key, _)| key.2 < danger.due) {
+            let poll = polls.entry(*key).or_insert_with(|| RunningPoll::new(key.2));
+            room.take((site, None), poll.rescue.bytes());
+        }
+        let mut work = Work { room: room.clone(), copies: Vec::new(), refused: 0 };
 
-        let (mut found, mut words) = (Vec::new(), Vec::new());
-        for (run, pages) in copy.runs.iter().enumerate() {
-            let (mut dropped, mut thread) = (0_u64, (u32::MAX, &[][..]));
-            for Record { time, cpu, lost, words: own } in pages.iter() {
-                dropped = dropped.saturating_add(lost);
-                let Some(tid) = record::thread_of(own) else { continue };
-                if thread.0 != tid {
-                    thread = (tid, by_thread.get(&tid).map_or(&[][..], Vec::as_slice));
-                }
-                let next = thread.1.get(thread.1.partition_point(|range| *range.end() < time));
-                if next.is_some_and(|range| range.contains(&time)) {
-                    found.try_reserve(1).and(words.try_reserve(own.len())).ok()?;
-                    let place = words.len()..words.len() + own.len();
-                    found.push(Found { tid, time, run, cpu, dropped, words: place });
-                    words.extend_from_slice(own);
-                }
+        // The lists of stretches take memory too, and they grow even if the buffer stands still.
+        let most = (size / 2 / size_of::<Stretch>() / open.len().max(1)).clamp(8, 4096);
+        for (_, Request { site, label, stretches, rescue, .. }) in open.iter_mut() {
+            let Some(oldest) = stretches.iter().map(|it| it.from).min() else { continue };
+            let is_short = stretches.len() < most;
+            if oldest < danger.due || !is_short {
+                work.add((*site, label.id), rescue, stretches, is_short && oldest >= danger.gone);
             }
         }
-        found.sort_unstable_by_key(|found| (found.tid, found.time, found.words.start));
-        Some(Self { found, words, complete_from: copy.complete_from })
-    }
 
-    fn body(&self, found: &Found) -> Option<Body<'_>> {
-        record::decode(&self.words[found.words.clone()]).map(|record| record.body)
-    }
-
-    /// The stretch's records, and whether none is missing.
-    fn records(&self, stretch: &Stretch) -> (&[Found], bool) {
-        let first_from =
-            |time: u64| self.found.partition_point(|it| (it.tid, it.time) < (stretch.tid, time));
-        let mut found =
-            &self.found[first_from(stretch.from)..first_from(stretch.to.saturating_add(1))];
-        // On a coarse clock, the thread's records just outside the poll can have the same stamps.
-        let own = (stretch.site, stretch.depth);
-        let is_entry =
-            |it: &Found| matches!(self.body(it), Some(Body::Entry(e)) if (e.site, e.depth) == own);
-        let is_exit =
-            |it: &Found| matches!(self.body(it), Some(Body::Exit(e)) if (e.site, e.depth) == own);
-        let entry = stretch.has_entry.then(|| found.iter().position(is_entry)).flatten();
-        found = &found[entry.unwrap_or(0)..];
-        let exit = stretch.has_exit.then(|| found.iter().position(is_exit)).flatten();
-        found = &found[..exit.map_or(found.len(), |exit| exit + 1)];
-
-        let has_both_ends =
-            (entry.is_some(), exit.is_some()) == (stretch.has_entry, stretch.has_exit);
-        let pairs = || found.iter().zip(found.iter().skip(1));
-        let is_in_one_run =
-            entry.is_some() && exit.is_some() && pairs().all(|(a, b)| a.run == b.run);
-        let has_drops = pairs().any(|(a, b)| a.run == b.run && a.dropped != b.dropped);
-        (
-            found,
-            has_both_ends && !has_drops && (is_in_one_run || stretch.from >= self.complete_from),
-        )
-    }
-
-    /// Adds the records of `stretches` to `copied`: as many of the first as keep it within `head`
-    /// bytes, and the last `tail` bytes of the others.
-    pub fn copy_to(&self, copied: &mut Copied, stretches: &[Stretch], head: usize, tail: usize) {
-        // Each record, and whether any is missing before it.
-        let mut records: Vec<(&Found, bool)> = Vec::new();
-        for stretch in stretches {
-            let (found, is_whole) = self.records(stretch);
-            if records.try_reserve(found.len()).is_err() || !is_whole {
-                copied.lose(stretch);
-            }
-            for found in found.iter().take(records.capacity() - records.len()) {
-                records.push((found, std::mem::take(&mut copied.ends_in_gap)));
-                if let (None, Some(Body::Entry(entry))) = (copied.call, self.body(found)) {
-                    copied.call = Some(entry.poll.map_or(0, |poll| poll.call));
-                }
-            }
-            copied.note_thread(stretch.tid);
-        }
-        records.sort_unstable_by_key(|(found, _)| (found.time, found.words.start));
-        records.dedup_by_key(|(found, _)| found.words.start);
-
-        let fitting = |records: &mut dyn Iterator<Item = &(&Found, bool)>, mut room: usize| {
-            let fits = |(found, _): &&(&Found, bool)| {
-                room.checked_sub(4 + 4 * found.words.len()).inspect(|&left| room = left).is_some()
-            };
-            records.take_while(fits).count()
+        // A running poll is copied only up to a while ago, as its thread may be writing right now.
+        let settled = match danger.due < now.ticks {
+            true => danger.due.midpoint(now.ticks),
+            false => now.ticks.saturating_sub(ticks_in(WRITING_TAKES)),
         };
-        let head = fitting(&mut records.iter(), head.saturating_sub(copied.bytes));
-        let tail = fitting(&mut records[head..].iter().rev(), tail);
-        let cut = records.drain(head..records.len() - tail).len() as u64;
-        copied.cut_records += cut;
-        copied.ends_in_gap |= cut > 0 && tail == 0;
-
-        let mut pages = PagesBuilder::default();
-        for (index, &(found, follows_gap)) in records.iter().enumerate() {
-            let lost = if index == head { cut } else { 0 }.max(follows_gap.into());
-            let words = &self.words[found.words.clone()];
-            if pages.push(Record { time: found.time, cpu: found.cpu, lost, words }).is_err() {
-                copied.cut_records += (records.len() - index) as u64;
-                break;
+        for (key, poll) in polls.iter_mut().filter(|(_, it)| it.next < danger.due.min(settled)) {
+            let (Some(&site), &(tid, depth, start)) = (sites.get(key), key) else { continue };
+            let (from, idle_since) = (poll.next, poll.idle_since(tid));
+            let to = idle_since.unwrap_or(settled);
+            let stretch =
+                Stretch { tid, from, to, site, depth, has_entry: from == start, has_exit: false };
+            let mut stretches = Vec::from_iter((from <= to).then_some(stretch));
+            work.add((site, None), &mut poll.rescue, &mut stretches, from >= danger.gone);
+            if stretches.is_empty() {
+                poll.next = if idle_since.is_some() { now.ticks } else { settled + 1 };
             }
         }
-        if let Some((first, _)) = records.first() {
-            let pages = pages.finish(first.cpu);
-            copied.bytes += pages.bytes() + size_of::<Pages>();
-            copied.pages.push(Arc::new(pages));
+
+        losses.not_rescued += work.refused;
+        let excerpt = Excerpt::of(self.buffer, work.copies.iter().flat_map(|(.., it)| it));
+        for (owner, rescue, stretches) in work.copies {
+            let before = rescue.bytes();
+            if let Some(copied) = rescue.copied() {
+                excerpt.copy_to(copied, &stretches, room.limit(owner, copied.bytes), 0);
+            }
+            room.take(owner, rescue.bytes() - before);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn room() -> Room {
+        Room { size: 3 << 20, head: 256 << 10, used: 0, by_owner: IdMap::default() }
+    }
+
+    /// Lets so many requests of `site` grow as far as they may.
+    fn fill(room: &mut Room, site: u32, requests: usize) {
+        let owner = (SiteId(site), None);
+        for _ in 0..requests {
+            if room.admits(owner) {
+                room.take(owner, room.limit(owner, 0));
+            }
+        }
+    }
+
+    #[test]
+    fn requests_that_never_end_leave_room_for_those_of_other_roots() {
+        let (mut many_roots, mut one_root) = (room(), room());
+        (1..=50).for_each(|site| fill(&mut many_roots, site, 1));
+        fill(&mut one_root, 1, 10_000);
+        for room in [many_roots, one_root] {
+            let other = (SiteId(0), None);
+            assert!(room.admits(other) && room.limit(other, 0) >= 16 << 10);
         }
     }
 }

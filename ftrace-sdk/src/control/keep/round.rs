@@ -9,10 +9,10 @@ use ftrace_format::catalog::{Catalog, ThreadName};
 use ftrace_format::kept::{KeptTree, Reason};
 use ftrace_format::trace::RunningCall;
 
-use super::open::{OpenRequests, Request, Rescue};
-use super::rescue::{Copied, Excerpt, Stretch};
-use super::stats::LabelId;
-use super::tracker::{Moment, RunningPoll, Tracker};
+use super::excerpt::{Copied, Excerpt};
+use super::open::{OpenRequests, Request};
+use super::rescue::Danger;
+use super::tracker::{Moment, Tracker};
 use super::{IdMap, MINUTE};
 use crate::hook::plan;
 use crate::read::LiveCatalog;
@@ -25,10 +25,6 @@ use crate::state::open_calls;
 const LINKED_FOR: Duration = Duration::from_secs(10);
 /// A call that cannot be looked up among the open ones is followed for this long after a poll.
 const UNLISTED_FOR: Duration = Duration::from_secs(600);
-/// Once half of the memory for rescues is used, one label gets no more than so many.
-const RESCUES_PER_LABEL: usize = 256;
-/// A request with so many polls in the buffer is rescued at once, to bound their list.
-const MAX_STRETCHES: usize = 4096;
 
 /// How `kept/size_kb` is divided, in bytes.
 #[derive(Clone, Copy)]
@@ -40,7 +36,7 @@ impl Budget {
     }
 
     /// For following open requests, and as much again for their rescued records.
-    fn open(self) -> usize {
+    pub fn open(self) -> usize {
         self.0 / 16 * 3
     }
 
@@ -64,13 +60,20 @@ pub struct Keeping {
     next_compaction: u64,
 }
 
-fn ticks_in(time: Duration) -> u64 {
+pub fn ticks_in(time: Duration) -> u64 {
     clock::ticks_in(time.as_nanos() as u64)
 }
 
 impl Keeping {
-    pub fn new(buffer: &'static Buffer, budget: Budget) -> Self {
-        Self { buffer, budget, tracker: Tracker::default(), next_check: 0, next_compaction: 0 }
+    /// It ignores notices from before the time `since`.
+    pub fn new(buffer: &'static Buffer, budget: Budget, since: u64) -> Self {
+        Self {
+            buffer,
+            budget,
+            tracker: Tracker { since, ..Tracker::default() },
+            next_check: 0,
+            next_compaction: 0,
+        }
     }
 
     /// The polls of requests and of linked work that threads are in, outermost first.
@@ -84,9 +87,8 @@ impl Keeping {
         running
     }
 
-    /// Runs one round, and rescues open requests with records from before `endangered`.
-    /// Gives whether there were any notices, and the polls that were running at its start.
-    pub fn round(&mut self, endangered: u64) -> (bool, Vec<RunningCall>) {
+    /// Runs one round. Gives whether there were any notices, and the polls that were running at its start.
+    pub fn round(&mut self, danger: Danger) -> (bool, Vec<RunningCall>) {
         // Whatever is found to have ended here has its notice among those that are taken below.
         let began = clock::ticks();
         let running = self.running_polls(began);
@@ -111,7 +113,7 @@ impl Keeping {
         self.stop_waiting_for_links();
         self.tracker.update_medians();
         self.copy_admitted();
-        self.rescue(endangered, &running);
+        self.rescue(danger, &running);
         self.fit_budget();
         (has_notices, running)
     }
@@ -162,98 +164,27 @@ impl Keeping {
         }
         let stretches = wanted.iter().flat_map(|&(index, ..)| &tracker.open[index].stretches);
         let (excerpt, (head, tail)) =
-            (Excerpt::of(&self.buffer.ring, stretches), self.budget.head_and_tail());
+            (Excerpt::of(self.buffer, stretches), self.budget.head_and_tail());
         for (index, id, reason) in wanted {
             let request = &mut tracker.open[index];
-            let mut copied = request.rescue.copied().map(std::mem::take).unwrap_or_default();
+            let mut copied = request.rescue.take();
             excerpt.copy_to(&mut copied, &request.stretches, head, tail);
             // An ordinary request that is not whole would teach false counts.
-            let is_useful = reason != Reason::Typical || copied.lost_polls == 0;
+            let is_whole =
+                copied.lost_polls == 0 && (request.call == 0 || request.start > tracker.last_loss);
+            let is_useful = reason != Reason::Typical || is_whole || tracker.store.is_worst(id);
             if is_useful && !copied.pages.is_empty() {
                 let request = &tracker.open[index];
                 let tree = tracker.tree(request, copied, (id, reason), request.last);
                 tree.into_iter().for_each(|tree| tracker.store.fill(tree));
             } else {
-                tracker.losses.overwritten += 1;
+                tracker.losses.overwritten +=
+                    u64::from(copied.pages.is_empty() || copied.lost_polls > 0);
                 tracker.store.give_up(id);
             }
             tracker.open.release(index);
             // At once, so that a burst of large trees cannot pile up past the budget.
             tracker.losses.evicted += tracker.store.evict(tracker.now.utc, self.budget.trees());
-        }
-    }
-
-    /// Copies the records of open requests that have some from before `endangered`.
-    fn rescue(&mut self, endangered: u64, running: &[RunningCall]) {
-        let Tracker { open, running: rescued_polls, losses, now, .. } = &mut self.tracker;
-        let (head, _) = self.budget.head_and_tail();
-        let mut room = Room {
-            left: self.budget.open(),
-            half: self.budget.open() / 2,
-            by_label: IdMap::default(),
-        };
-        open.iter_mut().for_each(|(_, request)| room.count(request.label.id, &request.rescue));
-        rescued_polls.values().for_each(|poll| room.count(None, &poll.rescue));
-
-        // What to copy, and where its copy goes.
-        let mut work: Vec<(Option<LabelId>, &mut Rescue, Vec<Stretch>)> = Vec::new();
-        for (_, Request { label, stretches, rescue, .. }) in open.iter_mut() {
-            if stretches.len() >= MAX_STRETCHES || stretches.iter().any(|it| it.from < endangered) {
-                work.push((label.id, rescue, std::mem::take(stretches)));
-            }
-        }
-        // A running poll is copied only up to a while ago, as its thread may be writing right now.
-        let to = endangered.min(now.ticks).midpoint(now.ticks);
-        let by_key: IdMap<_, _> = (running.iter().filter(|poll| poll.start < endangered))
-            .map(|poll| ((poll.tid, poll.depth, poll.start), poll.site))
-            .collect();
-        for &key in by_key.keys() {
-            rescued_polls.entry(key).or_insert(RunningPoll {
-                next: key.2,
-                rescue: Rescue::NotNeeded,
-                id: None,
-            });
-        }
-        for (key, poll) in
-            rescued_polls.iter_mut().filter(|(_, poll)| poll.next < endangered.min(to))
-        {
-            let Some(&site) = by_key.get(key) else { continue };
-            let (tid, depth, from) = (key.0, key.1, std::mem::replace(&mut poll.next, to + 1));
-            let stretch =
-                Stretch { tid, from, to, site, depth, has_entry: from == key.2, has_exit: false };
-            work.push((None, &mut poll.rescue, vec![stretch]));
-        }
-
-        // A tree whose head is full gets its tail when it ends, from what the buffer still has.
-        work.retain_mut(|(_, rescue, stretches)| match rescue {
-            Rescue::Refused => false,
-            Rescue::Copied(copied) if copied.bytes >= head => {
-                stretches.iter().for_each(|stretch| copied.lose(stretch));
-                false
-            }
-            _ => true,
-        });
-        if work.is_empty() {
-            return;
-        }
-        let excerpt =
-            Excerpt::of(&self.buffer.ring, work.iter().flat_map(|(_, _, stretches)| stretches));
-        for (label, rescue, stretches) in work {
-            let is_new = matches!(rescue, Rescue::NotNeeded);
-            if is_new && !room.admits(label) {
-                *rescue = Rescue::Refused;
-                losses.not_rescued += 1;
-                continue;
-            }
-            let before = rescue.bytes();
-            match rescue.copied() {
-                Some(copied) if room.left == 0 => stretches.iter().for_each(|it| copied.lose(it)),
-                Some(copied) => {
-                    excerpt.copy_to(copied, &stretches, head.min(copied.bytes + room.left), 0)
-                }
-                None => {}
-            }
-            room.left = room.left.saturating_sub(rescue.bytes() - before);
         }
     }
 
@@ -265,32 +196,6 @@ impl Keeping {
             stats.compact(now.utc, self.budget.statistics());
             open.shrink();
         }
-    }
-}
-
-/// The memory for rescued records that is still free.
-struct Room {
-    left: usize,
-    half: usize,
-    /// How many requests of each label have rescued records.
-    by_label: IdMap<Option<LabelId>, usize>,
-}
-
-impl Room {
-    fn count(&mut self, label: Option<LabelId>, rescue: &Rescue) {
-        if let bytes @ 1.. = rescue.bytes() {
-            self.left = self.left.saturating_sub(bytes);
-            *self.by_label.entry(label).or_default() += 1;
-        }
-    }
-
-    /// Whether one more request of `label` may be rescued. A stall on one label leaves room for
-    /// the others, and for the later polls of those that it has rescued.
-    fn admits(&mut self, label: Option<LabelId>) -> bool {
-        let count = self.by_label.entry(label).or_default();
-        let admits = self.left > if *count < RESCUES_PER_LABEL { 0 } else { self.half };
-        *count += usize::from(admits);
-        admits
     }
 }
 

@@ -4,8 +4,8 @@ use ftrace_format::kept::Losses;
 use ftrace_ring::Side;
 
 use super::IdMap;
+use super::excerpt::Stretch;
 use super::open::{OpenRequests, Rescue};
-use super::rescue::Stretch;
 use super::stats::{LabelId, Labelled, Stats};
 use super::store::{Ended, Store};
 use crate::hook::notice::{Notice, PollEnded};
@@ -15,6 +15,8 @@ use crate::state::clock;
 
 /// Bytes of notices taken at a time.
 const BATCH: usize = 64 << 10;
+/// The most values of `by` that are remembered for the polls that one thread is in.
+const MAX_VALUES: usize = 256;
 /// The label of linked work whose request is not known yet.
 pub const UNLABELLED: Labelled = Labelled { id: None, is_past_limit: false };
 
@@ -43,9 +45,26 @@ pub struct Said {
     pub links: Vec<(u64, usize)>,
     /// When a trigger asked to keep the request.
     pub keeps: Vec<u64>,
+    /// When work was last spawned that could not be followed.
+    lost_link: Option<u64>,
 }
 
 impl Said {
+    /// Forgets the first `count` values.
+    fn forget_values(&mut self, count: usize) {
+        let words = self.values.get(count).map_or(self.words.len(), |value| value.1);
+        self.values.drain(..count);
+        self.words.drain(..words);
+        self.values.iter_mut().for_each(|value| value.1 -= words);
+    }
+
+    /// Forgets the values of the calls that began at `start` or later.
+    fn end_values(&mut self, start: u64) {
+        while let Some((_, at)) = self.values.pop_if(|value| value.0 >= start) {
+            self.words.truncate(at);
+        }
+    }
+
     /// The encoded value for the call that began at `start`.
     pub fn value(&self, start: u64) -> &[u32] {
         let Some(index) = self.values.iter().rposition(|&(began, _)| began == start) else {
@@ -63,11 +82,21 @@ pub struct RunningPoll {
     pub rescue: Rescue,
     /// The id under which it has been listed.
     pub id: Option<u64>,
+    /// Its thread's CPU time, and when it was first seen to be that.
+    pub cpu_time: Option<(u64, u64)>,
+}
+
+impl RunningPoll {
+    pub fn new(start: u64) -> Self {
+        Self { next: start, rescue: Rescue::NotNeeded, id: None, cpu_time: None }
+    }
 }
 
 #[derive(Default)]
 pub struct Tracker {
     pub now: Moment,
+    /// Notices from before this time are those of the process that this one was forked from.
+    pub since: u64,
     /// The most calls that are followed at once.
     pub max_open: usize,
     pub stats: Stats,
@@ -93,7 +122,8 @@ impl Tracker {
         let mut has_any = false;
         loop {
             let notices = consumer.take(self.now.ticks, BATCH);
-            for raw in notices.iter() {
+            let since = self.since;
+            for raw in notices.iter().filter(|raw| raw.time >= since) {
                 if raw.lost > 0 {
                     // Any of them may have been a request's last.
                     self.losses.uncounted = self.losses.uncounted.saturating_add(raw.lost);
@@ -119,14 +149,27 @@ impl Tracker {
                 said.values.push((start, said.words.len()));
                 said.words.extend_from_slice(value);
             }
-            Notice::Link(call) if self.open.len() < self.max_open => {
-                let holder = self.open.add(UNLABELLED, SiteId::SPAWNED, time);
-                self.open.follow_linked(call, holder);
-                self.said.entry(tid).or_default().links.push((time, holder));
-            }
-            Notice::Link(_) => {}
+            Notice::Link(call) => self.linked(tid, time, call),
             Notice::Keep => self.said.entry(tid).or_default().keeps.push(time),
         }
+    }
+
+    /// Follows spawned work, whose request is known only when the poll that spawned it ends.
+    fn linked(&mut self, tid: u32, time: u64, call: CallId) {
+        let said = self.said.entry(tid).or_default();
+        // That poll may be a loop that never ends.
+        if said.links.len() >= self.max_open.div_ceil(8) && !said.links.is_empty() {
+            let (time, holder) = said.links.remove(0);
+            said.lost_link = said.lost_link.max(Some(time));
+            self.open.discard(holder);
+        }
+        if self.open.len() >= self.max_open {
+            said.lost_link = Some(time);
+            return;
+        }
+        let holder = self.open.add(UNLABELLED, SiteId::SPAWNED, time);
+        self.open.follow_linked(call, holder);
+        said.links.push((time, holder));
     }
 
     #[inline]
@@ -140,6 +183,7 @@ impl Tracker {
         };
         let Some(index) = known.or_else(|| is_root.then(|| self.begin(tid, time, poll)).flatten())
         else {
+            self.said.get_mut(&tid).into_iter().for_each(|said| said.end_values(poll.start));
             return;
         };
         let PollEnded { site, depth, start: from, .. } = *poll;
@@ -191,13 +235,15 @@ impl Tracker {
     /// Gives the request at `index` what its thread has said since `start`.
     fn take_said(&mut self, tid: u32, start: u64, index: usize) {
         let Some(said) = self.said.get_mut(&tid) else { return };
-        while let Some((_, at)) = said.values.pop_if(|value| value.0 >= start) {
-            said.words.truncate(at);
+        said.end_values(start);
+        if said.lost_link >= Some(start) {
+            self.open[index].rescue.copied().into_iter().for_each(|it| it.lost_polls += 1);
         }
         while said.keeps.pop_if(|time| *time >= start).is_some() {
             self.open[index].is_asked_for = true;
         }
-        while let Some((_, holder)) = said.links.pop_if(|link| link.0 >= start) {
+        // On a coarse clock, a task's own link can have the time of its first poll.
+        while let Some((_, holder)) = said.links.pop_if(|link| link.0 >= start && link.1 != index) {
             self.open.merge(holder, index);
         }
     }
@@ -238,7 +284,12 @@ impl Tracker {
             has_failed: end != End::Returned,
             is_asked_for: request.is_asked_for,
         });
-        let ended = ended.filter(|_| !matches!(request.rescue, Rescue::Refused));
+        // What is left of a refused request is worth keeping only if nothing else would show it.
+        let ended = ended.filter(|it| {
+            !matches!(request.rescue, Rescue::Refused)
+                || it.is_asked_for
+                || it.has_failed && !self.store.has_failure(it.label, it.utc)
+        });
         match ended.and_then(|ended| self.store.admit(ended, request.id)) {
             Some(id) => self.admitted.push((index, id)),
             None => self.open.release(index),
@@ -268,11 +319,13 @@ impl Tracker {
             let stale = said.links.partition_point(|link| link.0 < before);
             said.links.drain(..stale).for_each(|(_, holder)| open.discard(holder));
             let stale = said.values.partition_point(|value| value.0 < before);
-            let words = said.values.get(stale).map_or(said.words.len(), |value| value.1);
-            said.values.drain(..stale);
-            said.words.drain(..words);
-            said.values.iter_mut().for_each(|value| value.1 -= words);
-            !(said.values.is_empty() && said.links.is_empty() && said.keeps.is_empty())
+            // Under a poll that never ends, values pile up if the notices of their ends are lost.
+            said.forget_values(stale.max(said.values.len().saturating_sub(MAX_VALUES)));
+            said.lost_link.take_if(|time| *time < before);
+            !(said.values.is_empty()
+                && said.links.is_empty()
+                && said.keeps.is_empty()
+                && said.lost_link.is_none())
         });
     }
 

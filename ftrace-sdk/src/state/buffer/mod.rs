@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 use ftrace_ring::{Refused, Side, Writer};
 
-pub use snapshot::{CallEnd, Cause, CauseSource, Taking, after_fork};
+pub use snapshot::{CallEnd, Cause, CauseSource, Taking};
 
 use crate::record::encode::{self, Tag};
 use crate::record::{End, SiteId, Totals};
@@ -28,6 +28,20 @@ const OFF_COUNTER: u64 = 1 << 62;
 /// Runs once, before [`clock::init`].
 pub fn init() {
     clock::keep_offset_in(&top().counter_offset);
+}
+
+/// The ticks at the fork that made this process, or zero.
+static FORKED: AtomicU64 = AtomicU64::new(0);
+
+/// Runs in the child of a fork.
+pub fn after_fork() {
+    FORKED.store(clock::ticks(), Relaxed);
+    snapshot::after_fork();
+}
+
+/// Records from before this time were written by the process that this one was forked from.
+pub fn forked() -> u64 {
+    FORKED.load(Relaxed)
 }
 
 /// The buffer of the top instance.
@@ -52,6 +66,8 @@ pub struct Buffer {
     pub notices: ftrace_ring::Buffer,
     /// Whether that worker must be woken when something is recorded.
     pub keeper_sleeps: AtomicBool,
+    /// The ticks when recording was last started.
+    started: AtomicU64,
     clock: AtomicU8,
     is_on_counter: AtomicBool,
     /// What the leaf path adds to the processor's counter: the offset that makes it ticks, plus
@@ -69,6 +85,7 @@ impl Buffer {
             ring: ftrace_ring::Buffer::new(),
             notices: ftrace_ring::Buffer::new(),
             keeper_sleeps: AtomicBool::new(false),
+            started: AtomicU64::new(0),
             clock: AtomicU8::new(Clock::Local as u8),
             is_on_counter: AtomicBool::new(false),
             counter_offset: AtomicU64::new(OFF_COUNTER),
@@ -94,13 +111,26 @@ impl Buffer {
         Clock::numbered(self.clock.load(Relaxed))
     }
 
+    /// Starts recording. False if it was on already.
+    pub fn start(&self) -> bool {
+        if !self.ring.is_on() {
+            self.started.store(clock::ticks(), Relaxed);
+        }
+        self.ring.start()
+    }
+
+    /// The ticks when recording was last started.
+    pub fn started(&self) -> u64 {
+        self.started.load(Relaxed)
+    }
+
     /// Sets `tracing_on`. The end of a pause does not undo this. Takes no lock.
     pub fn switch(&self, on: bool) {
         if self.resumes.load(SeqCst) {
             self.resumes.store(false, SeqCst);
         }
         if on {
-            self.ring.start();
+            self.start();
         } else {
             self.ring.stop();
         }
@@ -130,7 +160,7 @@ impl Buffer {
 
     fn resume(&self) {
         if self.resumes.swap(false, SeqCst) {
-            self.ring.start();
+            self.start();
         }
     }
 

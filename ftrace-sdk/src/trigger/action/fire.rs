@@ -68,7 +68,7 @@ fn before(
     let buffer = writer.buffer();
     let ring = &buffer.ring;
     if !ring.is_on() {
-        due.once(&Action::TraceOn, |_| ring.start().then_some(()));
+        due.once(&Action::TraceOn, |_| buffer.start().then_some(()));
     }
     // Take no snapshot of a stopped trace: that would move it out of `trace`, where the user
     // expects it.

@@ -121,7 +121,8 @@ impl Store {
     #[inline]
     pub fn admit(&mut self, ended: Ended, id: Option<u64>) -> Option<u64> {
         let admitted = self.admitted(ended.label);
-        if ended.utc >= admitted.until {
+        // The wall clock can also be set back.
+        if ended.utc >= admitted.until || ended.utc + 2 * MINUTE < admitted.until {
             let until = ended.utc - ended.utc % MINUTE + MINUTE;
             *admitted = Admitted { until, slow_from: admitted.slow_from, ..Admitted::default() };
         }
@@ -186,6 +187,17 @@ impl Store {
             Wanted { is_random_sample: true, .. } if is_ordinary => Reason::Typical,
             _ => Reason::Slow,
         })
+    }
+
+    /// Whether an admitted request is the worst of its minute and outcome so far.
+    pub fn is_worst(&self, id: u64) -> bool {
+        self.entries.get(&id).is_some_and(|entry| entry.wanted.is_worst)
+    }
+
+    /// Whether a failure of the label has been admitted in the minute of `utc`.
+    pub fn has_failure(&mut self, label: LabelId, utc: u64) -> bool {
+        let admitted = self.admitted(label);
+        utc < admitted.until && admitted.worst[1].is_some()
     }
 
     pub fn fill(&mut self, tree: KeptTree) {

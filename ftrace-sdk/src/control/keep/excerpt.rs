@@ -1,0 +1,232 @@
+//! Finds the records of chosen requests in an instance's buffer, and copies them out.
+
+use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
+
+use ftrace_ring::Record;
+use ftrace_ring::pages::{Pages, PagesBuilder};
+
+use super::IdMap;
+use crate::record::{self, Body, CallId, SiteId};
+use crate::state::buffer::Buffer;
+use crate::sys::memory;
+
+/// Where some of a request's records lie: all that one thread wrote from one time to another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stretch {
+    pub tid: u32,
+    /// In ticks. Both are included.
+    pub from: u64,
+    pub to: u64,
+    /// The call or the poll that this is a part of.
+    pub site: SiteId,
+    pub depth: u16,
+    /// Whether it begins with that poll's entry, and whether it ends with its exit.
+    pub has_entry: bool,
+    pub has_exit: bool,
+}
+
+/// The records of one request that have been copied.
+#[derive(Clone, Default)]
+pub struct Copied {
+    pub pages: Vec<Arc<Pages>>,
+    pub bytes: usize,
+    pub tids: Vec<u32>,
+    pub cut_records: u64,
+    pub lost_polls: u64,
+    /// Whether records are missing after the last one.
+    ends_in_gap: bool,
+    /// The async call that its first poll is of.
+    pub call: Option<CallId>,
+}
+
+impl Copied {
+    pub fn append(&mut self, later: Self) {
+        self.pages.extend(later.pages);
+        self.bytes += later.bytes;
+        later.tids.into_iter().for_each(|tid| self.note_thread(tid));
+        self.cut_records += later.cut_records;
+        self.lost_polls += later.lost_polls;
+        self.ends_in_gap |= later.ends_in_gap;
+    }
+
+    fn note_thread(&mut self, tid: u32) {
+        /// Only so many of a tree's threads keep their names.
+        const MAX_THREADS: usize = 64;
+        if !self.tids.contains(&tid) && self.tids.len() < MAX_THREADS {
+            self.tids.push(tid);
+        }
+    }
+
+    /// Notes that the request had polls before it was followed.
+    pub fn lose_earlier_polls(&mut self) {
+        (self.lost_polls, self.ends_in_gap) = (self.lost_polls + 1, true);
+    }
+
+    /// Notes that a stretch will never be copied.
+    pub fn lose(&mut self, stretch: &Stretch) {
+        self.lost_polls += u64::from(stretch.has_entry || !self.ends_in_gap);
+        self.ends_in_gap = true;
+    }
+}
+
+/// The records of some stretches.
+pub struct Excerpt {
+    /// By thread, and then by time.
+    found: Vec<Found>,
+    words: Vec<u32>,
+    complete_from: u64,
+}
+
+struct Found {
+    tid: u32,
+    time: u64,
+    /// Which run of pages it is from, and that run's CPU.
+    run: usize,
+    cpu: usize,
+    /// How many records that run has dropped up to this one, of any thread.
+    dropped: u64,
+    words: Range<usize>,
+}
+
+/// `ranges` in order, with those that overlap joined.
+fn joined(mut ranges: Vec<RangeInclusive<u64>>) -> Vec<RangeInclusive<u64>> {
+    ranges.sort_unstable_by_key(|range| *range.start());
+    ranges.dedup_by(|later, earlier| {
+        let overlaps = later.start() <= earlier.end();
+        if overlaps {
+            *earlier = *earlier.start()..=*earlier.end().max(later.end());
+        }
+        overlaps
+    });
+    ranges
+}
+
+impl Excerpt {
+    /// Without memory for the records, it is as if they had been overwritten.
+    pub fn of<'a>(buffer: &Buffer, stretches: impl Iterator<Item = &'a Stretch>) -> Self {
+        let nothing = || Self { found: Vec::new(), words: Vec::new(), complete_from: u64::MAX };
+        let excerpt = Self::try_of(&buffer.ring, stretches).unwrap_or_else(nothing);
+        // Recording may have been off in any stretch from before it was last started.
+        Self { complete_from: excerpt.complete_from.max(buffer.started()), ..excerpt }
+    }
+
+    fn try_of<'a>(
+        ring: &ftrace_ring::Buffer,
+        stretches: impl Iterator<Item = &'a Stretch>,
+    ) -> Option<Self> {
+        let mut by_thread: IdMap<u32, Vec<RangeInclusive<u64>>> = IdMap::default();
+        stretches
+            .filter(|it| it.from <= it.to)
+            .for_each(|it| by_thread.entry(it.tid).or_default().push(it.from..=it.to));
+        by_thread.values_mut().for_each(|times| *times = joined(std::mem::take(times)));
+        let copy =
+            ring.copy_times(&joined(by_thread.values().flatten().cloned().collect())).ok()?;
+
+        let (mut found, mut words, mut complete_from) =
+            (Vec::new(), Vec::new(), copy.complete_from);
+        // The vectors double as they grow, so this allows them about a quarter of the share.
+        let most = if copy.runs.is_empty() { 0 } else { memory::share() as usize / 8 };
+        'runs: for (run, pages) in copy.runs.iter().enumerate() {
+            let (mut dropped, mut thread) = (0_u64, (u32::MAX, &[][..]));
+            for Record { time, cpu, lost, words: own } in pages.iter() {
+                dropped = dropped.saturating_add(lost);
+                let Some(tid) = record::thread_of(own) else { continue };
+                if thread.0 != tid {
+                    thread = (tid, by_thread.get(&tid).map_or(&[][..], Vec::as_slice));
+                }
+                let next = thread.1.get(thread.1.partition_point(|range| *range.end() < time));
+                if next.is_some_and(|range| range.contains(&time)) {
+                    if size_of_val(&found[..]) + size_of_val(&words[..]) > most {
+                        complete_from = u64::MAX;
+                        break 'runs;
+                    }
+                    found.try_reserve(1).and(words.try_reserve(own.len())).ok()?;
+                    let place = words.len()..words.len() + own.len();
+                    found.push(Found { tid, time, run, cpu, dropped, words: place });
+                    words.extend_from_slice(own);
+                }
+            }
+        }
+        found.sort_unstable_by_key(|found| (found.tid, found.time, found.words.start));
+        Some(Self { found, words, complete_from })
+    }
+
+    fn body(&self, found: &Found) -> Option<Body<'_>> {
+        record::decode(&self.words[found.words.clone()]).map(|record| record.body)
+    }
+
+    /// The stretch's records, and whether none is missing.
+    fn records(&self, stretch: &Stretch) -> (&[Found], bool) {
+        let first_from =
+            |time: u64| self.found.partition_point(|it| (it.tid, it.time) < (stretch.tid, time));
+        // A stretch ends before it begins if its thread has moved to a CPU whose clock is behind.
+        let range = first_from(stretch.from)..first_from(stretch.to.saturating_add(1));
+        let mut found = self.found.get(range).unwrap_or_default();
+        // On a coarse clock, the thread's records just outside the poll can have the same stamps.
+        let own = (stretch.site, stretch.depth);
+        let is_entry =
+            |it: &Found| matches!(self.body(it), Some(Body::Entry(e)) if (e.site, e.depth) == own);
+        let is_exit =
+            |it: &Found| matches!(self.body(it), Some(Body::Exit(e)) if (e.site, e.depth) == own);
+        let entry = stretch.has_entry.then(|| found.iter().position(is_entry)).flatten();
+        found = &found[entry.unwrap_or(0)..];
+        let exit = stretch.has_exit.then(|| found.iter().position(is_exit)).flatten();
+        found = &found[..exit.map_or(found.len(), |exit| exit + 1)];
+
+        let has_both_ends =
+            (entry.is_some(), exit.is_some()) == (stretch.has_entry, stretch.has_exit);
+        let has_drops =
+            found.windows(2).any(|it| it[0].run == it[1].run && it[0].dropped != it[1].dropped);
+        (found, has_both_ends && !has_drops && stretch.from >= self.complete_from)
+    }
+
+    /// Adds the records of `stretches` to `copied`: as many of the first as keep it within `head`
+    /// bytes, and the last `tail` bytes of the others.
+    pub fn copy_to(&self, copied: &mut Copied, stretches: &[Stretch], head: usize, tail: usize) {
+        // Each record, and whether any is missing before it.
+        let mut records: Vec<(&Found, bool)> = Vec::new();
+        for stretch in stretches {
+            let (found, is_whole) = self.records(stretch);
+            if records.try_reserve(found.len()).is_err() || !is_whole {
+                copied.lose(stretch);
+            }
+            for found in found.iter().take(records.capacity() - records.len()) {
+                records.push((found, std::mem::take(&mut copied.ends_in_gap)));
+                if let (None, Some(Body::Entry(entry))) = (copied.call, self.body(found)) {
+                    copied.call = Some(entry.poll.map_or(0, |poll| poll.call));
+                }
+            }
+            copied.note_thread(stretch.tid);
+        }
+        records.sort_unstable_by_key(|(found, _)| (found.time, found.words.start));
+        records.dedup_by_key(|(found, _)| found.words.start);
+
+        let fitting = |records: &mut dyn Iterator<Item = &(&Found, bool)>, mut room: usize| {
+            let fits = |(found, _): &&(&Found, bool)| {
+                room.checked_sub(4 + 4 * found.words.len()).inspect(|&left| room = left).is_some()
+            };
+            records.take_while(fits).count()
+        };
+        let head = fitting(&mut records.iter(), head.saturating_sub(copied.bytes));
+        let tail = fitting(&mut records[head..].iter().rev(), tail);
+        let cut = records.drain(head..records.len() - tail).len() as u64;
+        copied.cut_records += cut;
+        copied.ends_in_gap |= cut > 0 && tail == 0;
+
+        let mut pages = PagesBuilder::default();
+        for (index, &(found, follows_gap)) in records.iter().enumerate() {
+            let lost = if index == head { cut } else { 0 }.max(follows_gap.into());
+            let words = &self.words[found.words.clone()];
+            if pages.push(Record { time: found.time, cpu: found.cpu, lost, words }).is_err() {
+                copied.cut_records += (records.len() - index) as u64;
+                break;
+            }
+        }
+        if let Some((first, _)) = records.first() {
+            let pages = pages.finish(first.cpu);
+            copied.bytes += pages.bytes() + size_of::<Pages>();
+            copied.pages.push(Arc::new(pages));
+        }
+    }
+}
