@@ -98,16 +98,22 @@ impl RingCursor {
     }
 
     /// Moves to the next record, and gives its time.
-    #[inline]
+    #[inline(always)]
     fn advance(&mut self, rings: &Rings) -> Result<Option<u64>> {
         self.passed += 1;
         self.position.advance(&self.pages);
-        if self.position.time().is_none()
-            && let Some(next) = Self::first(rings, self.ring, self.part + 1, self.passed)?
-        {
-            *self = next;
+        if self.position.time().is_none() {
+            self.enter_next_part(rings)?;
         }
         Ok(self.position.time())
+    }
+
+    #[cold]
+    fn enter_next_part(&mut self, rings: &Rings) -> Result<()> {
+        if let Some(next) = Self::first(rings, self.ring, self.part + 1, self.passed)? {
+            *self = next;
+        }
+        Ok(())
     }
 }
 
@@ -182,13 +188,13 @@ impl Cursor {
     }
 
     /// Moves to the next record.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self, rings: &Rings) -> Result<()> {
         self.advance_in_ring(rings, 1)
     }
 
     /// Passes over the record here and the next `count - 1` of the same ring.
-    #[inline]
+    #[inline(always)]
     pub fn advance_in_ring(&mut self, rings: &Rings, count: usize) -> Result<()> {
         let Some(mut first) = self.queue.peek_mut() else { return Ok(()) };
         let (ring, mut time) = (&mut self.rings[first.0.1], None);

@@ -16,7 +16,7 @@ pub fn thread_of(words: &[u32]) -> Option<u32> {
 }
 
 /// `None` for damaged words, and for a kind of record that only a later release knows.
-#[inline]
+#[inline(always)]
 pub fn decode(words: &[u32]) -> Option<Record<'_>> {
     let (&[first, low, high], rest) = words.split_first_chunk()?;
     let (id, depth) = (first >> ID_SHIFT, (first % (1 << ID_SHIFT)) as u16);

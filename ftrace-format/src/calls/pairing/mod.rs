@@ -136,24 +136,29 @@ impl<T: Copy> Pairing<T> {
         match &record.body {
             Body::Entry(entry) => {
                 self.coverage.has_entries = true;
-                track.enter(entry, raw.words, sink)
+                track.enter(entry, sink)
             }
             Body::Exit(exit) => track.exit(exit, &self.timebase, sink),
             _ => track.instant(&record, raw.words, sink),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn track_index(&mut self, tid: u32, cpu: usize) -> Allocated<usize> {
-        let index = &mut self.recent[cpu % 32];
-        if self.tracks.get(*index).is_none_or(|track| track.tid != tid) {
-            self.indexes.try_reserve(1)?;
-            *index = *self.indexes.entry(tid).or_insert(self.tracks.len());
-            if *index == self.tracks.len() {
-                push(&mut self.tracks, Track::new(tid))?;
-            }
+        if self.tracks.get(self.recent[cpu % 32]).is_none_or(|track| track.tid != tid) {
+            self.recent[cpu % 32] = self.find_or_add_track(tid)?;
         }
-        Ok(*index)
+        Ok(self.recent[cpu % 32])
+    }
+
+    #[inline(never)]
+    fn find_or_add_track(&mut self, tid: u32) -> Allocated<usize> {
+        self.indexes.try_reserve(1)?;
+        let index = *self.indexes.entry(tid).or_insert(self.tracks.len());
+        if index == self.tracks.len() {
+            push(&mut self.tracks, Track::new(tid))?;
+        }
+        Ok(index)
     }
 
     /// Call this once, after the last record.

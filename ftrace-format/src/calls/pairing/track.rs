@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use super::{Child, Ending, Sink, Slice};
 use crate::error::{Allocated, push};
-use crate::record::{self, Body, CallId, Entry, Exit, Record, SiteId};
+use crate::record::{CallId, Entry, Exit, Poll, Record, SiteId};
 use crate::time::Timebase;
 use crate::trace::RunningCall;
+use crate::value::Values;
 
 /// For a sink that needs no children, so many of one call's are merged into one.
 const MAX_CHILDREN: usize = 4096;
@@ -15,7 +16,7 @@ pub struct Track<T> {
     pub tid: u32,
     /// Calls whose exit has not come, by rising depth.
     open: Vec<Open<T>>,
-    /// The words of their entries.
+    /// The words of their arguments.
     words: Vec<u32>,
     /// Slices and instants that have no parent yet. They are in order of time, and do not overlap.
     orphans: Vec<Child<T>>,
@@ -34,8 +35,7 @@ struct Open<T> {
     tag: T,
     site: SiteId,
     depth: u16,
-    /// The async call that this is a poll of.
-    call: Option<CallId>,
+    poll: Option<Poll>,
     awaited_by: Option<CallId>,
     /// The time of the entry, and the count of gaps then.
     entered: u64,
@@ -85,7 +85,6 @@ impl<T: Copy> Track<T> {
     pub fn enter(
         &mut self,
         entry: &Entry<'_>,
-        words: &[u32],
         sink: &mut impl Sink<Tag = T>,
     ) -> Allocated<()> {
         while let Some(open) = self.open.pop_if(|open| open.depth >= entry.depth) {
@@ -99,7 +98,7 @@ impl<T: Copy> Track<T> {
             tag: sink.entry(self.tid, self.now, entry)?,
             site: entry.site,
             depth: entry.depth,
-            call: entry.poll.map(|poll| poll.call),
+            poll: entry.poll,
             awaited_by: self.innermost_async_call(),
             entered: self.now,
             gaps: self.gaps,
@@ -107,8 +106,10 @@ impl<T: Copy> Track<T> {
             words: self.words.len(),
             orphans: self.orphans.len(),
         };
-        self.words.try_reserve(words.len())?;
-        self.words.extend_from_slice(words);
+        if let args @ [_, ..] = entry.args.words() {
+            self.words.try_reserve(args.len())?;
+            self.words.extend_from_slice(args);
+        }
         push(&mut self.open, open)
     }
 
@@ -186,7 +187,7 @@ impl<T: Copy> Track<T> {
             return false;
         }
         if let Close::Exit(Exit { totals: Some(totals), .. }) = known.close
-            && open.call != Some(totals.call)
+            && open.poll.is_none_or(|poll| poll.call != totals.call)
         {
             return false;
         }
@@ -269,7 +270,7 @@ impl<T: Copy> Track<T> {
 
     #[inline]
     fn innermost_async_call(&self) -> Option<CallId> {
-        self.open.last().and_then(|open| open.call.or(open.awaited_by))
+        self.open.last().and_then(|open| open.poll.map(|poll| poll.call).or(open.awaited_by))
     }
 
     /// Gives out a slice, which takes its children's place among the orphans.
@@ -291,10 +292,8 @@ impl<T: Copy> Track<T> {
         }
         let inside = &self.orphans[children.clone()];
         let words = open.map_or(self.words.len(), |open| open.words);
-        let entry = match record::decode(&self.words[words..]).map(|record| record.body) {
-            Some(Body::Entry(entry)) => open.map(|open| (entry, open.tag)),
-            _ => None,
-        };
+        let args = Values::new(&self.words[words..]);
+        let entry = open.map(|open| (Entry { site, depth, poll: open.poll, args }, open.tag));
         let (exit, nanos) = match close {
             Close::Exit(exit) => (Some((exit, self.now)), nanos),
             _ => (None, inside.iter().fold(0, |sum, child| child.nanos.saturating_add(sum))),
