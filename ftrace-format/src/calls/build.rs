@@ -40,6 +40,8 @@ struct Tag {
     node: NodeId,
     /// Whether this was a poll that ended pending.
     is_pending: bool,
+    /// Whether it is an instant, or a call for which [`StoredNode::is_sync`] holds.
+    is_sync: bool,
 }
 
 pub fn build(trace: &Trace, roots: Roots) -> Result<Calls<'_>> {
@@ -55,14 +57,7 @@ pub fn build(trace: &Trace, roots: Roots) -> Result<Calls<'_>> {
     // While tracing is off, a call may have been polled since its last record.
     let is_recording = ending.open_calls.is_none_or(|open| open.is_recording);
     settle(&mut forest, calls, &ending, if is_recording { ending.now } else { coverage.last })?;
-    forest.link();
-    if !roots.is_empty() {
-        for id in forest.ids() {
-            if forest[id].kind == StoredKind::Call && roots.contains_key(&forest[id].site) {
-                forest[id].note_root();
-            }
-        }
-    }
+    forest.link(|site| roots.contains_key(&site));
     Ok(Calls { trace, roots, forest, coverage, trigger })
 }
 
@@ -92,14 +87,23 @@ impl Sink for Builder<'_> {
         {
             self.match_trigger(TriggerSource::Call(entry.site), tid, time, node);
         }
-        Ok(Tag { node, is_pending: false })
+        Ok(Tag { node, is_pending: false, is_sync: false })
     }
 
     #[inline]
     fn slice(&mut self, slice: &Slice<'_, Tag>) -> Allocated<Tag> {
         let (call, id) = (slice.call(), self.node_of(slice)?);
-        slice.children.iter().for_each(|child| self.adopt(id, child.tag.node));
-        let is_pending = slice.exit.is_some_and(|(exit, _)| exit.end == End::Pending);
+        let end = slice.exit.map(|(exit, _)| exit.end);
+        let is_pending = end == Some(End::Pending);
+        let is_poll = call.is_some() || is_pending || end == Some(End::Cancelled);
+        let mut is_sync = !is_poll && slice.site != SiteId::SPAWNED;
+        for child in slice.children {
+            self.adopt(id, child.tag.node);
+            is_sync &= child.tag.is_sync;
+        }
+        if is_sync {
+            self.forest[id].note_sync();
+        }
         match slice.exit {
             None => self.without_exit(id, slice),
             Some(_) if is_pending => self.suspend(id, slice),
@@ -117,7 +121,7 @@ impl Sink for Builder<'_> {
             let idle = self.forest[id].wall.saturating_sub(self.forest[id].busy);
             self.forest[wait].wall = self.forest[wait].wall.min(idle);
         }
-        Ok(Tag { node: id, is_pending })
+        Ok(Tag { node: id, is_pending, is_sync })
     }
 
     fn instant(&mut self, time: u64, record: &Record<'_>, words: &[u32]) -> Allocated<Option<Tag>> {
@@ -143,7 +147,7 @@ impl Sink for Builder<'_> {
             Body::Marker(_) => self.match_trigger(TriggerSource::Marker, record.tid, time, node),
             _ => {}
         }
-        Ok(Some(Tag { node, is_pending: false }))
+        Ok(Some(Tag { node, is_pending: false, is_sync: !matches!(record.body, Body::Spawn(_)) }))
     }
 }
 

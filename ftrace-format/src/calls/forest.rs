@@ -48,6 +48,7 @@ impl StoredNode {
     const HAS_GAPS: u8 = 1;
     const HAS_PARENT: u8 = 2;
     const IS_ROOT: u8 = 4;
+    const IS_SYNC: u8 = 8;
 
     #[inline]
     pub fn new(kind: StoredKind, site: SiteId, start: u64, tid: u32) -> Self {
@@ -83,8 +84,15 @@ impl StoredNode {
         self.flags & Self::IS_ROOT != 0
     }
 
-    pub fn note_root(&mut self) {
-        self.flags |= Self::IS_ROOT;
+    /// Whether it is a plain call with no async call and no spawned work anywhere inside it.
+    #[inline]
+    pub fn is_sync(&self) -> bool {
+        self.flags & Self::IS_SYNC != 0
+    }
+
+    #[inline]
+    pub fn note_sync(&mut self) {
+        self.flags |= Self::IS_SYNC;
     }
 
     pub fn has_parent(&self) -> bool {
@@ -177,8 +185,12 @@ impl Forest {
     }
 
     /// Lists each node's children in the order that they were added, once all have their parents.
-    pub fn link(&mut self) {
+    /// Also marks the calls of roots, which saves another pass over the nodes.
+    pub fn link(&mut self, is_root: impl Fn(SiteId) -> bool) {
         for id in self.ids().rev() {
+            if self[id].kind == StoredKind::Call && is_root(self[id].site) {
+                self[id].flags |= StoredNode::IS_ROOT;
+            }
             if let Some(parent) = self[id].link {
                 self[id].link = self[parent].first_child.replace(id);
             }

@@ -234,6 +234,12 @@ impl<'a> Node<'a> {
         self.stored.is_root()
     }
 
+    /// Whether it is a plain call with no async call and no spawned work anywhere inside it.
+    #[inline]
+    pub(crate) fn is_sync(self) -> bool {
+        self.stored.is_sync()
+    }
+
     /// The name of a call's function; `spawned`, `waiting`, or nothing for an instant.
     pub fn name(self) -> &'a str {
         match self.stored.kind {

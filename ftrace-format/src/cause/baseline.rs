@@ -2,7 +2,7 @@
 
 use std::hash::Hasher;
 
-use super::breakdown::{Breakdown, CallPath, Gaps, Spent};
+use super::breakdown::{Breakdown, CallPath, Gaps, Listing, Spent};
 use crate::calls::{Node, Outcome, Start};
 use crate::error::{Allocated, push};
 use crate::hash::{IdHasher, IdMap, IdSet};
@@ -144,13 +144,19 @@ struct Request {
 }
 
 /// Requests that were picked without regard to their wall time.
-#[derive(Default)]
 pub struct Sample {
     requests: Vec<Request>,
     calls: usize,
+    /// False if there will be too few requests to learn their paths from.
+    needs_paths: bool,
 }
 
 impl Sample {
+    /// A sample to which at most so many requests will be added.
+    pub fn of_up_to(requests: usize) -> Self {
+        Self { requests: Vec::new(), calls: 0, needs_paths: requests >= MIN_TYPICAL }
+    }
+
     pub fn is_full(&self) -> bool {
         self.requests.len() >= if self.calls < MAX_CALLS { MAX_SAMPLE } else { 2 * MIN_TYPICAL }
     }
@@ -165,17 +171,23 @@ impl Sample {
         if !Self::may_take(root) {
             return Ok(());
         }
-        let mut tree = Breakdown::of(root, &Baseline::default())?;
-        let nodes = || tree.calls.iter().map(|call| call.node);
-        let has_unfinished_task = nodes().any(|node| !node.is_exact());
-        if nodes().any(|node| node.is_exact() && node.has_gaps()) {
-            return Ok(());
+        let (mut calls, mut end, mut has_unfinished_task) = (0, 0, false);
+        for node in root.descendants().filter(|node| node.is_call()) {
+            if node.is_exact() && node.has_gaps() {
+                return Ok(());
+            }
+            (calls, end) = (calls + 1, end.max(node.end()));
+            has_unfinished_task |= !node.is_exact();
         }
-        let end = nodes().map(Node::end).max().unwrap_or(0);
-        tree.measure(end, &Gaps::default(), |_| true)?;
-        self.calls += tree.calls.len();
+        self.calls += calls;
+        let (mut paths, gaps) = (Vec::new(), Gaps::default());
+        if self.needs_paths {
+            let mut tree = Breakdown::of(root, &gaps, &Baseline::default(), Listing::Concurrent)?;
+            tree.measure(end, |_| true)?;
+            paths = tree.paths;
+        }
         let (wall, extent) = (root.wall_nanos(), end.saturating_sub(root.start()));
-        push(&mut self.requests, Request { wall, extent, has_unfinished_task, paths: tree.paths })
+        push(&mut self.requests, Request { wall, extent, has_unfinished_task, paths })
     }
 
     /// Learns from those of its requests that are not slow.

@@ -71,6 +71,12 @@ impl CallPath {
         }
     }
 
+    fn add_time(&mut self, spent: Spent, own: f64, critical: f64) {
+        let at = spent as usize;
+        self.own[at] = self.own[at].saturating_add(own as u64);
+        self.critical[at] = self.critical[at].saturating_add(critical.round() as u64);
+    }
+
     fn count(&mut self, node: Node<'_>) {
         let (wall, outcome) = (node.wall_nanos(), node.outcome());
         self.calls += 1;
@@ -113,6 +119,12 @@ impl Gaps {
     fn within(&self, node: Node<'_>) -> u64 {
         self.before(node.end()) - self.before(node.start())
     }
+
+    /// Whether the call has a gap that is in none of the calls inside it.
+    fn is_any_directly_in(&self, node: Node<'_>) -> bool {
+        let inner = node.children().filter(|it| it.is_function()).map(|it| self.within(it));
+        !self.list.is_empty() && inner.fold(self.within(node), u64::saturating_sub) > 0
+    }
 }
 
 /// One call of the tree.
@@ -129,10 +141,37 @@ pub struct Call<'a> {
     idle_part: f64,
 }
 
+/// The self time of one path's calls inside one [`Call`] that is [sync](Node::is_sync).
+struct Summed {
+    call: usize,
+    path: usize,
+    busy: u64,
+    unrecorded: u64,
+}
+
+/// Which calls a [`Breakdown`] lists.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listing {
+    All,
+    /// Not those inside a [sync](Node::is_sync) call. They cannot overlap, so their times are only
+    /// summed, and a tree of millions of plain calls takes little memory. The paths are the same.
+    Concurrent,
+}
+
 pub struct Breakdown<'a> {
     /// Each before those inside it, so the root's are first.
     pub calls: Vec<Call<'a>>,
     pub paths: Vec<CallPath>,
+    /// The index of each path, by its caller's path and its function.
+    indexes: IdMap<(usize, SiteId), usize>,
+    sums: Vec<Summed>,
+    /// For each path, the index of its latest in `sums`.
+    latest_sums: Vec<Option<usize>>,
+    gaps: &'a Gaps,
+}
+
+fn lacks_records(node: Node<'_>) -> bool {
+    node.has_gaps() || node.began() != Start::Recorded
 }
 
 fn idle(node: Node<'_>) -> u64 {
@@ -162,11 +201,16 @@ impl Backwards {
 
 impl<'a> Breakdown<'a> {
     /// The tree's paths with their counts, but no own times yet.
-    pub fn of(root: Node<'a>, baseline: &Baseline) -> Allocated<Self> {
-        let mut tree = Self { calls: Vec::new(), paths: Vec::new() };
-        let mut indexes = IdMap::<(usize, SiteId), usize>::default();
-        push(&mut tree.paths, CallPath::new(root.function(), None, baseline.root()))?;
-        let mut pending = vec![(root, None::<usize>)];
+    pub fn of(
+        root: Node<'a>,
+        gaps: &'a Gaps,
+        baseline: &Baseline,
+        listing: Listing,
+    ) -> Allocated<Self> {
+        let (calls, indexes, sums) = Default::default();
+        let paths = vec![CallPath::new(root.function(), None, baseline.root())];
+        let mut tree = Self { calls, paths, indexes, sums, latest_sums: vec![None], gaps };
+        let (mut pending, mut unsummed) = (vec![(root, None::<usize>)], Vec::new());
         while let Some((node, parent)) = pending.pop() {
             if let Some(sibling) = node.next_sibling().filter(|_| parent.is_some()) {
                 push(&mut pending, (sibling, parent))?;
@@ -174,23 +218,17 @@ impl<'a> Breakdown<'a> {
             if !node.is_call() {
                 continue;
             }
-            let (function, mut path) =
-                (node.function(), parent.map_or(0, |at| tree.calls[at].path));
-            if function != tree.paths[path].function {
-                indexes.try_reserve(1)?;
-                let outer = path;
-                path = *indexes.entry((outer, function)).or_insert(tree.paths.len());
-                if path == tree.paths.len() {
-                    let usual = tree.paths[outer].usual.and_then(|at| baseline.child(at, function));
-                    push(&mut tree.paths, CallPath::new(function, Some(outer), usual))?;
-                }
-            }
-            tree.paths[path].count(node);
+            let path = tree.count(node, parent.map_or(0, |at| tree.calls[at].path), baseline)?;
             let awaiter = std::iter::successors(parent, |&at| tree.calls[at].parent)
                 .take(MAX_SEARCH)
                 .find(|&at| node.is_function() || tree.calls[at].node.end() >= node.end());
-            if let Some(child) = node.first_child() {
-                push(&mut pending, (child, Some(tree.calls.len())))?;
+            match node.first_child() {
+                Some(child) if listing == Listing::Concurrent && node.is_sync() => {
+                    push(&mut unsummed, (child, path))?;
+                    tree.sum(tree.calls.len(), &mut unsummed, baseline)?;
+                }
+                Some(child) => push(&mut pending, (child, Some(tree.calls.len())))?,
+                None => {}
             }
             let call = Call { node, path, parent, awaiter, busy_part: 0.0, idle_part: 0.0 };
             push(&mut tree.calls, call)?;
@@ -198,17 +236,61 @@ impl<'a> Breakdown<'a> {
         Ok(tree)
     }
 
+    /// Counts a call that was made on the path `outer`, and gives its own path.
+    #[inline]
+    fn count(&mut self, node: Node<'_>, outer: usize, baseline: &Baseline) -> Allocated<usize> {
+        let (function, mut path) = (node.function(), outer);
+        if function != self.paths[outer].function {
+            self.indexes.try_reserve(1)?;
+            path = *self.indexes.entry((outer, function)).or_insert(self.paths.len());
+            if path == self.paths.len() {
+                let usual = self.paths[outer].usual.and_then(|at| baseline.child(at, function));
+                push(&mut self.paths, CallPath::new(function, Some(outer), usual))?;
+                push(&mut self.latest_sums, None)?;
+            }
+        }
+        self.paths[path].count(node);
+        Ok(path)
+    }
+
+    /// Sums the nodes in `pending`, their later siblings and all inside those, as parts of `call`.
+    /// Each is given with its caller's path.
+    fn sum(
+        &mut self,
+        call: usize,
+        pending: &mut Vec<(Node<'a>, usize)>,
+        baseline: &Baseline,
+    ) -> Allocated<()> {
+        while let Some((node, outer)) = pending.pop() {
+            if let Some(sibling) = node.next_sibling() {
+                push(pending, (sibling, outer))?;
+            }
+            if !node.is_call() {
+                continue;
+            }
+            let path = self.count(node, outer, baseline)?;
+            let latest = self.latest_sums[path].filter(|&at| self.sums[at].call == call);
+            let at = *self.latest_sums[path].insert(latest.unwrap_or(self.sums.len()));
+            if latest.is_none() {
+                push(&mut self.sums, Summed { call, path, busy: 0, unrecorded: 0 })?;
+            }
+            let Summed { busy, unrecorded, .. } = &mut self.sums[at];
+            let is_unsure = lacks_records(node) || self.gaps.is_any_directly_in(node);
+            let sum = if is_unsure { unrecorded } else { busy };
+            *sum = sum.saturating_add(node.self_nanos());
+            if let Some(child) = node.first_child() {
+                push(pending, (child, path))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Fills in the paths' own times, with a critical path that ends at `end`. That is the root's
     /// end, or that of a linked task which outlasts it.
     ///
     /// A cancelled call for which `always_loses` is true held nothing up: it is such as a timer or
     /// a shutdown signal in a `select!`.
-    pub fn measure(
-        &mut self,
-        end: u64,
-        gaps: &Gaps,
-        always_loses: impl Fn(&CallPath) -> bool,
-    ) -> Allocated<()> {
+    pub fn measure(&mut self, end: u64, always_loses: impl Fn(&CallPath) -> bool) -> Allocated<()> {
         let Some(root) = self.calls.first_mut() else { return Ok(()) };
         (root.busy_part, root.idle_part) = (1.0, 1.0);
         let mut after_root = Backwards { start: root.node.end(), end };
@@ -226,7 +308,7 @@ impl<'a> Breakdown<'a> {
             (awaited, rest) = rest.split_at_mut(count);
             if let Some(index) = awaiter {
                 self.share_waits(index, awaited, &always_loses);
-                self.measure_call(index, awaited, gaps);
+                self.measure_call(index, awaited);
                 continue;
             }
             for &mut (index, _) in awaited {
@@ -234,6 +316,14 @@ impl<'a> Breakdown<'a> {
                 let part =
                     fraction(after_root.take(task.node) as f64, task.node.wall_nanos() as f64);
                 (task.busy_part, task.idle_part) = (part, part);
+            }
+        }
+        for &Summed { call, path, busy, unrecorded } in &self.sums {
+            let part = self.calls[call].busy_part;
+            for (spent, nanos) in
+                [(Spent::Busy, busy as f64), (Spent::Unrecorded, unrecorded as f64)]
+            {
+                self.paths[path].add_time(spent, nanos, nanos * part);
             }
         }
         Ok(())
@@ -266,7 +356,7 @@ impl<'a> Breakdown<'a> {
     }
 
     /// Adds a call's own time to its path, and passes its part of the critical path on.
-    fn measure_call(&mut self, index: usize, awaited: &[(usize, u64)], gaps: &Gaps) {
+    fn measure_call(&mut self, index: usize, awaited: &[(usize, u64)]) {
         let Call { node, path, busy_part, idle_part, .. } = self.calls[index];
         let shares = |are_functions: bool| -> f64 {
             let chosen =
@@ -293,10 +383,8 @@ impl<'a> Breakdown<'a> {
         let first_wait = node.first_child().filter(|it| it.is_wait() && it.start() <= node.start());
         let queued = first_wait.filter(|_| !node.is_function()).map_or(0, Node::wall_nanos);
         let queued = waiting.min(queued as f64);
-        let inner = node.children().filter(|it| it.is_function()).map(|it| gaps.within(it));
-        let has_gap = inner.fold(gaps.within(node), u64::saturating_sub) > 0;
-        let lacks_polls =
-            node.has_gaps() || node.began() != Start::Recorded || (has_gap && !node.is_exact());
+        let has_gap = self.gaps.is_any_directly_in(node);
+        let lacks_polls = lacks_records(node) || (has_gap && !node.is_exact());
         let unless = |is_unsure, spent| if is_unsure { Spent::Unrecorded } else { spent };
         let (from_busy, from_waiting) = if is_plain { (for_tasks, 0.0) } else { (0.0, for_tasks) };
         let path = &mut self.paths[path];
@@ -305,10 +393,7 @@ impl<'a> Breakdown<'a> {
             (unless(lacks_polls, Spent::Waiting), waiting - queued, from_waiting, idle_part),
             (unless(lacks_polls, Spent::Queued), queued, 0.0, idle_part),
         ] {
-            let (own, critical) =
-                (&mut path.own[spent as usize], &mut path.critical[spent as usize]);
-            *own = own.saturating_add(nanos as u64);
-            *critical = critical.saturating_add(((nanos - for_tasks) * part).round() as u64);
+            path.add_time(spent, nanos, (nanos - for_tasks) * part);
         }
     }
 }

@@ -14,7 +14,7 @@ use std::fmt;
 use baseline::Norm;
 pub use baseline::{Baseline, MIN_TYPICAL, Reservoir, Sample, slow_from};
 pub use breakdown::Gaps;
-use breakdown::{Breakdown, Call, CallPath};
+use breakdown::{Breakdown, Call, CallPath, Listing};
 use excess::Comparison;
 
 use crate::calls::{Calls, Node, Outcome};
@@ -173,16 +173,18 @@ pub fn explain(
         Some(wall) if root.wall_nanos() >= wall.slow_from => Some((root.end(), wall.median)),
         Some(_) => (baseline.extent.filter(is_task_late)).map(|extent| (end, extent.median)),
     };
-    if slow.is_none() && !root.outcome().is_failure() && !has_panic {
+    let has_failed = root.outcome().is_failure() || has_panic;
+    if slow.is_none() && !has_failed {
         return Ok(None);
     }
 
-    let mut tree = Breakdown::of(root, baseline)?;
+    let listing = if has_failed { Listing::All } else { Listing::Concurrent };
+    let mut tree = Breakdown::of(root, request.gaps, baseline, listing)?;
     let always_loses = |path: &CallPath| baseline.usual(path).is_cancelled;
     let is_incomplete = has_gaps || request.gaps.end() > 0 || !root.has_exact_start();
     let mut slowness = None;
     if let Some((end, usual)) = slow {
-        tree.measure(end, request.gaps, always_loses)?;
+        tree.measure(end, always_loses)?;
         let (catalog, length) = (trace.catalog(), end - root.start());
         let excess = length.saturating_sub(usual);
         let comparison =
@@ -342,7 +344,7 @@ impl<'a> Causes<'a> {
     pub fn baseline(&mut self, root: Node<'_>) -> Allocated<&Baseline> {
         let key = label_key(root);
         if let Some(reservoir) = self.samples.remove(&key) {
-            let mut sample = Sample::default();
+            let mut sample = Sample::of_up_to(reservoir.items.len());
             for root in reservoir.items {
                 if !sample.is_full() {
                     sample.add(root)?;

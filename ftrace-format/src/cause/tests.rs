@@ -173,3 +173,45 @@ fn a_root_in_a_loop_is_a_tree_of_its_own_and_is_compared_by_its_value() {
      1.00 us   3.00 ms   3.00 ms         |    store()
     "#);
 }
+
+#[test]
+fn summing_the_calls_inside_sync_calls_gives_the_same_paths_as_listing_them() {
+    use super::breakdown::{Breakdown, Gaps, Listing};
+
+    let service = Service::new(1);
+    FAULTS.iter().for_each(|it| _ = service.serve(Some(it.0)));
+    let mut script = service.script();
+    // Plain calls three deep, with recursion and a lost exit: alone, in a poll and in linked work.
+    let work = |script: &mut Script| {
+        script.enter("load");
+        for _ in 0..3 {
+            script.enter("parse").enter("parse").leaf("lex").mark("m").exit().after(5).exit();
+        }
+        script.enter("check").leaf("lex").exit().unrecorded().leaf("lex").exit();
+    };
+    work(script.on(0, 9));
+    let gap = script.now + 4000;
+    work(script.begin("job", 1 << 30));
+    work(script.spawn(1 << 31).pend().on(1, 10).begin("spawned", 1 << 31));
+    script.exit().on(0, 9).resume("job", 1 << 30).finish(End::Returned, 1 << 30, [90, 45], 2);
+
+    let (trace, mut gaps, mut unlisted) = (script.trace(), Gaps::default(), 0);
+    gaps.add(gap, gap + 500).unwrap();
+    let calls = trace.calls().unwrap();
+    for root in calls.trees() {
+        let [all, summed] = [Listing::All, Listing::Concurrent].map(|listing| {
+            let mut tree = Breakdown::of(root, &gaps, &Default::default(), listing).unwrap();
+            tree.measure(root.end(), |_| false).unwrap();
+            tree
+        });
+        unlisted += all.calls.len() - summed.calls.len();
+        assert_eq!(all.paths.len(), summed.paths.len());
+        for (a, b) in all.paths.iter().zip(&summed.paths) {
+            let exact = |it: &super::CallPath| (it.function, it.parent, it.calls, it.wall, it.own);
+            assert_eq!(exact(a), exact(b));
+            // Each listed call's part is rounded by itself.
+            assert!(a.critical.iter().zip(b.critical).all(|(x, y)| x.abs_diff(y) <= a.calls));
+        }
+    }
+    assert!(unlisted >= 3 * 12, "{unlisted}");
+}

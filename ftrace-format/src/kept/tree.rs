@@ -45,7 +45,7 @@ impl<'a> TreeReader<'a> {
     pub fn baseline(&mut self, label: &'a str) -> Result<&Baseline> {
         self.baselines.try_reserve(1)?;
         if let Some(reservoir) = self.samples.remove(label) {
-            let mut sample = Sample::default();
+            let mut sample = Sample::of_up_to(reservoir.items.len());
             for tree in reservoir.items {
                 if sample.is_full() {
                     break;

@@ -82,11 +82,7 @@ impl<T: Copy> Track<T> {
     }
 
     #[inline]
-    pub fn enter(
-        &mut self,
-        entry: &Entry<'_>,
-        sink: &mut impl Sink<Tag = T>,
-    ) -> Allocated<()> {
+    pub fn enter(&mut self, entry: &Entry<'_>, sink: &mut impl Sink<Tag = T>) -> Allocated<()> {
         while let Some(open) = self.open.pop_if(|open| open.depth >= entry.depth) {
             self.abandon(open, None, sink)?;
         }

@@ -97,7 +97,7 @@ pub struct Ranking<'a> {
 impl<'a> Ranking<'a> {
     pub fn of(calls: &'a Calls<'_>) -> Allocated<Self> {
         let mut ranking = Self::default();
-        // For each class, the keys of its best trees so far, with the worst of them on top.
+        // For each class, its best trees so far, with the worst of them on top.
         let mut best = [(); 3].map(|()| BinaryHeap::new());
         for root in calls.outermost() {
             if !root.is_call() {
@@ -108,19 +108,23 @@ impl<'a> Ranking<'a> {
             ranking.total += 1;
             ranking.open += u64::from(tree.class == Class::Open);
             ranking.has_ended_calls |= root.outcome() != Outcome::Open;
-            let best = &mut best[tree.class as usize];
+            let (best, item) =
+                (&mut best[tree.class as usize], (tree.key(), tree.has_gaps, tree.class));
             if best.len() < MAX_TREES {
-                best.push(tree.key());
-            } else if let Some(mut worst) = best.peek_mut().filter(|worst| tree.key() < **worst) {
-                let (_, Reverse(wall), id) = std::mem::replace(&mut *worst, tree.key());
+                best.push(item);
+            } else if let Some(mut worst) = best.peek_mut().filter(|worst| item < **worst) {
+                let ((_, Reverse(wall), id), ..) = std::mem::replace(&mut *worst, item);
                 ranking.left_out.add(&Ranked { root: calls.node(id), wall, ..tree })?;
             } else {
                 ranking.left_out.add(&tree)?;
             }
         }
-        let mut keys: Vec<_> = best.into_iter().flatten().collect();
-        keys.sort_unstable();
-        ranking.shown = keys.into_iter().map(|key| Ranked::of(calls, calls.node(key.2))).collect();
+        let mut items: Vec<_> = best.into_iter().flatten().collect();
+        items.sort_unstable();
+        for ((lacks_trigger, Reverse(wall), id), has_gaps, class) in items {
+            let (root, has_trigger) = (calls.node(id), !lacks_trigger);
+            ranking.shown.push(Ranked { root, wall, has_trigger, has_gaps, class });
+        }
         Ok(ranking)
     }
 }
