@@ -177,3 +177,57 @@ fn a_chunk_of_an_unknown_kind_is_skipped() {
     chunk::write(kind::END, &mut file, |_| {});
     assert!(rendered(&opened(&file).unwrap(), Format::Text) == rendered(&trace, Format::Text));
 }
+
+#[test]
+fn a_long_name_that_a_small_file_repeats_takes_bounded_memory() {
+    let long: &str = "x".repeat(16 << 10).leak();
+    let mut stacks = Script::new();
+    stacks.catalog.symbols.push(Symbol::new(long.into(), 0x10, 0, None));
+    stacks.catalog.stacks.insert(vec![0x10], vec![0; 4096]);
+    stacks.enter("outer");
+    (0..64).for_each(|_| _ = stacks.write(|tag| [&encode::stack(tag)[..], &[0x10, 0]].concat()));
+    stacks.exit();
+    let mut recursion = Script::new();
+    (0..500).for_each(|_| _ = recursion.enter(long));
+    (0..500).for_each(|_| _ = recursion.exit());
+
+    for (script, rows) in [(stacks, 65), (recursion, 500)] {
+        let file = rendered(&script.trace(), Format::Capture);
+        assert!(file.len() < 40 << 10);
+        let trace = opened(&file).unwrap();
+        for format in [Format::Text, Format::Json, Format::Folded] {
+            let mut document = format.open(trace.clone()).unwrap();
+            for _ in 0..4 {
+                let mut chunk = Vec::new();
+                let has_more = document.fill(&mut chunk).unwrap();
+                assert!(chunk.len() < 3 << 20, "{format:?}");
+                if !has_more {
+                    break;
+                }
+            }
+        }
+        let [text, json] = [Format::Calls, Format::CallsJson].map(|it| rendered(&trace, it));
+        assert!(text.len().max(json.len()) < 3 << 20);
+        assert!(text.ends_with(b" more\n"));
+        let json: serde_json::Value = serde_json::from_slice(&json).unwrap();
+        let (hidden, shown) = json["trees"][0]["lines"].as_array().unwrap().split_last().unwrap();
+        assert_eq!(hidden["kind"], "hidden");
+        assert_eq!(hidden["count"], rows - shown.len());
+    }
+}
+
+#[test]
+fn a_folded_line_that_is_longer_than_a_chunk_comes_in_parts() {
+    let (long, mut script): (&str, _) = ("x".repeat(16 << 10).leak(), Script::new());
+    (0..12).for_each(|_| _ = script.enter(long));
+    (0..12).for_each(|_| _ = script.exit());
+    let (mut document, mut text) = (Format::Folded.open(script.trace()).unwrap(), Vec::new());
+    let mut before = 0;
+    while document.fill(&mut text).unwrap() {
+        assert!(text.len() - std::mem::replace(&mut before, text.len()) < 96 << 10);
+    }
+    let line = |depth| {
+        format!("{} {}\n", vec![long; depth].join(";"), if depth < 12 { 2000 } else { 1000 })
+    };
+    assert!(text == (1..=12).map(line).collect::<String>().as_bytes());
+}

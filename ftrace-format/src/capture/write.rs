@@ -274,8 +274,7 @@ impl PageMerge {
             let (cpu, (words, last)) =
                 (pages.cpu(), stream.write_stacks(&*trace.catalog, piece, out));
             time = last.unwrap_or(time);
-            let earlier = trace.rings.rings[..ring].iter().rev();
-            let number_on_cpu = earlier.take_while(|other| other.cpu == cpu).count();
+            let number_on_cpu = ring - trace.rings.rings[..ring].partition_point(|it| it.cpu < cpu);
             chunk::write(kind::PAGES, out, |out| {
                 FieldWriter(out)
                     .group(|out| piece.bookmark.write(out.index(cpu).index(number_on_cpu)));

@@ -48,7 +48,7 @@ pub trait Catalog: Send + Sync {
     }
 }
 
-/// As much of a name as is copied into each label and each cause, so that those take little memory.
+/// As much of a name as is copied into each label, cause and line of a diff, so that those take little memory.
 pub(crate) fn brief(name: &str) -> &str {
     const MAX_BYTES: usize = 512;
     (0..=name.len().min(MAX_BYTES)).rev().find_map(|end| name.get(..end)).unwrap_or("")

@@ -6,6 +6,10 @@ use super::{Catalog, Event, Function, Message, Symbol, ThreadName};
 use crate::record::{Addresses, SiteId};
 use crate::value::Kind;
 
+/// A stack ends in `…` after this many bytes of names, which is far more than a real one has. A
+/// damaged one could repeat a long name thousands of times.
+const MAX_STACK_BYTES: usize = 128 << 10;
+
 #[derive(Clone, Default)]
 pub struct Stored {
     pub functions: Vec<StoredFunction>,
@@ -91,6 +95,15 @@ impl Catalog for Stored {
             let unnamed = |address| Symbol::new(format!("{address:#x}"), address, 0, None);
             return addresses.into_iter().map(unnamed).collect();
         };
-        indexes.iter().filter_map(|&index| self.symbols.get(index as usize)).cloned().collect()
+        let (mut callers, mut bytes) = (Vec::new(), 0);
+        for symbol in indexes.iter().filter_map(|&index| self.symbols.get(index as usize)) {
+            bytes += symbol.name.len();
+            if bytes > MAX_STACK_BYTES {
+                callers.push(Symbol::new("…".into(), symbol.address, 0, None));
+                break;
+            }
+            callers.push(symbol.clone());
+        }
+        callers
     }
 }

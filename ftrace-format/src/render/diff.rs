@@ -5,6 +5,7 @@ use super::json::{self, Object};
 use super::line::{Line, Nanos};
 use super::output::{Output, note};
 use crate::calls::Calls;
+use crate::catalog::brief;
 use crate::error::Result;
 use crate::profile::diff::{Change, Diff, FunctionChange, Group, MIN_CALLS};
 use crate::trace::Trace;
@@ -138,7 +139,7 @@ fn write_text(notes: &[String], groups: &[Group<'_>], line: &mut Line<'_>) {
                 line.format(format_args!(" {old:>9} {new:>9} {:>10}", difference(change)));
             }
             line.format(format_args!(" {:8.2} {:8.2}  ", function.calls.old, function.calls.new));
-            line.escaped(function.name);
+            line.escaped(brief(function.name));
             function_presence(function).inspect(|word| line.format(format_args!(" [{word}]")));
             line.put("\n");
         }
@@ -165,7 +166,7 @@ fn write_json(notes: &[String], groups: &[Group<'_>], line: &mut Line<'_>) {
         change(group.wall, object.flag("too_few", has_too_few(group)).key("wall_ns"));
         json::list(&group.functions, object.key("functions"), |function, line| {
             let mut object = Object::new(line);
-            object.text("name", function.name);
+            object.text("name", brief(function.name));
             object.text("status", function_presence(function).unwrap_or("both"));
             change(function.self_busy, object.key("self_ns"));
             change(function.waiting, object.key("waiting_ns"));

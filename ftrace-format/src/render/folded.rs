@@ -18,7 +18,7 @@ pub fn document(trace: Trace) -> Result<Box<dyn Document>> {
     order.sort_unstable_by_key(|&index| (stacks[index].caller, stacks[index].function));
     // The records are let go before a slow reader begins.
     let trace = Trace { rings: Default::default(), ..trace };
-    Ok(Box::new(Folded { trace, stacks, order: order.into_iter() }))
+    Ok(Box::new(Folded { trace, stacks, order: order.into_iter(), frames: Vec::new() }))
 }
 
 /// Every slice, in the order that they end. A slice's stack is known only once its outermost
@@ -99,29 +99,33 @@ struct Folded {
     trace: Trace,
     stacks: Vec<Stack>,
     order: std::vec::IntoIter<usize>,
+    /// The frames that are left of the current line, the outermost last. A line can be longer than
+    /// a chunk.
+    frames: Vec<usize>,
 }
 
 impl Document for Folded {
     fn fill(&mut self, out: &mut Vec<u8>) -> Result<bool> {
-        let (full, mut path) = (out.len() + CHUNK, Vec::new());
-        while out.len() < full {
-            let Some(stack) = self.order.next().map(|index| &self.stacks[index]) else {
+        let mut bytes = Bytes(out);
+        let mut line = Line::new(&mut bytes);
+        while line.written() < CHUNK {
+            if self.frames.is_empty() {
+                let callers = |&inner: &usize| self.stacks[inner].caller;
+                self.frames.extend(std::iter::successors(self.order.next(), callers));
+            }
+            let Some(frame) = self.frames.pop().map(|index| &self.stacks[index]) else {
                 return Ok(false);
             };
-            path.extend(std::iter::successors(Some(stack), |inner| self.stacks.get(inner.caller?)));
-            let mut bytes = Bytes(out);
-            let mut line = Line::new(&mut bytes);
-            while let Some(frame) = path.pop() {
-                // The format has no way to quote its separator.
-                for (index, part) in self.trace.catalog.name(frame.function).split(';').enumerate()
-                {
-                    line.put(if index == 0 { "" } else { "," });
-                    line.escaped(part);
-                }
-                line.put(if path.is_empty() { " " } else { ";" });
+            // The format has no way to quote its separator.
+            for (index, part) in self.trace.catalog.name(frame.function).split(';').enumerate() {
+                line.put(if index == 0 { "" } else { "," });
+                line.escaped(part);
             }
-            line.number(stack.nanos);
-            line.put("\n");
+            if self.frames.is_empty() {
+                line.put(" ");
+                line.number(frame.nanos);
+            }
+            line.put(if self.frames.is_empty() { "\n" } else { ";" });
         }
         Ok(true)
     }

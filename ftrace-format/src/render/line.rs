@@ -15,13 +15,20 @@ const BLANKS: &str = "                                ";
 pub struct Line<'a> {
     bytes: [u8; CAPACITY],
     len: usize,
+    /// How many bytes have gone to `out`.
+    passed: usize,
     out: &'a mut dyn Write,
 }
 
 impl<'a> Line<'a> {
     #[inline]
     pub fn new(out: &'a mut dyn Write) -> Self {
-        Self { bytes: [0; CAPACITY], len: 0, out }
+        Self { bytes: [0; CAPACITY], len: 0, passed: 0, out }
+    }
+
+    /// How many bytes it has been given in all.
+    pub fn written(&self) -> usize {
+        self.passed.saturating_add(self.len)
     }
 
     /// Adds text of our own.
@@ -110,10 +117,12 @@ impl<'a> Line<'a> {
     #[cold]
     fn spill(&mut self, text: &str) {
         self.flush();
+        self.passed = self.passed.saturating_add(text.len());
         let _ = self.out.write_str(text);
     }
 
     fn flush(&mut self) {
+        self.passed = self.written();
         let gathered = self.bytes.get(..std::mem::take(&mut self.len)).unwrap_or_default();
         // Only whole strings and digits are gathered.
         let _ = self.out.write_str(str::from_utf8(gathered).unwrap_or_default());

@@ -57,16 +57,22 @@ impl Layout for Json {
             cause.nanos.inspect(|&nanos| _ = object.number("wall_ns", nanos));
         }
         object.texts("notes", &tree.notes);
-        json::list(&tree.outline.items, object.key("lines"), |item, line| match *item {
-            Item::Row(ref row) => write_row(&trace.view(), tree, row, &mut Object::new(line)),
-            Item::Hidden { count, depth } => {
-                let mut object = Object::new(line);
-                object
-                    .text("kind", "hidden")
-                    .number("depth", depth as u64)
-                    .number("count", count as u64);
+        let line = object.key("lines");
+        line.put("[");
+        tree.write_items(line, |index, item, line| {
+            line.put(if index == 0 { "" } else { "," });
+            match *item {
+                Item::Row(ref row) => write_row(&trace.view(), tree, row, &mut Object::new(line)),
+                Item::Hidden { count, depth } => {
+                    let mut object = Object::new(line);
+                    object
+                        .text("kind", "hidden")
+                        .number("depth", depth as u64)
+                        .number("count", count as u64);
+                }
             }
         });
+        line.put("]");
     }
 
     fn end(trace: &Trace, left_out: &LeftOut, line: &mut Line<'_>) {

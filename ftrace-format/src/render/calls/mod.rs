@@ -19,11 +19,15 @@ use crate::cause::{Cause, Causes};
 use crate::error::{Allocated, Result};
 use crate::trace::Trace;
 pub use json::Json;
-use outline::Outline;
+use outline::{Item, Outline};
 pub use rank::LeftOut;
 use rank::Ranking;
 pub use text::Text;
 pub use title::Title;
+
+/// No line of a tree is begun after this many bytes of it. Names and stacks can be long, and each of
+/// a tree's lines can repeat them.
+const MAX_TREE_BYTES: usize = 2 << 20;
 
 /// One way to write the report.
 pub trait Layout {
@@ -57,6 +61,21 @@ impl<'a> Tree<'a> {
         let outline = root.map(|root| Outline::of(calls, root)).transpose()?.unwrap_or_default();
         let notes = notes::on_thinning(&outline).into_iter().collect();
         Ok(Self { calls, root, title, notes, cause: None, outline })
+    }
+
+    /// Gives `write` each line with its index. Those past [`MAX_TREE_BYTES`] are given as hidden.
+    fn write_items(
+        &self,
+        line: &mut Line<'_>,
+        mut write: impl FnMut(usize, &Item<'a>, &mut Line<'_>),
+    ) {
+        let (items, start) = (&self.outline.items, line.written());
+        for (index, item) in items.iter().enumerate() {
+            if line.written() - start >= MAX_TREE_BYTES {
+                return write(index, &Item::hiding(&items[index..]), line);
+            }
+            write(index, item, line);
+        }
     }
 
     /// How long after the tree's start `node` began.

@@ -61,6 +61,18 @@ pub enum Item<'a> {
     },
 }
 
+impl Item<'_> {
+    /// One item in place of all of `items`.
+    pub fn hiding(items: &[Self]) -> Self {
+        let parts = items.iter().map(|item| match *item {
+            Self::Row(row) => (1, row.depth),
+            Self::Hidden { count, depth } => (count, depth),
+        });
+        let (count, depth) = parts.reduce(|a, b| (a.0 + b.0, a.1.min(b.1))).unwrap_or_default();
+        Self::Hidden { count, depth }
+    }
+}
+
 /// The lines of a tree, in the order of reading.
 #[derive(Default)]
 pub struct Outline<'a> {

@@ -43,15 +43,13 @@ impl Layout for Text {
         tree_title(tree, line);
         tree.notes.iter().for_each(|text| note(text, line));
         tree.cause.iter().for_each(|cause| note(&format!("cause: {cause}"), line));
-        for item in &tree.outline.items {
-            match *item {
-                Item::Row(ref row) => write_row(&view, tree, row, line),
-                Item::Hidden { count, depth } => {
-                    indent(COLUMNS, depth, line);
-                    line.format(format_args!("... {count} more\n"));
-                }
+        tree.write_items(line, |_, item, line| match *item {
+            Item::Row(ref row) => write_row(&view, tree, row, line),
+            Item::Hidden { count, depth } => {
+                indent(COLUMNS, depth, line);
+                line.format(format_args!("... {count} more\n"));
             }
-        }
+        });
     }
 
     fn end(trace: &Trace, left_out: &LeftOut, line: &mut Line<'_>) {
