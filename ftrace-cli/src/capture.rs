@@ -21,6 +21,14 @@ pub fn open(path: &Path) -> Result<Trace> {
     Ok(trace)
 }
 
+/// Says where to look if `trace` is a `kept/calls.ftrace`, whose buffer is empty.
+pub fn warn_if_only_kept(trace: &Trace, path: &Path) {
+    if trace.kept().is_some() && trace.record_count() == 0 {
+        let name = name(path);
+        say!("{name} holds only kept requests; `ftrace why` and `ftrace report --kept` show them");
+    }
+}
+
 /// Downloads the capture that is the endpoint's `file`.
 pub fn fetch(endpoint: &Endpoint, file: &str) -> Result<Trace> {
     let mut copy = temporary_file()?;

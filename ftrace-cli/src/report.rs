@@ -52,6 +52,11 @@ impl Report {
             "the output would overwrite the capture that is being read; choose another name"
         );
         let mut trace = capture::open(&self.file)?;
+        // Trees and profiles say so in their own notes, and a capture is copied whole.
+        let is_records = |format| !self.calls && !self.profile && format != Format::Capture;
+        if matches!(content, Content::Records(format) if is_records(format)) {
+            capture::warn_if_only_kept(&trace, &self.file);
+        }
         let words = self.options.iter().flat_map(|list| list.split([',', ' ', '\t', '\r', '\n']));
         words.filter(|word| !word.is_empty()).try_for_each(|word| trace.set_option(word))?;
         if is_dash(&self.output) {

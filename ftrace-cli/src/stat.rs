@@ -14,6 +14,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("set_ftrace_notrace", ""),
     ("set_graph_function", ""),
     ("set_graph_notrace", ""),
+    ("set_root_function", ""),
     ("max_graph_depth", "0"),
     ("tracing_thresh", "0"),
     ("set_ftrace_pid", "no pid"),
@@ -48,6 +49,9 @@ pub fn run(endpoint: &Endpoint) -> Result<()> {
         if text != unset {
             row(file, &text)?;
         }
+    }
+    if has("kept") && endpoint.read("kept/enable")?.trim() != "0" {
+        row("keeping", &format!("on, in {} KiB", endpoint.read("kept/size_kb")?.trim()))?;
     }
     row("events", &events(endpoint)?.join("\n"))?;
     if has("instances") {

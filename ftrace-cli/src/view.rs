@@ -21,6 +21,7 @@ impl View {
     /// Serves until a signal ends the process.
     pub fn run(&self) -> Result<()> {
         let (trace, name) = (capture::open(&self.file)?, capture::name(&self.file));
+        capture::warn_if_only_kept(&trace, &self.file);
         let address = (Ipv4Addr::LOCALHOST, self.port).into();
         let endpoint = ftrace_http::serve_capture(trace, name.clone(), address)?;
         writeln!(io::stdout(), "http://{}/tracing/", endpoint.local_addr())?;

@@ -8,6 +8,7 @@ use ftrace_format::kept::{Query, Report, render_tree};
 use ftrace_format::{Format, Trace};
 
 use crate::endpoint::{Endpoint, Target};
+use crate::setup::listed;
 use crate::{capture, show};
 
 #[derive(clap::Args)]
@@ -16,12 +17,12 @@ pub struct Why {
     #[arg(value_name = "URL | FILE")]
     source: Option<PathBuf>,
     /// Only requests since this time: 10m or 12h ago, or UTC such as 2026-03-01T03:12
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     since: Option<String>,
     /// Only requests until this time
-    #[arg(long, value_name = "TIME")]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
     until: Option<String>,
-    /// Only requests whose root matches
+    /// Only requests whose root or `by` value matches, such as handle or GET*
     #[arg(long, value_name = "GLOB")]
     root: Option<String>,
     /// Only requests that failed, panicked or were cancelled
@@ -79,8 +80,12 @@ impl Why {
     fn one_tree(&self, trace: &Trace, id: &str) -> Result<String> {
         // The summary shows an id as `kept/8f31`.
         let id = id.trim().trim_start_matches("kept/");
+        let advice = match trace.kept() {
+            Some(_) => "it may have been evicted; without --tree, the summary names others",
+            None => "this trace has none; --calls of `ftrace report` or `show` prints its trees",
+        };
         let tree = trace.kept().and_then(|kept| kept.find(id));
-        let tree = tree.with_context(|| format!("no kept request has the id {id:?}"))?;
+        let tree = tree.with_context(|| format!("no kept request has the id {id:?}: {advice}"))?;
         Ok(render_tree(trace, tree, self.json)?)
     }
 }
@@ -98,6 +103,7 @@ fn fetch(endpoint: &Endpoint) -> Result<Trace> {
     if endpoint.exists("kept/enable")? {
         let trace = capture::fetch(endpoint, "kept/calls.ftrace")?;
         if endpoint.read("kept/enable")?.trim() != "0" {
+            advise_on_roots(endpoint)?;
             return Ok(trace);
         }
         if trace.kept().is_some_and(|kept| !kept.roots.is_empty()) {
@@ -108,6 +114,21 @@ fn fetch(endpoint: &Endpoint) -> Result<Trace> {
     let trace = capture::fetch(endpoint, &show::file_in(Format::Capture, false, endpoint)?)?;
     say!("keeping is off, so this is only what the buffer holds now. {}", how_to_keep(endpoint)?);
     Ok(trace)
+}
+
+/// Says so if the roots are missing or mistyped, since the answer then covers the wrong calls.
+fn advise_on_roots(endpoint: &Endpoint) -> Result<()> {
+    let roots = endpoint.read("set_root_function")?;
+    let unmatched = roots.lines().filter(|line| line.starts_with("# not run yet"));
+    unmatched.for_each(|line| say!("set_root_function: {}", &line[2..]));
+    if listed(&roots).next().is_none() && !roots.contains("# by its attribute") {
+        say!(
+            "there is no root, so each outermost traced call counts as a request. If that is a \
+             connection's loop, give the function that handles one request #[traced(root)], or \
+             name it in set_root_function"
+        );
+    }
+    Ok(())
 }
 
 fn how_to_keep(endpoint: &Endpoint) -> Result<String> {

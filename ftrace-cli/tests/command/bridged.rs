@@ -31,6 +31,11 @@ fn report_and_restore_patterns() {
     assert!(said.contains("no function matches \"hnadle\"; closest: app::handle"), "{said}");
     assert!(said.contains("no event matches \"shop:*\""), "{said}");
     assert!(read("set_event").ends_with("shop:*\ndb:*\ndb:query_done\n"));
+
+    write("kept/enable", "1");
+    write("set_root_function", "hnadle");
+    let said = program.run(&["why"]).succeeded().stderr;
+    assert!(said.contains("set_root_function: not run yet, or mistyped"), "{said}");
 }
 
 /// Once tracing is on and a first call is consumed, it runs a span for the first time.

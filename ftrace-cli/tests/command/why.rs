@@ -50,9 +50,12 @@ fn any_capture_is_explained_and_flags_narrow_it() {
     program.ok(&["extract", "-o", "a.ftrace"]);
     program.go_away();
     let why = |flags: &[&str]| program.ok(&[&["why", "a.ftrace"], flags].concat());
-    for flags in
-        [&[][..], &["--since", "1H ago", "--root", "*::serve", "--min", "200 ms"], &["--json"]]
-    {
+    for flags in [
+        &[][..],
+        &["--since", "1H ago", "--root", "*::serve", "--min", "200 ms"],
+        &["--since", "-10m", "--root", "serve"],
+        &["--json"],
+    ] {
         assert!(why(flags).contains("app::reconnect"), "{flags:?}: {}", why(flags));
     }
     for flags in [&["--failed"][..], &["--root", "other"], &["--min", "1h"], &["--until", "1h"]] {
@@ -69,6 +72,10 @@ fn kept_requests_are_explained_after_the_buffer_has_lost_them() {
     let program = Program::start();
     write("current_tracer", "function_graph");
     write("kept/enable", "1");
+    assert!(program.run(&["why"]).succeeded().stderr.contains("there is no root"));
+    write("set_root_function", "serve");
+    let stat = program.ok(&["stat"]).split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(stat.contains("set_root_function app::serve keeping on"), "{stat}");
     serve_requests();
     wait_for("the slow request", || read("kept/calls").contains("app::reconnect"));
     write("trace", "");
@@ -79,6 +86,7 @@ fn kept_requests_are_explained_after_the_buffer_has_lost_them() {
     let kept = |file: &str| get(&format!("{}/tracing/kept/{file}", program.url));
     std::fs::write(program.dir.path().join("a.ftrace"), kept("calls.ftrace")).unwrap();
     assert_eq!(program.ok(&["report", "a.ftrace", "--kept"]).as_bytes(), kept("calls"));
+    assert!(program.run(&["report", "a.ftrace"]).succeeded().stderr.contains("only kept requests"));
     let live = String::from_utf8(kept("summary?root=*%3A%3Aserve&limit=1&nonblock")).unwrap();
     let local = program.ok(&["why", "a.ftrace", "--root", "*::serve", "--limit", "1"]);
     // The first line has the time of the read.

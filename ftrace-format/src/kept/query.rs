@@ -15,8 +15,8 @@ pub struct Query {
     pub since: Option<When>,
     /// Only those that began by this time.
     pub until: Option<When>,
-    /// Only those whose label matches. `*` is any text, and `?` any one character. A pattern that
-    /// matches a root's name matches it with every `by` value.
+    /// Only those whose label matches. `*` is any text, and `?` any one character. A pattern may
+    /// also match the root's name alone, the end of either after a `::`, or the `by` value alone.
     pub root: Option<String>,
     /// Only those that failed, panicked or were cancelled.
     pub failed: bool,
@@ -102,9 +102,14 @@ impl Query {
 
     pub(crate) fn has_label(&self, label: &str) -> bool {
         self.root.as_deref().is_none_or(|pattern| {
-            let names = label.match_indices('{').map(|(at, _)| &label[..at]);
-            let mut names = names.filter(|_| label.ends_with('}')).take(4);
-            matches(pattern, label) || names.any(|name| matches(pattern, name))
+            // As in a filter of functions, a name's leading modules may be left out.
+            let short = format!("*::{pattern}");
+            let is_named = |name| matches(pattern, name) || matches(&short, name);
+            // Both a name and a value can hold a brace, so the first few are tried.
+            let inner = label.strip_suffix('}').unwrap_or("");
+            let mut braces = inner.match_indices('{').map(|(at, _)| at).take(4);
+            is_named(label)
+                || braces.any(|at| is_named(&inner[..at]) || matches(pattern, &inner[at + 1..]))
         })
     }
 
@@ -271,12 +276,16 @@ mod tests {
     }
 
     #[test]
-    fn a_pattern_matches_a_whole_label_or_its_name() {
+    fn a_pattern_matches_a_label_its_name_or_its_value() {
         let has = |root: &str, label| {
             Query { root: Some(root.into()), ..Query::default() }.has_label(label)
         };
         assert!(has("*::r?n", "app::run") && has("*::run", "app::run{get}"));
         assert!(has("*{get}", "app::run{get}") && has("a*b*c", "abxbc"));
-        assert!(!has("run", "app::run") && !has("*{set}", "app::run{get}") && !has("a*b", "abc"));
+        assert!(has("run", "app::run") && has("Db::run{get}", "app::Db::run{get}"));
+        assert!(has("run", "app::run{get}") && has("get", "app::run{get}"));
+        assert!(has("GET /orders*", "app::handle{GET /orders/{id}}"));
+        assert!(!has("un", "app::run") && !has("app", "app::run") && !has("ge", "app::run{get}"));
+        assert!(!has("*{set}", "app::run{get}") && !has("a*b", "abc"));
     }
 }
