@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-use crate::fault::{Kind, Role};
 use crate::trial::{self, MAX_AT_ONCE, Score, Service, Trial, Verdict};
 
 /// A machine that stalls can spoil any one trial. So one that fails is repeated alone, with half
@@ -20,15 +19,7 @@ fn trials() -> Vec<Trial> {
     let (mut random, mut trials) = (Rng::with_seed(1), Vec::new());
     for service in Service::ALL {
         let (size, interval) = (Duration::from_millis(300), Duration::from_millis(10));
-        let plant = |&kind: &Kind| loop {
-            let fault = service.plant(kind, size, &mut random);
-            // A known limit: while a request that is not async is open, it lacks its linked threads.
-            if (service, kind) != (Service::Threads, Kind::Hang) || fault.place.role == Role::Waits
-            {
-                break fault;
-            }
-        };
-        let faults = service.kinds().iter().map(plant);
+        let faults = service.kinds().iter().map(|&kind| service.plant(kind, size, &mut random));
         for (fault, seed) in faults.map(Some).chain([None]).zip(0..) {
             let faulty = usize::from(fault.is_some());
             trials.push(Trial {

@@ -178,6 +178,11 @@ fn idle(node: Node<'_>) -> u64 {
     node.wall_nanos().saturating_sub(node.busy_nanos())
 }
 
+/// A call that is open outlasts every task, also one whose records reach a little further.
+fn outlasts(call: Node<'_>, task: Node<'_>) -> bool {
+    call.outcome() == Outcome::Open || call.end() >= task.end()
+}
+
 /// `part / whole`, and 1 at most.
 fn fraction(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { (part / whole).min(1.0) } else { 0.0 }
@@ -221,7 +226,7 @@ impl<'a> Breakdown<'a> {
             let path = tree.count(node, parent.map_or(0, |at| tree.calls[at].path), baseline)?;
             let awaiter = std::iter::successors(parent, |&at| tree.calls[at].parent)
                 .take(MAX_SEARCH)
-                .find(|&at| node.is_function() || tree.calls[at].node.end() >= node.end());
+                .find(|&at| node.is_function() || outlasts(tree.calls[at].node, node));
             match node.first_child() {
                 Some(child) if listing == Listing::Concurrent && node.is_sync() => {
                     push(&mut unsummed, (child, path))?;

@@ -94,7 +94,8 @@ fn is_delayed_along(other: &Examined, tree: &Examined) -> bool {
 fn mark_place(trees: &mut [Examined], delays: &[u64], unseen: u64, too_long: u64) -> Allocated<()> {
     let Some(exposure) = trees[0].cause.exposure else { return Ok(()) };
     let place = Delays { trees, all: delays, least: unseen.saturating_mul(2).max(REPEATED_FROM) };
-    let mut own = vec![place.from(too_long)..trees.len()];
+    let very_long = place.from(too_long)..trees.len();
+    let mut own = vec![very_long];
     if trees[0].cause.kind != CauseKind::Spread {
         own.extend([place.alike()?, place.too_many(exposure)?, place.far_longer()?]);
     }
