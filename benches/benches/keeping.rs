@@ -112,17 +112,26 @@ fn worker_nanos() -> Option<u64> {
     read(&worker, "schedstat")?.split(' ').next()?.parse().ok()
 }
 
-fn under_load(threads: usize) {
-    set("kept/index", "");
+/// Runs `during` while so many threads make requests, and prints what the background thread took.
+fn under_load(threads: usize, during: impl FnOnce()) {
     let (stop, began, before) = (AtomicBool::new(false), Instant::now(), worker_nanos());
     let requests: u64 = std::thread::scope(|scope| {
         let loads: Vec<_> = (0..threads).map(|_| scope.spawn(|| load(&stop))).collect();
-        long_requests();
+        during();
         stop.store(true, Relaxed);
         loads.into_iter().map(|load| load.join().expect("it does not panic")).sum()
     });
-    let (rate, worker) =
-        (requests as f64 / began.elapsed().as_secs_f64(), worker_nanos().zip(before));
+    print!("{:.0} requests a second", requests as f64 / began.elapsed().as_secs_f64());
+    if let Some((after, before)) = worker_nanos().zip(before) {
+        print!(
+            "; the background thread takes {:.0} ns for each",
+            (after - before) as f64 / requests as f64
+        );
+    }
+    println!();
+}
+
+fn whole_long_requests() -> usize {
     let report = fs::read("kept/calls.json?root=*long_request").expect("the file exists");
     let report: serde_json::Value = serde_json::from_slice(&report).expect("it is JSON");
     let is_whole = |tree: &&serde_json::Value| {
@@ -130,22 +139,22 @@ fn under_load(threads: usize) {
             && tree["cut_records"] == 0
             && tree["lines"][0]["polls"] == LONG_POLLS.0
     };
-    let whole = report["trees"].as_array().into_iter().flatten().filter(is_whole).count();
-    print!(
-        "\n{threads} loading: {rate:.0} requests a second; {whole} of {LONG_REQUESTS} of 5 s are whole"
-    );
-    if let Some((after, before)) = worker {
-        print!(
-            "; the background thread takes {:.0} ns a request",
-            (after - before) as f64 / requests as f64
-        );
-    }
-    println!();
+    report["trees"].as_array().into_iter().flatten().filter(is_whole).count()
 }
 
 fn main() {
     ftrace_sdk::always_on();
     costs();
-    under_load(1);
-    under_load(std::thread::available_parallelism().map_or(1, usize::from).min(8));
+    set("kept/index", "");
+    print!(
+        "
+One loading thread: "
+    );
+    under_load(1, || std::thread::sleep(Duration::from_secs(10)));
+    for threads in [1, 2] {
+        set("kept/index", "");
+        print!("With long requests, and {threads} loading: ");
+        under_load(threads, long_requests);
+        println!("  {} of {LONG_REQUESTS} requests of 5 s are kept whole", whole_long_requests());
+    }
 }
