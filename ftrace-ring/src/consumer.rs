@@ -10,7 +10,7 @@ use crate::merge::Queue;
 use crate::page::PAGE_WORDS;
 use crate::read::View;
 use crate::records::Run;
-use crate::{Buffer, Error, Records, Side, pool};
+use crate::{Buffer, Error, Record, Records, Side, pool};
 
 /// The exclusive right to consume the live rings, or the snapshot, of one CPU or of all.
 ///
@@ -47,6 +47,19 @@ impl Consumer<'_> {
     /// Takes the oldest records, none later than `until`. It stops once it has `max_bytes`, so it
     /// may go over by less than one record.
     pub fn take(&mut self, until: u64, max_bytes: usize) -> Records {
+        self.take_with(until, max_bytes, |_| {})
+    }
+
+    /// As [`Self::take`], and gives each record to `each`, which saves decoding them twice. All
+    /// other readers wait meanwhile, so `each` must be quick and must not use any buffer.
+    #[doc(hidden)]
+    #[inline]
+    pub fn take_with(
+        &mut self,
+        until: u64,
+        max_bytes: usize,
+        mut each: impl FnMut(Record<'_>),
+    ) -> Records {
         let _readers = pool::lock();
         let mut readers: Vec<_> =
             self.views().map(|(cpu, view)| RingReader::new(cpu, view)).collect();
@@ -61,6 +74,7 @@ impl Consumer<'_> {
             && let Some(entry) = reader.next.filter(|entry| entry.time <= until)
         {
             records.count(entry);
+            Record::at(entry, reader.run.cpu, &reader.run.words).into_iter().for_each(&mut each);
             reader.accept(entry);
             queue.update_first(reader.next);
         }

@@ -98,6 +98,7 @@ impl Records {
         std::iter::from_fn(move || merge.next(self))
     }
 
+    #[inline]
     pub(crate) fn count(&mut self, entry: Entry) {
         self.len += 1;
         self.bytes += entry.bytes();

@@ -34,8 +34,20 @@ impl Histogram {
         (low, low + ((1 << shift) - 1))
     }
 
+    #[inline]
     pub fn record(&mut self, nanos: u64) -> Allocated<()> {
-        self.add(Self::bucket_of(nanos), 1)
+        /// How many entries are tried before a search.
+        const GUESSES: usize = 8;
+        // The buckets of the usual durations follow the first with few gaps, if any.
+        let bucket = Self::bucket_of(nanos);
+        let first = self.entries.first().map_or(0, |entry| entry >> COUNT_BITS) as usize;
+        let end = (bucket + 1).saturating_sub(first).min(self.entries.len());
+        let mut guesses = self.entries[..end].iter_mut().rev().take(GUESSES);
+        match guesses.find(|entry| (**entry >> COUNT_BITS) as usize == bucket) {
+            Some(entry) => *entry += u64::from(*entry & MAX_COUNT < MAX_COUNT),
+            None => self.add(bucket, 1)?,
+        }
+        Ok(())
     }
 
     /// Counts `count` more durations in `bucket`.

@@ -127,6 +127,7 @@ impl TimeSlice {
     }
 
     /// Counts one request.
+    #[inline]
     pub fn record(&mut self, wall: u64, has_failed: bool) -> Allocated<()> {
         self.histogram.record(wall)?;
         self.add_totals(1, has_failed.into(), [wall; 3]);
@@ -143,6 +144,7 @@ impl TimeSlice {
         Ok(())
     }
 
+    #[inline]
     fn add_totals(&mut self, count: u64, failures: u64, [min, max, sum]: [u64; 3]) {
         self.min = if self.count == 0 { min } else { self.min.min(min) };
         (self.max, self.sum) = (self.max.max(max), self.sum.saturating_add(sum));

@@ -105,6 +105,15 @@ fn write(buffer: &'static Buffer, words: &[u32]) {
     }
 }
 
+/// As [`write()`], but quicker.
+#[inline(always)]
+fn write_fixed<const N: usize>(buffer: &'static Buffer, words: [u32; N]) {
+    if buffer.ring.is_on() {
+        let _ = buffer.notices.writer().write_fixed(clock::ticks, |_| words);
+        wake_keeper(buffer);
+    }
+}
+
 /// Call this after the poll's exit is recorded.
 #[inline(never)]
 pub(super) fn poll_ended(buffer: &'static Buffer, tid: u32, poll: PollEnded) {
@@ -112,8 +121,11 @@ pub(super) fn poll_ended(buffer: &'static Buffer, tid: u32, poll: PollEnded) {
         (split(poll.start), split(poll.call), split(poll.wall));
     let flags = u32::from_le_bytes([call_high as u8, poll.end as u8, poll.is_first.into(), 0]);
     let place = poll.site.0 << 12 | u32::from(poll.depth);
-    let words = [tid << KIND_BITS | POLL, place, a, b, call_low, flags, c, d];
-    write(buffer, if poll.end == End::Pending { &words[..6] } else { &words });
+    let first = tid << KIND_BITS | POLL;
+    match poll.end {
+        End::Pending => write_fixed(buffer, [first, place, a, b, call_low, flags]),
+        _ => write_fixed(buffer, [first, place, a, b, call_low, flags, c, d]),
+    }
 }
 
 /// A call of a root has begun at `start`. `args` are its encoded arguments.
@@ -140,7 +152,7 @@ pub(super) fn root_began(
 
 pub(super) fn linked(buffer: &'static Buffer, tid: u32, call: CallId) {
     let [low, high] = split(call);
-    write(buffer, &[tid << KIND_BITS | LINK, low, high]);
+    write_fixed(buffer, [tid << KIND_BITS | LINK, low, high]);
 }
 
 /// The action `keep`.

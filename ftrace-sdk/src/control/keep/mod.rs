@@ -43,7 +43,7 @@ const LEAST_BYTES: u64 = 256 << 10;
 const NOTICE_PART: usize = 4;
 const NOTICE_BYTES: (usize, usize) = (8 << 10, 1 << 20);
 
-const ROUNDS_PER_LAP: f64 = 8.0;
+const ROUNDS_PER_LAP: f64 = 5.0;
 const PERIODS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
 /// After so long with nothing recorded, the worker sleeps until a hook wakes it.
 const IDLE_AFTER: Duration = Duration::from_secs(1);

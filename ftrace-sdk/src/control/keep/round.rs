@@ -54,7 +54,7 @@ pub struct Keeping {
     pub buffer: &'static Buffer,
     pub budget: Budget,
     pub tracker: Tracker,
-    /// In ticks, when the next check for calls that ended unnoticed is due.
+    /// In ticks, when the medians and the check for calls that ended unnoticed are next due.
     next_check: u64,
     /// In UTC, when the statistics are next compacted.
     next_compaction: u64,
@@ -92,7 +92,8 @@ impl Keeping {
         // Whatever is found to have ended here has its notice among those that are taken below.
         let began = clock::ticks();
         let running = self.running_polls(began);
-        let ended = if began >= self.next_check { self.unlisted_calls(began) } else { Vec::new() };
+        let is_check_due = began >= self.next_check;
+        let ended = if is_check_due { self.unlisted_calls(began) } else { Vec::new() };
 
         let utc =
             SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
@@ -111,7 +112,7 @@ impl Keeping {
         }
 
         self.stop_waiting_for_links();
-        self.tracker.update_medians();
+        self.tracker.update_medians(is_check_due);
         self.copy_admitted();
         self.rescue(danger, &running);
         self.fit_budget();

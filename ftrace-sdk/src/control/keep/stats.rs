@@ -97,6 +97,12 @@ impl Stats {
         slices.last_mut().is_some_and(|slice| slice.record(wall, has_failed).is_ok())
     }
 
+    /// Whether the label has had so many requests lately that a few more hardly move its median.
+    pub fn is_well_known(&self, label: LabelId) -> bool {
+        let recent = self.roots[usize::from(label.0)].slices.iter().rev().take(2);
+        recent.map(|slice| slice.count).sum::<u64>() >= 20_000
+    }
+
     /// The median wall time of the label's recent requests.
     pub fn median(&self, label: LabelId) -> u64 {
         /// As many slices are taken as it takes to have so many requests, but at least two.

@@ -14,7 +14,7 @@ use crate::state::buffer::Buffer;
 use crate::state::clock;
 
 /// Bytes of notices taken at a time.
-const BATCH: usize = 64 << 10;
+const BATCH: usize = 16 << 10;
 /// The most values of `by` that are remembered for the polls that one thread is in.
 const MAX_VALUES: usize = 256;
 /// The label of linked work whose request is not known yet.
@@ -121,9 +121,10 @@ impl Tracker {
         let Ok(mut consumer) = buffer.notices.consumer(Side::Live, None) else { return false };
         let mut has_any = false;
         loop {
-            let notices = consumer.take(self.now.ticks, BATCH);
-            let since = self.since;
-            for raw in notices.iter().filter(|raw| raw.time >= since) {
+            let notices = consumer.take_with(self.now.ticks, BATCH, |raw| {
+                if raw.time < self.since {
+                    return;
+                }
                 if raw.lost > 0 {
                     // Any of them may have been a request's last.
                     self.losses.uncounted = self.losses.uncounted.saturating_add(raw.lost);
@@ -132,7 +133,7 @@ impl Tracker {
                 if let Some((tid, notice)) = Notice::decode(raw.words) {
                     self.take(tid, raw.time, notice);
                 }
-            }
+            });
             has_any |= !notices.is_empty();
             if notices.bytes() < BATCH {
                 return has_any;
@@ -296,12 +297,16 @@ impl Tracker {
         }
     }
 
-    /// Tells the store the median of each label that has had requests.
-    pub fn update_medians(&mut self) {
-        for (word, mut bits) in (0..).zip(std::mem::take(&mut self.counted)) {
+    /// Tells the store the median of each label that has had requests. One that is well known
+    /// changes slowly, and is left for later unless `all`.
+    pub fn update_medians(&mut self, all: bool) {
+        for (word, mut bits) in (0..).zip(self.counted) {
             while bits != 0 {
                 let label = LabelId(word * 64 + bits.trailing_zeros() as u16);
-                self.store.set_median(label, self.stats.median(label));
+                if all || !self.stats.is_well_known(label) {
+                    self.store.set_median(label, self.stats.median(label));
+                    self.counted[usize::from(word)] &= !(1 << bits.trailing_zeros());
+                }
                 bits &= bits - 1;
             }
         }
