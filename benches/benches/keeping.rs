@@ -10,9 +10,9 @@ use ftrace_benches::ratios::{in_turns, least};
 use ftrace_benches::subjects::{call, floor};
 use ftrace_sdk::{fs, traced};
 
-/// The time between the requests of one loading thread. With their 26 records each, that is the
+/// The time between the requests of each of two threads. With 26 records for each, that is the
 /// example service at its full load.
-const PACE: Duration = Duration::from_micros(11);
+const FULL_LOAD: Duration = Duration::from_micros(22);
 const LONG_REQUESTS: u64 = 100;
 /// A long request takes 5 s, in so many polls that are so far apart.
 const LONG_POLLS: (u64, Duration) = (51, Duration::from_millis(100));
@@ -80,11 +80,11 @@ fn costs() {
     }
 }
 
-/// Makes requests at the [`PACE`] until `stop`, and gives their number.
-fn load(stop: &AtomicBool) -> u64 {
+/// Makes a request in each `pace` until `stop`, and gives their number. It never leaves its CPU.
+fn load(pace: Duration, stop: &AtomicBool) -> u64 {
     let mut count = 0;
     while !stop.load(Relaxed) {
-        let next = Instant::now() + PACE;
+        let next = Instant::now() + pace;
         request(11);
         count += 1;
         while Instant::now() < next {}
@@ -112,11 +112,11 @@ fn worker_nanos() -> Option<u64> {
     read(&worker, "schedstat")?.split(' ').next()?.parse().ok()
 }
 
-/// Runs `during` while so many threads make requests, and prints what the background thread took.
-fn under_load(threads: usize, during: impl FnOnce()) {
+/// Runs `during` while two threads make requests, and prints what the background thread took.
+fn under_load(pace: Duration, during: impl FnOnce()) {
     let (stop, began, before) = (AtomicBool::new(false), Instant::now(), worker_nanos());
     let requests: u64 = std::thread::scope(|scope| {
-        let loads: Vec<_> = (0..threads).map(|_| scope.spawn(|| load(&stop))).collect();
+        let loads: Vec<_> = (0..2).map(|_| scope.spawn(|| load(pace, &stop))).collect();
         during();
         stop.store(true, Relaxed);
         loads.into_iter().map(|load| load.join().expect("it does not panic")).sum()
@@ -148,13 +148,13 @@ fn main() {
     set("kept/index", "");
     print!(
         "
-One loading thread: "
+Full load: "
     );
-    under_load(1, || std::thread::sleep(Duration::from_secs(10)));
-    for threads in [1, 2] {
+    under_load(FULL_LOAD, || std::thread::sleep(Duration::from_secs(10)));
+    for (name, pace) in [("The same", FULL_LOAD), ("Twice that", FULL_LOAD / 2)] {
         set("kept/index", "");
-        print!("With long requests, and {threads} loading: ");
-        under_load(threads, long_requests);
+        print!("{name}, and long requests: ");
+        under_load(pace, long_requests);
         println!("  {} of {LONG_REQUESTS} requests of 5 s are kept whole", whole_long_requests());
     }
 }

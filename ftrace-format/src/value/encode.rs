@@ -106,7 +106,7 @@ impl Encoder {
     }
 
     /// A whole record: `head`, and then the values.
-    #[inline]
+    #[inline(always)]
     pub fn behind<const N: usize>(&mut self, head: [u32; N]) -> &[u32] {
         let record = &mut self.words.as_mut_slice()[const { HEAD_ROOM - N }..];
         record[..N].copy_from_slice(&head);

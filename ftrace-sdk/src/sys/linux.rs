@@ -59,7 +59,7 @@ pub fn has_clock(_: SystemClock) -> bool {
     true
 }
 
-/// The CPU time of one of this process's threads. `None` if it has ended.
+/// The CPU time of one of this process's threads, or with 0 of this one. `None` if it has ended.
 pub fn thread_cpu_nanos(tid: u32) -> Option<u64> {
     // This is how Linux numbers the clock of a thread's time on the CPU.
     let id = (!tid << 3 | 6) as libc::clockid_t;

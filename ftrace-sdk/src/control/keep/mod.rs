@@ -31,7 +31,7 @@ use crate::state::buffer::{self, Buffer};
 use crate::state::clock::{self, Clock};
 use crate::state::site::{self, Listed};
 use crate::state::worker::{Job, Next};
-use crate::sys::memory;
+use crate::sys::{self, memory};
 
 /// In nanoseconds.
 const MINUTE: u64 = 60_000_000_000;
@@ -43,7 +43,7 @@ const LEAST_BYTES: u64 = 256 << 10;
 const NOTICE_PART: usize = 4;
 const NOTICE_BYTES: (usize, usize) = (8 << 10, 1 << 20);
 
-const ROUNDS_PER_LAP: f64 = 5.0;
+const ROUNDS_PER_LAP: f64 = 6.0;
 const PERIODS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
 /// After so long with nothing recorded, the worker sleeps until a hook wakes it.
 const IDLE_AFTER: Duration = Duration::from_secs(1);
@@ -109,7 +109,8 @@ impl Keeper {
     /// The background job.
     fn run(&self) -> Next {
         let state = &mut *self.lock();
-        let (buffer, now) = (state.keeping.buffer, Instant::now());
+        let cpu_nanos = || sys::thread_cpu_nanos(0);
+        let (buffer, now, cpu_before) = (state.keeping.buffer, Instant::now(), cpu_nanos());
         let fills = [buffer.ring.fill(clock::ticks), buffer.notices.fill(clock::ticks)];
         let laps = fills[0].laps_since(&state.fills[0]).max(fills[1].laps_since(&state.fills[1]));
         // Nothing must be left to rescue while the worker sleeps.
@@ -135,8 +136,11 @@ impl Keeper {
         if sleeps {
             (state.period, state.last_busy) = (PERIODS.0, now);
         }
-        // However much there is to do, the worker leaves most of a CPU to the program.
-        let rest = (now.elapsed() * 3).min(PERIODS.1);
+        // However much there is to do, the worker leaves most of a CPU to the program. Time for which
+        // it was preempted does not count, or it would fall further behind on a busy machine.
+        let worked =
+            cpu_nanos().zip(cpu_before).map_or(0, |(after, before)| after.saturating_sub(before));
+        let rest = Duration::from_nanos(worked * 3).min(PERIODS.1);
         Next { rest, period: (!sleeps).then_some(state.period) }
     }
 }

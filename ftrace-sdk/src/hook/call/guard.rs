@@ -56,24 +56,23 @@ impl Guard {
     #[inline(always)]
     pub fn returned(self, inspect: impl Fn(Option<&mut Encoder>) -> Verdict) {
         #[inline(never)]
-        fn close(token: Token, inspect: &dyn Fn(Option<&mut Encoder>) -> Verdict) {
+        fn close(token: Token, verdict: &dyn Fn() -> Verdict, fill: &dyn Fn(&mut Encoder)) {
             let _suppressed = thread::suppress_mcount();
-            let (verdict, mut closing) = (inspect(None), Closing::plain(token));
+            let (verdict, mut closing) = (verdict(), Closing::plain(token));
             let is_captured = verdict.is_captured && top_only::wants_result(token);
             if verdict.has_failed && !token.state().is_untimed() {
                 closing.end = End::Failed;
             } else if !is_captured {
                 return leaf::close(token);
             }
-            let fill = |encoder: &mut Encoder| _ = inspect(Some(encoder).filter(|_| is_captured));
-            values::of_call(1, &fill, |retval| {
+            values::of_call(1, if is_captured { fill } else { &|_| {} }, |retval| {
                 top_only::close(token, Closing { retval: Some(retval), ..closing })
             });
         }
         let _suppressed = thread::suppress_mcount_in_debug();
         let token = std::mem::ManuallyDrop::new(self).0;
         if token != Token::NONE {
-            close(token, &inspect);
+            close(token, &|| inspect(None), &|encoder| _ = inspect(Some(encoder)));
         }
     }
 }
