@@ -30,10 +30,12 @@ fn the_variable_does_the_same() {
 
 #[test]
 fn the_variable_can_turn_the_call_off() {
-    passes_in_child(&[("FTRACE", "always_on=0")], || {
-        always_on();
-        assert_eq!(settings(), ["0", "nop"]);
-    });
+    for variable in ["always_on=0", "always_on=False"] {
+        passes_in_child(&[("FTRACE", variable)], || {
+            always_on();
+            assert_eq!(settings(), ["0", "nop"]);
+        });
+    }
 }
 
 #[test]

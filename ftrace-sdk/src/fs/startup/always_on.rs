@@ -20,7 +20,12 @@ pub(super) fn leave_alone(file: &str) {
 
 /// Applies `always_on` or `always_on=SWITCH` of `FTRACE`. Off also overrides the program's call.
 pub(super) fn set(value: Option<&str>) -> Result<()> {
-    if value.map_or(Ok(true), |value| Input { bytes: value.as_bytes(), append: false }.switch())? {
+    let is_on = match value.map_or("1".into(), str::to_ascii_lowercase).as_str() {
+        "true" | "yes" | "on" => true,
+        "false" | "no" | "off" => false,
+        number => Input { bytes: number.as_bytes(), append: false }.switch()?,
+    };
+    if is_on {
         return apply();
     }
     SETTINGS.iter().for_each(|(file, ..)| leave_alone(file));
