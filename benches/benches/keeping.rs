@@ -61,14 +61,17 @@ async fn long_request(number: u64) {
     }
 }
 
+/// Makes so many calls.
+type Run = fn(u64);
+
 fn costs() {
-    let subjects: [(&str, fn(u64)); 4] = [
+    let subjects: [(&str, Run); 4] = [
         ("floor", |count| (0..count).for_each(|n| _ = floor(n))),
         ("a call that is not a root", |count| (0..count).for_each(|n| _ = call(n))),
         ("a plain root", |count| (0..count).for_each(|n| _ = plain_root(n))),
         ("an async root of two polls", |count| (0..count).for_each(|_| request(0))),
     ];
-    let cases: Vec<(fn(u64), &str)> =
+    let cases: Vec<(Run, &str)> =
         subjects.iter().flat_map(|&(_, run)| [(run, "0"), (run, "1")]).collect();
     let nanos = in_turns(&cases, 15, |&(run, is_on)| {
         set("kept/enable", is_on);

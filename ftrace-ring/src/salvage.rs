@@ -40,6 +40,7 @@ impl Buffer {
 
     /// As [`salvage`](Self::salvage). Then, for each ring that has dropped records after its last
     /// one, it calls `trailing_drops` with the CPU and the count.
+    #[doc(hidden)]
     pub fn salvage_with_drops(
         &self,
         cpu: Option<usize>,

@@ -1,4 +1,4 @@
-//! A trace as users read it. A new format is one module, and one row of [`ROWS`].
+//! A trace as users read it. A new format is one module, and one row of `ROWS`.
 
 mod calls;
 pub mod dat;

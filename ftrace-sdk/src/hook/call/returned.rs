@@ -51,7 +51,7 @@ macro_rules! boxed_futures {
 boxed_futures!([] [Send] [Sync] [Send Sync]);
 
 /// Continues a call in a result of type `F` if that is a boxed future. For other types, method
-/// lookup goes on to [`NotBoxed`].
+/// lookup goes on to `NotBoxed`.
 pub struct IfBoxed<F>(PhantomData<F>);
 
 impl<F> IfBoxed<F> {

@@ -9,18 +9,7 @@ const ID: SiteId = SiteId::SPAWNED;
 const NAME: &str = "spawned";
 
 const fn site() -> Site {
-    Site::new(Info {
-        name: Name::Given(NAME),
-        module: "",
-        file: "",
-        line: 0,
-        address: 0,
-        args: &[],
-        has_retval: false,
-        is_async: true,
-        is_root: false,
-        by: None,
-    })
+    Site::new(Info { name: Name::Given(NAME), ..super::UNLISTED_SPAN })
 }
 
 static SITE: Site = site();
