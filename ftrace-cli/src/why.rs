@@ -34,7 +34,7 @@ pub struct Why {
     /// Only this many requests, the slowest
     #[arg(long, value_name = "COUNT")]
     limit: Option<String>,
-    /// Print one kept request's call tree, by its id or its W3C trace id
+    /// Print one kept request's call tree, by its id
     #[arg(long, value_name = "ID")]
     #[arg(conflicts_with_all = ["since", "until", "root", "failed", "min", "limit"])]
     tree: Option<String>,
