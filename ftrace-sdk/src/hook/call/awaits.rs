@@ -67,13 +67,13 @@ impl AsyncGuard {
 
     #[inline(always)]
     pub(in crate::hook) fn is_on(&self) -> bool {
-        self.call.site.is_on()
+        self.call.state_to_resume().is_some()
     }
 
     #[inline(always)]
     fn resume(&mut self) {
         if self.is_suspended
-            && let Some(state) = self.call.site.state()
+            && let Some(state) = self.call.state_to_resume()
         {
             self.call.open_poll(state, false);
         }

@@ -58,7 +58,7 @@ impl Call {
     /// Opens a poll, unless one is open or the call is over.
     #[inline(always)]
     fn resume(&mut self) {
-        if let Some(state) = self.site.state()
+        if let Some(state) = self.state_to_resume()
             && self.token == Token::NONE
             && !self.progress.has_ended
         {

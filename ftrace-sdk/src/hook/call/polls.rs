@@ -226,6 +226,13 @@ impl Call {
         Self { site: site::SPAWNED.site, token: Token::NONE, progress }
     }
 
+    /// The state for a poll after the first. Use it and not the site's own, so that the governor
+    /// never cuts a call in two.
+    #[inline(always)]
+    pub(in crate::hook) fn state_to_resume(&self) -> Option<State> {
+        self.site.state_to_resume(self.progress.id != 0)
+    }
+
     #[inline(never)]
     pub(in crate::hook) fn open_poll(&mut self, state: State, is_first: bool) {
         self.progress.is_resumed = !is_first;

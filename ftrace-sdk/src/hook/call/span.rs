@@ -166,7 +166,8 @@ impl SpanCall {
 
     fn open_poll(&mut self) {
         let is_first = std::mem::take(&mut self.is_new);
-        let Some(state) = self.call.site.state() else { return };
+        let state = if is_first { self.call.site.state() } else { self.call.state_to_resume() };
+        let Some(state) = state else { return };
         if is_first && !self.args.is_empty() {
             self.call =
                 Call::begin_with(self.call.site, |args| args.restore(self.args.iter().copied()));

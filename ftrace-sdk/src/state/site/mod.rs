@@ -4,7 +4,7 @@ mod list;
 pub mod name;
 mod spawned;
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 
 #[cfg(any(feature = "testing", feature = "tracing"))]
 pub use list::add;
@@ -16,9 +16,26 @@ pub use crate::record::SiteId;
 
 /// One traced function or scope.
 pub struct Site {
-    /// Zero while off, else the [`Path`] in the low bits and the id above [`ID_SHIFT`].
+    /// Zero while off or muted, else the [`Path`] in the low bits and the id above [`ID_SHIFT`].
     state: AtomicU32,
+    /// What `state` would be if the site were not muted.
+    planned: AtomicU32,
+    /// A [`Muting`].
+    muting: AtomicU8,
     pub(crate) info: Info,
+}
+
+/// What the governor has done to a site. An async call is recorded whole or not at all, even if
+/// its site is muted or unmuted between its polls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(dead_code)]
+pub enum Muting {
+    /// Nothing. An async call that began while the site was off is recorded from its next poll.
+    None,
+    /// New calls are not recorded.
+    Muted,
+    /// New calls are recorded again.
+    Unmuted,
 }
 
 /// What is known of a site before it runs.
@@ -156,26 +173,54 @@ impl Site {
     /// A site that is off.
     #[must_use]
     pub const fn new(info: Info) -> Self {
-        Self { state: AtomicU32::new(0), info }
+        let muting = AtomicU8::new(Muting::None as u8);
+        Self { state: AtomicU32::new(0), planned: AtomicU32::new(0), muting, info }
     }
 
-    /// Whether calls go to the hook.
+    /// Whether new calls go to the hook.
     #[inline(always)]
     pub fn is_on(&self) -> bool {
         self.state().is_some()
     }
 
+    /// The state for a call that begins.
     #[inline(always)]
     pub(crate) fn state(&self) -> Option<State> {
         let state = self.state.load(Relaxed);
         (state != 0).then_some(State(state))
     }
 
+    /// The state for any poll of an async call but its first. `is_traced` says whether an earlier
+    /// poll was recorded: then the call's end must be too, although the site is muted by now.
+    #[inline(always)]
+    pub(crate) fn state_to_resume(&self, is_traced: bool) -> Option<State> {
+        let state = self.planned.load(Relaxed);
+        (state != 0 && (is_traced || self.muting.load(Relaxed) == Muting::None as u8))
+            .then_some(State(state))
+    }
+
+    /// Sets the state that the plan gives it. Call it with the settings locked.
     pub(crate) fn switch(&self, state: Option<State>) {
-        let state = state.map_or(0, |state| state.0);
-        // A store that changes nothing would still take the cache line from every CPU.
-        if self.state.load(Relaxed) != state {
-            self.state.store(state, Relaxed);
-        }
+        store_if_changed(&self.planned, state.map_or(0, |state| state.0));
+        self.update_state();
+    }
+
+    /// Call it with the settings locked. It lasts through every [`Self::switch`].
+    #[allow(dead_code)]
+    pub(crate) fn set_muting(&self, muting: Muting) {
+        self.muting.store(muting as u8, Relaxed);
+        self.update_state();
+    }
+
+    fn update_state(&self) {
+        let is_muted = self.muting.load(Relaxed) == Muting::Muted as u8;
+        store_if_changed(&self.state, if is_muted { 0 } else { self.planned.load(Relaxed) });
+    }
+}
+
+/// A store that changes nothing would still take the cache line from every CPU.
+fn store_if_changed(word: &AtomicU32, value: u32) {
+    if word.load(Relaxed) != value {
+        word.store(value, Relaxed);
     }
 }
