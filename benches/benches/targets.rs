@@ -1,10 +1,12 @@
 //! Every recording case as a ratio to the floor, beside its target.
 //!
-//! `cargo bench --bench targets -- WORD` times only the cases whose names hold WORD.
+//! `cargo bench --bench targets -- NAME...` times only those cases, and the ones that they are
+//! compared with. A part of a name will do.
 
-use std::process::Command;
+use std::error::Error;
+use std::process::{Command, ExitCode};
 
-use ftrace_benches::cases::{CASES, Case, Target};
+use ftrace_benches::cases::{BARE, CASES, Case, FLOOR, Mode, Target, select};
 use ftrace_benches::ratios::{in_turns, least, least_on_two_cpus};
 use ftrace_sdk::fs;
 
@@ -19,62 +21,73 @@ fn verdict(value: f64, limit: f64, unit: &str) -> String {
     )
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let word = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    let is_portable = fs::read_to_string("ring_mode")? == "atomic\n";
-    let is_wanted = |(index, case): &(usize, &Case)| {
-        *index < 2 || word.as_ref().is_none_or(|word| case.name.contains(word))
-    };
-    let cases: Vec<&Case> =
-        CASES.iter().enumerate().filter(is_wanted).map(|(_, case)| case).collect();
-    let nanos = in_turns(&cases, ROUNDS, |case| {
-        case.prepare();
-        least(case.run)
-    });
-    let of = |name| cases.iter().position(|case| case.name == name).map(|index| nanos[index]);
-    let (bare, floor) = (nanos[0], nanos[1]);
+fn measure(case: &Case) -> f64 {
+    case.prepare();
+    match case.mode {
+        Mode::TwoThreads => least_on_two_cpus(case.run).unwrap_or(f64::INFINITY),
+        Mode::OneThread | Mode::Portable => least(case.run),
+    }
+}
 
-    println!(
-        "\nThe {} writer{:17} ns  x floor",
-        if is_portable { "portable" } else { "rseq    " },
-        ""
-    );
+/// Times `wanted`, in turns with the cases that they are compared with.
+fn print_table(wanted: &[&Case], writer: &str) {
+    let is_needed = |case: &&Case| {
+        wanted.iter().any(|wanted| wanted.name == case.name || wanted.is_compared_with(case.name))
+    };
+    let cases: Vec<&Case> = CASES.iter().filter(is_needed).collect();
+    let nanos = in_turns(&cases, ROUNDS, |case| measure(case));
+    let of =
+        |name| cases.iter().position(|case| case.name == name).map_or(f64::NAN, |at| nanos[at]);
+    let floor = of(FLOOR);
+
+    println!("\n{:32} {:>6} {:>8}", format!("ring_mode is {writer}"), "ns", "x floor");
     for (case, &nanos) in cases.iter().zip(&nanos) {
+        if nanos.is_infinite() {
+            println!("{:32} needs two CPUs", case.name);
+            continue;
+        }
         let target = match case.target {
-            _ if is_portable && case.name == "function_graph" => {
-                verdict(nanos / floor, 1.6, "x floor")
-            }
-            _ if is_portable => String::new(),
             Target::None => String::new(),
-            Target::OverBare(limit) => verdict(nanos - bare, limit, "ns over a bare call"),
+            Target::OverBare(limit) => verdict(nanos - of(BARE), limit, "ns over a bare call"),
             Target::Floors(limit) => verdict(nanos / floor, limit, "x floor"),
-            Target::Over(other, limit) => of(other).map_or(String::new(), |base| {
-                verdict((nanos - base) / floor, limit, &format!("x floor over {other}"))
-            }),
+            Target::Over(base, limit) => {
+                verdict((nanos - of(base)) / floor, limit, &format!("x floor over \"{base}\""))
+            }
+            Target::Times { base, limit, control } => format!(
+                "{} (the floor's own ratio is {:.2})",
+                verdict(nanos / of(base), limit, &format!("x \"{base}\"")),
+                of(control) / floor
+            ),
         };
         println!("{:32} {nanos:6.1} {:8.2}  {target}", case.name, nanos / floor);
     }
+}
 
-    if let Some((graph, alone)) =
-        cases.iter().zip(&nanos).find(|(case, _)| case.name == "function_graph")
-    {
-        graph.prepare();
-        if let Some(nanos) =
-            (0..ROUNDS).filter_map(|_| least_on_two_cpus(graph.run)).reduce(f64::min)
-        {
-            println!(
-                "{:32} {nanos:6.1} {:8.2}  {}",
-                "two threads on two CPUs",
-                nanos / floor,
-                verdict(nanos / alone, 1.1, "x one thread")
-            );
-        }
+fn run() -> Result<(), Box<dyn Error>> {
+    let words: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let writer = fs::read_to_string("ring_mode")?;
+    let (elsewhere, here): (Vec<&Case>, Vec<&Case>) = select(&words)?
+        .into_iter()
+        .partition(|case| case.mode == Mode::Portable && writer.trim() != "atomic");
+    if !here.is_empty() {
+        print_table(&here, writer.trim());
     }
-    if word.is_none() && !is_portable {
-        Command::new(std::env::current_exe()?)
-            .arg("function")
-            .env(NO_RSEQ.0, NO_RSEQ.1)
-            .status()?;
+    if elsewhere.is_empty() {
+        return Ok(());
     }
-    Ok(())
+    if std::env::var(NO_RSEQ.0).is_ok_and(|value| value == NO_RSEQ.1) {
+        return Err(format!("{} did not select the portable writer", NO_RSEQ.0).into());
+    }
+    let status = Command::new(std::env::current_exe()?)
+        .args(elsewhere.iter().map(|case| case.name))
+        .env(NO_RSEQ.0, NO_RSEQ.1)
+        .status()?;
+    if status.success() { Ok(()) } else { Err("the portable writer's process failed".into()) }
+}
+
+fn main() -> ExitCode {
+    run()
+        .inspect_err(|error| eprintln!("{error}"))
+        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

@@ -1,10 +1,9 @@
 //! What a traced function does. A reading of the clock can hide behind some work and stall other.
 
-use std::cell::Cell;
 use std::hint::black_box;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::Poll;
+
+use ftrace_benches::misses::{four_stores, load, scramble};
 
 pub trait Body {
     fn run(n: u64) -> u64;
@@ -35,9 +34,7 @@ pub struct Load;
 impl Body for Load {
     #[inline(always)]
     fn run(_: u64) -> u64 {
-        let value = far_word().load(Relaxed);
-        PLACE.set(PLACE.get().wrapping_add(value));
-        black_box(value)
+        black_box(load())
     }
 }
 
@@ -47,7 +44,7 @@ pub struct Stores;
 impl Body for Stores {
     #[inline(always)]
     fn run(n: u64) -> u64 {
-        (0..4).for_each(|_| far_word().store(n, Relaxed));
+        four_stores(n);
         black_box(n)
     }
 }
@@ -58,25 +55,4 @@ pub fn suspend(mut polls: u64) -> impl Future<Output = ()> {
         polls = black_box(polls) - 1;
         if polls == 0 { Poll::Ready(()) } else { Poll::Pending }
     })
-}
-
-/// 256 MiB. Each word is written, since untouched pages would all be the same page of zeros.
-static MEMORY: LazyLock<Vec<AtomicU64>> =
-    LazyLock::new(|| (0..WORDS as u64).map(AtomicU64::new).collect());
-const WORDS: usize = 32 << 20;
-
-thread_local! {
-    /// Outlives a batch, or the next would find the same words in the cache.
-    static PLACE: Cell<u64> = const { Cell::new(0) };
-}
-
-#[inline(always)]
-fn far_word() -> &'static AtomicU64 {
-    PLACE.set(PLACE.get().wrapping_add(1));
-    &MEMORY[(scramble(scramble(PLACE.get())) >> 32) as usize % WORDS]
-}
-
-#[inline(always)]
-fn scramble(n: u64) -> u64 {
-    (n ^ (n >> 29)).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
