@@ -36,6 +36,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `symbols`, the default | names for the frames of stack traces, which on Linux are otherwise addresses |
 //! | `mcount` | every function of a program built with `-Z instrument-mcount`, on Linux x86-64 |
 //! | `tracing`, `log` | the module `bridges`, which records what those crates are given |
 //! | `off` | nothing: it compiles the macros out |

@@ -41,6 +41,7 @@ pub fn room() -> u64 {
 }
 
 /// As [`room`], for files that are mapped read-only, which `ulimit -d` does not count.
+#[cfg(any(feature = "symbols", not(target_os = "linux")))]
 pub fn room_for_files() -> u64 {
     room_under([super::mapping_limits()[0], None])
 }

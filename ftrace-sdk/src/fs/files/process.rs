@@ -83,5 +83,6 @@ fn readme() -> String {
         cat trace\n\n\
         Under always_on, kept/summary says which requests were slow or failed, and why.\n\n\
         r: can be read. w: can be written. i: each directory made in instances/ has its own.\n\n";
-    introduction.to_owned() + &lines(rows)
+    let unnamed = crate::sys::stack::WHY_UNNAMED.map(|why| format!("\n{why}"));
+    introduction.to_owned() + &lines(rows.chain(unnamed))
 }

@@ -4,7 +4,7 @@ use super::filters::{self, ALL_ENABLED};
 use crate::fs::file::File;
 use crate::fs::row::{Row, lines};
 use crate::hook::measure::deepest::{self, Deepest};
-use crate::sys::stack::symbols;
+use crate::sys::stack::{WHY_UNNAMED, symbols};
 
 pub fn rows() -> Vec<Row> {
     vec![
@@ -72,4 +72,5 @@ fn text(frames: &[(usize, String)], is_on: bool) -> String {
             let size = depth.saturating_sub(frames.get(index + 1).map_or(0, |(outer, _)| *outer));
             format!("{index:3}) {depth:8}   {size:5}   {place}")
         }))
+        + &lines(WHY_UNNAMED.map(|why| format!("# {why}")))
 }

@@ -1,40 +1,25 @@
-//! The ELF image that the SDK is linked into: where it is loaded, and its symbol table.
+//! The ELF image that the SDK is linked into, as the loader describes it.
 
 #![allow(unsafe_code)]
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::fs::File;
 use std::ops::Range;
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::{io, ptr, slice};
+use std::{ptr, slice};
 
-use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader, Sym};
-use object::{NativeEndian, elf};
-
-use crate::sys::memory;
-
-#[cfg(target_pointer_width = "64")]
-type Header = elf::FileHeader64<NativeEndian>;
-#[cfg(target_pointer_width = "32")]
-type Header = elf::FileHeader32<NativeEndian>;
+#[cfg(all(feature = "mcount", target_arch = "x86_64"))]
+pub use super::symbol_table::Function;
 
 /// A loaded executable or shared library.
 pub struct Image {
-    path: PathBuf,
+    pub(super) path: PathBuf,
     /// What the loader added to the file's addresses.
-    bias: usize,
-    segments: Vec<Segment>,
-    contents: OnceLock<io::Result<Contents>>,
-}
-
-/// What is known from the image's file.
-struct Contents {
-    functions: Vec<Function>,
-    file_bytes: u64,
-    debug_bytes: u64,
+    pub(super) bias: usize,
+    pub(super) segments: Vec<Segment>,
+    #[cfg(feature = "symbols")]
+    pub(super) contents: OnceLock<std::io::Result<super::symbol_table::Contents>>,
 }
 
 /// A program header.
@@ -57,20 +42,6 @@ impl Segment {
     pub fn is_code(&self) -> bool {
         let readable_code = libc::PF_R | libc::PF_X;
         self.kind == libc::PT_LOAD && self.flags & readable_code == readable_code
-    }
-}
-
-/// A function in the symbol table.
-pub struct Function {
-    pub address: usize,
-    pub size: usize,
-    pub symbol: &'static str,
-}
-
-impl Function {
-    /// The symbol as a path, without its hash.
-    pub fn demangled(&self) -> String {
-        super::demangle::path(self.symbol)
     }
 }
 
@@ -118,7 +89,13 @@ impl Image {
             Some(name) if !is_program => OsStr::from_bytes(name.to_bytes()).into(),
             _ => "/proc/self/exe".into(),
         };
-        Self { path, bias, segments: segments.collect(), contents: OnceLock::new() }
+        Self {
+            path,
+            bias,
+            segments: segments.collect(),
+            #[cfg(feature = "symbols")]
+            contents: OnceLock::new(),
+        }
     }
 
     #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
@@ -139,121 +116,87 @@ impl Image {
             let bytes = unsafe {
                 slice::from_raw_parts(ptr::with_exposed_provenance(range.start), range.len())
             };
-            let mut notes =
-                NoteIterator::<Header>::new(NativeEndian, 4, bytes).ok()?.map_while(Result::ok);
-            let id = notes.find(|it| {
-                it.name() == elf::ELF_NOTE_GNU && it.n_type(NativeEndian) == elf::NT_GNU_BUILD_ID
-            });
-            id.map(|note| note.desc())
+            build_id_in(bytes)
         })
-    }
-
-    /// The functions by address: none in a stripped file. The file is read at the first call.
-    pub fn functions(&self) -> Result<&[Function], &io::Error> {
-        self.contents().map(|contents| &contents.functions[..])
-    }
-
-    /// The size of the file, and about that of its debug information once it is decompressed.
-    pub fn sizes(&self) -> Option<(u64, u64)> {
-        self.contents().ok().map(|contents| (contents.file_bytes, contents.debug_bytes))
-    }
-
-    fn contents(&self) -> Result<&Contents, &io::Error> {
-        self.contents.get_or_init(|| self.read_file()).as_ref()
     }
 
     pub fn contains(&self, address: usize) -> bool {
         self.segments.iter().any(|segment| segment.range.contains(&address))
     }
+}
 
-    /// The function whose code holds `address`.
-    pub fn function_at(&self, address: usize) -> Option<&Function> {
-        let functions = self.functions().ok()?;
-        let after = functions.partition_point(|function| function.address <= address);
-        let function = functions.get(after.checked_sub(1)?)?;
-        (address - function.address < function.size).then_some(function)
-    }
-
-    fn read_file(&self) -> io::Result<Contents> {
-        let malformed = |error: object::read::Error| io::Error::other(error.to_string());
-        let file = map(&self.path)?;
-        let header = Header::parse(file).map_err(malformed)?;
-        let segments = header.program_headers(NativeEndian, file).map_err(malformed)?;
-        let ends = segments.iter().map(|segment| {
-            let end = segment.p_vaddr(NativeEndian).wrapping_add(segment.p_memsz(NativeEndian));
-            self.bias.wrapping_add(end as usize)
+/// The build id among an ELF segment's `notes`. Each note has three numbers (the length of its
+/// owner's name, that of its data, and its type), then the name and the data, both padded to 4 bytes.
+fn build_id_in(mut notes: &[u8]) -> Option<&[u8]> {
+    const BUILD_ID: u32 = 3;
+    loop {
+        let ([name_len, data_len, kind], _) = notes.get(..12)?.as_chunks() else { return None };
+        notes = &notes[12..];
+        let [name, data] = [name_len, data_len].map(|len| {
+            let len = u32::from_ne_bytes(*len) as usize;
+            let field = notes.get(..len)?;
+            notes = notes.get(len.next_multiple_of(4)..).unwrap_or_default();
+            Some(field)
         });
-        if !ends.eq(self.segments.iter().map(|segment| segment.range.end)) {
-            return Err(io::Error::other("the file is not the one that was loaded"));
+        if let (b"GNU\0", id, BUILD_ID) = (name?, data?, u32::from_ne_bytes(*kind)) {
+            return Some(id);
         }
-        let sections = header.sections(NativeEndian, file).map_err(malformed)?;
-        let table = sections.symbols(NativeEndian, file, elf::SHT_SYMTAB).map_err(malformed)?;
-        let defined = table.iter().filter(|symbol| {
-            symbol.st_type() == elf::STT_FUNC && symbol.st_size(NativeEndian) != 0
-        });
-        let mut functions = Vec::new();
-        let count = defined.clone().count();
-        check_room(count * size_of::<Function>())?;
-        functions.try_reserve_exact(count)?;
-        functions.extend(defined.filter_map(|symbol| {
-            Some(Function {
-                address: self.bias.wrapping_add(symbol.st_value(NativeEndian) as usize),
-                size: symbol.st_size(NativeEndian) as usize,
-                symbol: str::from_utf8(table.symbol_name(NativeEndian, symbol).ok()?).ok()?,
-            })
-        }));
-        functions.sort_unstable_by_key(|function| (function.address, function.symbol));
-
-        let file_bytes = file.len() as u64;
-        let debug_bytes = sections.iter().map(|section| {
-            let bytes = section.file_range(NativeEndian).map_or(0, |(_, bytes)| bytes);
-            let is_compressed = matches!(section.compression(NativeEndian, file), Ok(Some(_)));
-            match sections.section_name(NativeEndian, section).unwrap_or_default() {
-                // It is in a file of its own, whose size has to be guessed.
-                b".gnu_debuglink" => 4 * file_bytes,
-                name if name.starts_with(b".debug_") && !is_compressed => bytes,
-                name if name.starts_with(b".debug_") || name.starts_with(b".zdebug_") => 6 * bytes,
-                _ => 0,
-            }
-        });
-        Ok(Contents { functions, file_bytes, debug_bytes: debug_bytes.sum() })
     }
 }
 
-fn check_room(bytes: usize) -> io::Result<()> {
-    if bytes as u64 <= memory::room() { Ok(()) } else { Err(io::ErrorKind::OutOfMemory.into()) }
+/// `address` as the name of its file and the address in that file, which `addr2line` takes.
+pub fn file_and_address(address: usize) -> Option<String> {
+    let (path, bias) = match own().filter(|image| image.contains(address)) {
+        Some(Image { path, bias, .. }) => {
+            (path.read_link().unwrap_or_else(|_| path.clone()), *bias)
+        }
+        None => {
+            let library = ask_loader(address).filter(|library| !library.dli_fname.is_null())?;
+            // SAFETY: a name that the loader gives is a C string.
+            let path = unsafe { CStr::from_ptr(library.dli_fname) };
+            (Path::new(OsStr::from_bytes(path.to_bytes())).to_owned(), library.dli_fbase.addr())
+        }
+    };
+    let name = path.file_name()?.to_string_lossy();
+    // The kernel adds this to the path of a program that has been replaced since it started.
+    let name = name.trim_end_matches(" (deleted)");
+    Some(format!("{name}+{:#x}", address.wrapping_sub(bias)))
 }
 
-/// The name under which a shared library exports the function that holds `address`.
-pub fn exported_name(address: usize) -> Option<String> {
+/// What the loader knows of `address`. A static program has no loader.
+pub(super) fn ask_loader(address: usize) -> Option<libc::Dl_info> {
     #[cfg(not(target_feature = "crt-static"))]
-    // SAFETY: `dladdr` takes any address, and a name that it fills in is a C string.
+    // SAFETY: zeros are a valid `Dl_info`, and `dladdr` takes any address.
     unsafe {
         let mut found: libc::Dl_info = std::mem::zeroed();
-        let is_found = libc::dladdr(ptr::without_provenance(address), &raw mut found) != 0;
-        if is_found && !found.dli_sname.is_null() {
-            return Some(super::demangle::path(CStr::from_ptr(found.dli_sname).to_str().ok()?));
+        if libc::dladdr(ptr::without_provenance(address), &raw mut found) != 0 {
+            return Some(found);
         }
     }
     let _ = address;
     None
 }
 
-/// Maps a file and never unmaps it. Only the pages that are read take memory, and the kernel can
-/// drop those.
-fn map(path: &Path) -> io::Result<&'static [u8]> {
-    let file = File::open(path)?;
-    let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
-    if len as u64 > memory::room_for_files() {
-        return Err(io::ErrorKind::OutOfMemory.into());
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn note(name: &[u8], kind: u32, data: &[u8]) -> Vec<u8> {
+        let mut note = [name.len() as u32, data.len() as u32, kind].map(u32::to_ne_bytes).concat();
+        for field in [name, data] {
+            note.extend(field);
+            note.resize(note.len().next_multiple_of(4), 0);
+        }
+        note
     }
-    // SAFETY: a fresh mapping aliases nothing.
-    let pages = unsafe {
-        libc::mmap(ptr::null_mut(), len, libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd(), 0)
-    };
-    if pages == libc::MAP_FAILED {
-        return Err(io::Error::last_os_error());
+
+    #[test]
+    fn the_build_id_is_found_among_other_notes_unless_it_is_cut_off() {
+        let notes =
+            [note(b"GNU\0", 1, b"abi"), note(b"Go\0", 3, b"other"), note(b"GNU\0", 3, b"8 bytes.")];
+        let notes = notes.concat();
+        assert_eq!(build_id_in(&notes), Some(&b"8 bytes."[..]));
+        assert!((0..notes.len()).all(|len| build_id_in(&notes[..len]).is_none()));
+        assert_eq!(build_id_in(&[0xff; 40]), None);
     }
-    // SAFETY: it is never unmapped, and a file whose code is running does not change.
-    Ok(unsafe { slice::from_raw_parts(pages.cast(), len) })
 }

@@ -1,15 +1,33 @@
 //! The machine's call stack. Hooks capture addresses; readers give them names.
 
+#[cfg(any(feature = "symbols", not(target_os = "linux")))]
 mod debug_info;
-#[cfg(target_os = "linux")]
+#[cfg(all(feature = "symbols", target_os = "linux"))]
 mod demangle;
 #[cfg(target_os = "linux")]
 pub mod image;
+#[cfg_attr(all(target_os = "linux", not(feature = "symbols")), path = "no_lookup.rs")]
+mod lookup;
 pub mod name;
+#[cfg(all(feature = "symbols", target_os = "linux"))]
+mod symbol_table;
 pub mod symbols;
+mod unwind;
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use unwind::walk;
+
+/// Says why frames have no names, in a build that cannot look them up.
+pub const WHY_UNNAMED: Option<&str> = if cfg!(all(target_os = "linux", not(feature = "symbols"))) {
+    Some(
+        "Stack frames have no names, and the first ones are the tracer's own: \
+        ftrace-sdk was built without its feature `symbols`.",
+    )
+} else {
+    None
+};
 
 /// The most frames that a record of a stack holds.
 pub const MAX_FRAMES: usize = 64;
@@ -71,21 +89,6 @@ pub fn base() -> usize {
     base
 }
 
-#[allow(unsafe_code)]
-#[inline(always)]
-fn walk(mut visit: impl FnMut(Return) -> bool) {
-    // 32-bit Windows unwinds through dbghelp, which only one thread may use at a time.
-    if cfg!(all(windows, target_pointer_width = "32")) {
-        return;
-    }
-    // SAFETY: every other platform's unwinder may run on many threads at once.
-    unsafe {
-        backtrace::trace_unsynchronized(|frame| {
-            visit(Return { address: frame.ip().addr(), stack_pointer: frame.sp().addr() })
-        });
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -110,7 +113,7 @@ mod tests {
         assert_eq!(nested(20, &mut []), 0);
     }
 
-    #[cfg(target_os = "linux")]
+    #[cfg(all(feature = "symbols", target_os = "linux"))]
     #[test]
     fn the_first_frame_is_the_callers() {
         let mut frames = [Return::default(); 1];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::debug_info;
+use super::lookup;
 use super::name::Parsed;
 use crate::sys::memory;
 
@@ -18,7 +18,7 @@ const STANDARD_CRATES: [&str; 3] = ["std", "core", "alloc"];
 /// One caller in a stack.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Symbol {
-    /// A clean name, or the address in hexadecimal where there is none.
+    /// A clean name, or where there is none an address, as in `service+0x1a2b`.
     pub name: String,
     /// The return address.
     pub address: usize,
@@ -29,6 +29,26 @@ pub struct Symbol {
     pub file_line: Option<(String, u32)>,
     /// Which of the addresses it comes from. Inlined functions share one with their caller.
     pub index: usize,
+}
+
+/// What a lookup finds at one return address.
+#[derive(Default)]
+pub(super) struct Found {
+    /// Innermost first.
+    pub inlined: Vec<Frame>,
+    pub outermost: Frame,
+    /// Where the outermost function's code starts, and its length.
+    pub start: Option<usize>,
+    pub size: Option<usize>,
+    /// False if the debug information could not be asked, and a later lookup may find more.
+    pub is_whole: bool,
+}
+
+/// A function, and the place in it.
+#[derive(Default)]
+pub(super) struct Frame {
+    pub path: Option<String>,
+    pub file_line: Option<(String, u32)>,
 }
 
 /// Whose code a frame is.
@@ -94,26 +114,24 @@ fn cache() -> MutexGuard<'static, Cache> {
 /// Holds this module's locks across a fork, so that the child can resolve stacks.
 pub struct ForkGuard {
     _cache: MutexGuard<'static, Cache>,
-    debug_info: Option<MutexGuard<'static, debug_info::Loaded>>,
+    lookup: lookup::ForkGuard,
 }
 
 impl ForkGuard {
     /// Does not wait for debug information that is being loaded, which can take seconds.
     pub fn take() -> Self {
-        Self { _cache: cache(), debug_info: debug_info::try_lock() }
+        Self { _cache: cache(), lookup: lookup::ForkGuard::take() }
     }
 
     pub fn in_child(&self) {
-        if self.debug_info.is_none() {
-            debug_info::abandon();
-        }
+        self.lookup.in_child();
     }
 }
 
 /// Frees the debug information that naming has loaded, which can be many megabytes. The names
 /// stay, unless the next reader might find better ones.
 pub fn release() {
-    debug_info::release();
+    lookup::release();
     if cache().is_partial {
         forget();
     }
@@ -132,11 +150,9 @@ fn cached(address: usize) -> Inlined {
         if let Some(known) = cache.names.get(&address) {
             return known.clone();
         }
-        // A fork must wait for these two: one initialises a `OnceLock`, and the other has
-        // `backtrace` list the libraries under the loader's lock.
+        // Under the lock, so that a fork waits for it.
         if !std::mem::replace(&mut cache.is_prepared, true) {
-            in_symbol_table(0);
-            backtrace::clear_symbol_cache();
+            lookup::prepare();
         }
     }
     let (found, is_whole) = resolve(address);
@@ -151,46 +167,30 @@ fn cached(address: usize) -> Inlined {
 
 /// The functions at `address`, and whether the debug information could be asked for them.
 fn resolve(address: usize) -> (Inlined, bool) {
-    let mut found = Vec::new();
-    let mut start = None;
-    let is_whole = debug_info::resolve(address, |symbol| {
-        let file = symbol.filename().map(|file| file.display().to_string());
-        found.push((symbol.name().map(|name| format!("{name:#}")), file.zip(symbol.lineno())));
-        start = symbol.addr().map(<*mut _>::addr);
-    });
-    let mut outermost = found.pop().unwrap_or_default();
-    let mut size = None;
-    // The symbol table has whole paths and sizes, which debug information may lack.
-    if let Some((path, code)) = in_symbol_table(address.wrapping_sub(1)) {
-        (outermost.0, start, size) = (Some(path), Some(code.start), Some(code.len()));
-    } else if cfg!(unix) {
-        // Here `backtrace` gives an address in the file, not in memory.
-        start = None;
-    }
-    #[cfg(target_os = "linux")]
-    if !is_whole && outermost.0.is_none() {
-        outermost.0 = super::image::exported_name(address.wrapping_sub(1));
-    }
-    found.push(outermost);
+    let Found { inlined, outermost, start, size, is_whole } = lookup::functions_at(address);
     let offset = start.and_then(|start| address.checked_sub(start)).unwrap_or(0);
-    let describe = |(path, file_line): (Option<String>, Option<(String, u32)>)| {
-        let path = path.unwrap_or_else(|| format!("{address:#x}"));
-        let name = Parsed::new(&path).name;
-        let origin = origin(&path, &name, file_line.as_ref().map_or("", |place| &place.0));
+    let describe = |Frame { path, file_line }| {
+        let file = file_line.as_ref().map_or("", |place| &place.0);
+        let (origin, name) = match path {
+            Some(path) => {
+                let name = Parsed::new(&path).name;
+                (origin(&path, &name, file), name)
+            }
+            None => (origin("", "", file), unnamed(address)),
+        };
         (origin, Symbol { name, address, offset, size, file_line, index: 0 })
     };
-    (found.into_iter().map(describe).collect(), is_whole)
+    (inlined.into_iter().chain([outermost]).map(describe).collect(), is_whole)
 }
 
-#[cfg(target_os = "linux")]
-fn in_symbol_table(address: usize) -> Option<(String, std::ops::Range<usize>)> {
-    let function = super::image::own()?.function_at(address)?;
-    Some((function.demangled(), function.address..function.address + function.size))
-}
-
-#[cfg(not(target_os = "linux"))]
-fn in_symbol_table(_: usize) -> Option<(String, std::ops::Range<usize>)> {
-    None
+/// What stands for the name of the function that returns to `address`.
+fn unnamed(address: usize) -> String {
+    // The byte before is in the call instruction, and so belongs to the right line.
+    #[cfg(target_os = "linux")]
+    if let Some(place) = super::image::file_and_address(address.wrapping_sub(1)) {
+        return place;
+    }
+    format!("{address:#x}")
 }
 
 /// Whether the function with this demangled `path` and clean `name` is part of the tracer.
