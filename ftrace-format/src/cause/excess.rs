@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::baseline::MIN_TYPICAL;
 use super::breakdown::{CallPath, Spent};
-use super::{Baseline, Cause, CauseKind};
+use super::{Baseline, Cause, CauseKind, Location};
 use crate::catalog::{Catalog, brief};
 use crate::error::Allocated;
 use crate::record::SiteId;
@@ -85,7 +85,7 @@ impl Comparison<'_> {
             let (exact, general) = self.count_phrases(path);
             cause.phrase += &format!(", with {exact}");
             cause.general += &format!(", with many {general}");
-            (cause.exposure, cause.after) = (None, String::new());
+            (cause.exposure, cause.root_at_fault, cause.after) = (None, None, String::new());
             if self.paths[path].failed > 0 {
                 cause.kind = CauseKind::Retries;
                 cause.function = Some(self.paths[path].function);
@@ -241,6 +241,11 @@ impl Comparison<'_> {
         if is_stuck { (CauseKind::Hang, format!("still {phrase}")) } else { (kind, phrase) }
     }
 
+    fn location(&self, place: Place) -> Location {
+        let (kind, phrase) = self.describe(place);
+        Location { kind, function: self.paths[place.path].function, phrase }
+    }
+
     fn new_path(&self, index: usize, nanos: u64, inside: Option<Place>) -> Cause {
         let (path, subject) = (&self.paths[index], self.subject(index));
         let (kind, mut phrase) = match inside.map(|place| (place.path, self.describe(place))) {
@@ -258,6 +263,7 @@ impl Comparison<'_> {
         // A call that some typical requests make can be hit by a chance delay like any other.
         cause.exposure =
             ((some > 0 || is_called_elsewhere) && kind == CauseKind::NewPath).then_some(0.0);
+        cause.location = inside.map(|place| self.location(place));
         if path.calls > 1 {
             cause.after = format!(" ({} calls here)", path.calls);
         }
@@ -267,13 +273,18 @@ impl Comparison<'_> {
     fn slower(&self, place: Place) -> Cause {
         let (kind, phrase) = self.describe(place);
         let mut cause = self.new_cause(kind, place.path, place.nanos, phrase);
+        cause.location = Some(self.location(place));
+        if place.path == 0 && place.spent != Spent::Unrecorded {
+            cause.blame_root(self.catalog, self.paths[0].function);
+        }
         if self.baseline.wall.is_none() {
             return self.without_baseline(cause);
         }
         if matches!(kind, CauseKind::Busy | CauseKind::Waiting | CauseKind::Queued) {
             cause.exposure = Some(self.baseline.exposure(&self.paths[place.path], place.spent));
             cause.after = match place.nanos - place.excess {
-                0 => "; typically none".into(),
+                0 if kind == CauseKind::Busy => "; typically no time there".into(),
+                0 => "; typically no wait".into(),
                 usual => format!("; typically {}", Nanos(usual)),
             };
         }

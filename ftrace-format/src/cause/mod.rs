@@ -18,7 +18,7 @@ use breakdown::{Breakdown, Call, CallPath, Listing};
 use excess::Comparison;
 
 use crate::calls::{Calls, Node, Outcome};
-use crate::catalog::brief;
+use crate::catalog::{Catalog, brief};
 use crate::error::Allocated;
 use crate::hash::IdMap;
 use crate::options::Flag;
@@ -72,6 +72,15 @@ impl CauseKind {
     }
 }
 
+/// Where most of a request's extra time passed, whichever calls led there.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub kind: CauseKind,
+    pub function: SiteId,
+    /// `waiting in f`.
+    phrase: String,
+}
+
 /// Why one request was slow or failed. It prints as one line, which is not yet escaped.
 #[derive(Clone, Debug)]
 pub struct Cause {
@@ -84,13 +93,16 @@ pub struct Cause {
     pub excess: u64,
     /// `waiting in f, which 0 of 200 typical requests call`.
     pub phrase: String,
-    /// The phrase without this request's counts and values. Requests are grouped by it.
+    /// The phrase without this request's counts and values.
     pub general: String,
     /// The count of calls that goes before `general`.
     pub calls: Option<u64>,
     /// Set if only the time at one place differs from the usual, as after a chance delay: the
     /// chance that such a delay shows there.
     pub exposure: Option<f64>,
+    pub location: Option<Location>,
+    /// The root, if the time passed outside any traced call inside it.
+    pub root_at_fault: Option<SiteId>,
     /// Whether the extra time is busy time of an async request, for which other tasks may queue.
     pub holds_worker: bool,
     /// What limits the comparison. It follows the phrase, also in a group's line.
@@ -113,11 +125,26 @@ impl Cause {
             general,
             calls,
             exposure,
+            location: None,
+            root_at_fault: None,
             holds_worker: false,
             note,
             before,
             after,
         }
+    }
+
+    /// What the requests of one group share. Delays that may be chance are told apart only by where
+    /// they passed, so that one slow function is not taken for a delay at each of its callers.
+    pub fn group_key(&self) -> &str {
+        let location = self.location.as_ref().filter(|_| self.exposure.is_some());
+        location.map_or(&self.general, |location| &location.phrase)
+    }
+
+    /// Notes that the time passed in the root itself. A function that the compiler instrumented has
+    /// its callees traced already.
+    fn blame_root(&mut self, catalog: &dyn Catalog, root: SiteId) {
+        self.root_at_fault = catalog.function(root).filter(|it| it.address == 0).map(|_| root);
     }
 
     /// Adds something that differs from the usual, other than a time.
@@ -131,7 +158,11 @@ impl Cause {
 
 impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}{}{}", self.before, self.phrase, self.after, self.note)
+        write!(f, "{}{}{}{}", self.before, self.phrase, self.after, self.note)?;
+        match self.root_at_fault {
+            Some(_) => f.write_str("; #[traced] on the functions that it calls would tell more"),
+            None => Ok(()),
+        }
     }
 }
 
@@ -306,6 +337,9 @@ fn cancellation(
     let function = tree.calls[innermost].node.function();
     let phrase = format!("cancelled while waiting in {}", brief(trace.catalog.name(function)));
     let mut cause = Cause::new(CauseKind::Cancellation, Some(function), phrase);
+    if innermost == 0 {
+        cause.blame_root(trace.catalog(), function);
+    }
     if root.has_exact_start() {
         cause.after = format!(", after {}", Nanos(root.wall_nanos()));
     }

@@ -46,7 +46,7 @@ impl Layout for Json {
         title.utc.inspect(|utc| _ = object.display("utc", utc));
         object.number("wall_ns", title.wall).text("outcome", title.outcome.word());
         if let Some(kept) = title.kept {
-            object.display("id", TreeId(kept.id)).text("reason", reason_word(kept.reason));
+            object.display("id", TreeId(kept.id)).text("reason", reason_word(kept));
             title.trace_id().inspect(|id| _ = object.text("trace_id", id));
             object.number("cut_records", kept.cut_records).number("lost_polls", kept.lost_polls);
         }

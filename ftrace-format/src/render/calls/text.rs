@@ -87,7 +87,7 @@ fn tree_title(tree: &Tree<'_>, line: &mut Line<'_>) {
     }
     title.utc.inspect(|utc| line.format(format_args!("{utc}")));
     if let Some(kept) = title.kept {
-        line.format(format_args!("\n# kept/{} ({}): ", TreeId(kept.id), reason_word(kept.reason)));
+        line.format(format_args!("\n# kept/{} ({}): ", TreeId(kept.id), reason_word(kept)));
         line.escaped(&title.label);
         title.trace_id().inspect(|id| line.format(format_args!(", trace id {id}")));
     }

@@ -3,7 +3,8 @@
 //! On a loaded machine a request is also slow because its thread was preempted or its task queued.
 //! That shows as more time at some place, just as a slower call does. So a place gets a group of
 //! its own only if its delays are too long, too alike or too many for chance, and if requests at
-//! other places were not held up at the same times.
+//! other places were not held up at the same times. A place is a function and a way to spend time
+//! in it, such as waiting, whoever called the function.
 
 use std::ops::Range;
 
@@ -31,7 +32,7 @@ pub fn mark_scattered(trees: &mut [Examined], unseen: u64) -> Allocated<()> {
     delays.sort_unstable();
     trees.sort_unstable_by(|a, b| {
         let key = |it: &Examined| (it.cause.excess, it.reference);
-        (a.class, &a.cause.general, key(a)).cmp(&(b.class, &b.cause.general, key(b)))
+        (a.class, a.cause.group_key(), key(a)).cmp(&(b.class, b.cause.group_key(), key(b)))
     });
     let too_long = TOO_LONG.max(noise(trees, &delays)?.saturating_mul(FAR_LONGER));
     let mut places = trees.chunk_by_mut(have_same_cause);
@@ -72,9 +73,9 @@ fn mark_stalls(trees: &mut [Examined]) -> Allocated<Vec<u64>> {
         let is_queued = !tree.cause.holds_worker && elsewhere().any(|it| it.cause.holds_worker);
         // Tasks that wait cannot be why a worker is held.
         let mut peers = elsewhere().filter(|it| it.cause.holds_worker || !tree.cause.holds_worker);
-        let is_widespread = peers
-            .next()
-            .is_some_and(|first| peers.any(|other| other.cause.general != first.cause.general));
+        let is_widespread = peers.next().is_some_and(|first| {
+            peers.any(|other| other.cause.group_key() != first.cause.group_key())
+        });
         delays.extend((!is_queued).then_some(tree.cause.excess));
         trees[index].is_in_stall = is_queued || is_widespread;
     }
@@ -86,13 +87,14 @@ fn is_delayed_along(other: &Examined, tree: &Examined) -> bool {
     let overlap = other.end().min(tree.end()).saturating_sub(other.start.max(tree.start));
     overlap.min(other.cause.excess) > tree.cause.excess / 3
         && other.cause.exposure.is_some()
-        && other.cause.general != tree.cause.general
+        && other.cause.group_key() != tree.cause.group_key()
 }
 
 /// Decides which of one place's trees are scattered. They are by rising excess, as are `delays`,
 /// the excesses at all places.
 fn mark_place(trees: &mut [Examined], delays: &[u64], unseen: u64, too_long: u64) -> Allocated<()> {
-    let Some(exposure) = trees[0].cause.exposure else { return Ok(()) };
+    let exposure = trees.iter().filter_map(|tree| tree.cause.exposure).reduce(f64::max);
+    let Some(exposure) = exposure else { return Ok(()) };
     let place = Delays { trees, all: delays, least: unseen.saturating_mul(2).max(REPEATED_FROM) };
     let very_long = place.from(too_long)..trees.len();
     let mut own = vec![very_long];

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 
 use super::chance;
 use crate::calls::Outcome;
-use crate::cause::Cause;
+use crate::cause::{Cause, CauseKind};
 use crate::error::{Allocated, push};
 use crate::kept::Histogram;
+use crate::record::SiteId;
 use crate::render::line::Nanos;
 
 /// The count of a run of so many buckets of the histogram is shared among the trees in that run.
@@ -20,6 +21,8 @@ pub enum Class {
     Open,
     /// It returned in time, but a linked task was slow, or something in it panicked.
     Other,
+    /// It took long, but there are too few requests to tell whether that is slow.
+    Long,
 }
 
 impl Class {
@@ -34,7 +37,7 @@ impl Class {
 
     /// Its name in JSON.
     pub fn word(self) -> &'static str {
-        ["slow", "failed", "open", "other"][self as usize]
+        ["slow", "failed", "open", "other", "long"][self as usize]
     }
 
     /// What follows a count of such requests in the text.
@@ -58,6 +61,8 @@ pub struct Examined {
     pub wall: u64,
     pub class: Class,
     pub cause: Cause,
+    /// Whether the query asks for it.
+    pub is_chosen: bool,
     /// How many requests it stands for, with those of about its wall time that were not kept.
     pub weight: f64,
     /// Whether its cause may well be chance.
@@ -82,8 +87,11 @@ pub struct Group {
     pub min: u64,
     pub max: u64,
     pub text: String,
-    /// The cause of the slowest. `None` for the group of scattered delays.
-    pub cause: Option<Cause>,
+    /// Both are `None` for the group of scattered delays.
+    pub kind: Option<CauseKind>,
+    pub function: Option<SiteId>,
+    /// The root, if the slowest request spent the time outside any traced call inside that.
+    pub root_at_fault: Option<SiteId>,
     pub slowest: Reference,
     /// Whether only the time at one place differs, and not by far more than in scattered delays.
     is_near_noise: bool,
@@ -103,11 +111,13 @@ pub fn weigh(
     let mut cells = [[0_u64; 3]; Histogram::BUCKETS.div_ceil(CELL)];
     let slow = || histogram.buckets().filter(|it| it.0 >= Histogram::bucket_of(slow_from));
     slow().for_each(|(bucket, count)| cells[bucket / CELL][0] += count);
-    for tree in trees.iter().filter(|tree| tree.wall >= slow_from) {
+    let is_counted =
+        |it: &Examined| Histogram::bucket_of(it.wall) >= Histogram::bucket_of(slow_from);
+    for tree in trees.iter().filter(|tree| is_counted(tree)) {
         cells[cell_of(tree.wall)][1] += u64::from(tree.class == Class::Slow);
         cells[cell_of(tree.wall)][2] += u64::from(tree.class == Class::Failed);
     }
-    for tree in trees.iter_mut().filter(|it| it.class == Class::Slow && it.wall >= slow_from) {
+    for tree in trees.iter_mut().filter(|it| it.class == Class::Slow && is_counted(it)) {
         let [requests, slow, failed] = cells[cell_of(tree.wall)];
         // Failures that were not kept would be among the requests, so only some can be estimated.
         let others = requests.saturating_sub(slow + failed) as f64 / (slow + failed) as f64;
@@ -121,7 +131,7 @@ pub fn weigh(
 }
 
 pub fn have_same_cause(a: &Examined, b: &Examined) -> bool {
-    (a.class, &a.cause.general) == (b.class, &b.cause.general)
+    (a.class, a.cause.group_key()) == (b.class, b.cause.group_key())
 }
 
 /// The groups that took the most time come first, but those that are near the noise come after the
@@ -136,12 +146,18 @@ pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
     let longest_delay =
         |trees: &[Examined]| trees.iter().map(|it| it.cause.excess).max().unwrap_or(0);
     let noise = longest_delay(&trees[trees.partition_point(|tree| !tree.is_scattered)..]);
+    trees.retain(|tree| tree.is_chosen);
     let mut groups = Vec::new();
     for trees in trees.chunk_by(is_together) {
         let length = |tree: &Examined| tree.wall.max(tree.cause.excess);
         let slowest =
             trees.iter().fold(&trees[0], |a, b| if length(b) > length(a) { b } else { a });
         let time = |tree: &Examined| tree.weight * length(tree) as f64;
+        let (kind, function) = match slowest.cause.location.as_ref() {
+            _ if slowest.is_scattered => (None, None),
+            Some(place) if !is_one_way(trees) => (Some(place.kind), Some(place.function)),
+            _ => (Some(slowest.cause.kind), slowest.cause.function),
+        };
         let group = Group {
             class: slowest.class,
             count: trees.iter().map(|tree| tree.weight).sum::<f64>().round() as u64,
@@ -149,7 +165,9 @@ pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
             min: trees.iter().map(|tree| tree.wall).min().unwrap_or(0),
             max: trees.iter().map(|tree| tree.wall).max().unwrap_or(0),
             text: text(trees, slowest),
-            cause: (!slowest.is_scattered).then(|| slowest.cause.clone()),
+            kind,
+            function,
+            root_at_fault: slowest.cause.root_at_fault,
             slowest: slowest.reference,
             is_near_noise: slowest.cause.exposure.is_some()
                 && longest_delay(trees) / chance::FAR_LONGER < noise,
@@ -157,7 +175,7 @@ pub fn group(mut trees: Vec<Examined>, unseen: u64) -> Allocated<Vec<Group>> {
         };
         push(&mut groups, group)?;
     }
-    groups.sort_by_key(|group| (group.cause.is_none(), group.is_near_noise, Reverse(group.total)));
+    groups.sort_by_key(|group| (group.kind.is_none(), group.is_near_noise, Reverse(group.total)));
     Ok(groups)
 }
 
@@ -181,11 +199,19 @@ fn text(trees: &[Examined], slowest: &Examined) -> String {
     }
 }
 
+/// Whether all of `trees` reached the function at fault in the same way.
+fn is_one_way(trees: &[Examined]) -> bool {
+    trees.iter().all(|tree| tree.cause.general == trees[0].cause.general)
+}
+
 /// What is true of all of `trees`, which have the same cause.
 fn common_text(trees: &[Examined]) -> String {
     let Cause { phrase, general, note, .. } = &trees[0].cause;
     let calls = || trees.iter().filter_map(|tree| tree.cause.calls);
     match (calls().min(), calls().max()) {
+        _ if !is_one_way(trees) => {
+            format!("{}, reached from several callers", trees[0].cause.group_key())
+        }
         _ if trees.iter().all(|tree| tree.cause.phrase == *phrase) => format!("{phrase}{note}"),
         (Some(least), Some(most)) if least < most => format!("{least} to {most} {general}{note}"),
         (Some(calls), _) => format!("{calls} {general}{note}"),
@@ -193,23 +219,23 @@ fn common_text(trees: &[Examined]) -> String {
     }
 }
 
+/// `trees` are sorted by cause.
 fn scattered_text(trees: &[Examined], slowest: &Examined) -> String {
     let places = || trees.chunk_by(have_same_cause).filter(|same| same[0].cause.function.is_some());
-    let place = &slowest.cause.general;
-    let mut text = "no clear cause, perhaps load; ".to_owned();
+    let (place, all) = (slowest.cause.group_key(), trees.len());
+    let mut text = "no clear cause, perhaps a busy machine; ".to_owned();
     if trees.iter().all(|tree| have_same_cause(tree, slowest)) {
-        return text + place;
+        return text + if all == 1 { "it was " } else { "all were " } + place;
     }
     if let count @ 2.. = places().count() {
-        text += &format!("{count} places, ");
+        text += &format!("delayed at {count} different places; ");
     }
-    text += &format!("the slowest {place}");
-    let most = places().max_by_key(|same| same.len());
-    if let Some(most) = most.filter(|most| most.len() > 2 && most.len() * 2 > trees.len()) {
-        text += &match have_same_cause(&most[0], slowest) {
-            true => ", as were most".to_owned(),
-            false => format!(", most {}", most[0].cause.general),
-        };
+    let most = places().find(|same| same.len() > 2 && same.len() * 2 > all);
+    text + &match most.map(|most| (most.len(), most[0].cause.group_key())) {
+        Some((count, common)) if common == place => {
+            format!("{count} of {all}, including the slowest, were {place}")
+        }
+        Some((count, common)) => format!("{count} of {all} were {common}, and the slowest {place}"),
+        None => format!("the slowest was {place}"),
     }
-    text
 }

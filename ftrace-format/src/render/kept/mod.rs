@@ -2,6 +2,9 @@
 
 mod chance;
 mod groups;
+mod label;
+mod no_match;
+mod rows;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -45,14 +48,12 @@ impl Report {
 
     /// The report on those of the trace's requests that `query` chooses.
     pub fn render(self, trace: &Trace, query: &Query) -> Result<String> {
-        let kept = trace.kept().map(|kept| kept.filter(query)).transpose()?;
-        let (kept, is_filtered) = (kept.as_ref(), *query != Query::default());
         match self {
-            Self::Index => index(trace, kept, is_filtered),
-            Self::Calls => all_trees::<calls::Text>(trace, kept, is_filtered),
-            Self::CallsJson => all_trees::<calls::Json>(trace, kept, is_filtered),
-            Self::Summary => Ok(summary::Summary::of(trace, kept, query)?.text()?),
-            Self::SummaryJson => Ok(summary::Summary::of(trace, kept, query)?.json(trace)?),
+            Self::Index => index(trace, query),
+            Self::Calls => all_trees::<calls::Text>(trace, query),
+            Self::CallsJson => all_trees::<calls::Json>(trace, query),
+            Self::Summary => Ok(summary::Summary::of(trace, query)?.text()?),
+            Self::SummaryJson => Ok(summary::Summary::of(trace, query)?.json(trace)?),
         }
     }
 }
@@ -77,8 +78,10 @@ impl fmt::Display for TreeId {
     }
 }
 
-pub fn reason_word(reason: Reason) -> &'static str {
-    match reason {
+/// Why a tree is listed. An open request is listed even if there is nothing to compare it with.
+pub fn reason_word(tree: &KeptTree) -> &'static str {
+    match tree.reason {
+        Reason::Slow if tree.outcome == Outcome::Open => "open",
         Reason::Slow => "slow",
         Reason::Failed => "failed",
         Reason::Typical => "typical",
@@ -114,32 +117,29 @@ fn loss_notes(trace: &Trace, kept: &Kept) -> impl Iterator<Item = String> + use<
     kept.is_stopped.then(|| STOPPED.into()).into_iter().chain(notes).chain(trace.cut_note())
 }
 
-fn why_empty(is_filtered: bool) -> &'static str {
-    match is_filtered {
-        true => "no request matches the query",
-        false => "no request has been kept yet",
-    }
-}
-
-/// What comes before the trees or their index.
-fn notes(trace: &Trace, kept: Option<&Kept>, is_filtered: bool) -> Vec<String> {
-    let Some(kept) = kept else {
-        return [NOTHING_KEPT.into()].into_iter().chain(trace.cut_note()).collect();
+/// What `query` chooses, and the notes that come before those trees or their index.
+fn choose(trace: &Trace, query: &Query) -> Result<(Kept, Vec<String>)> {
+    let Some(whole) = trace.kept() else {
+        let notes = [NOTHING_KEPT.into()].into_iter().chain(trace.cut_note()).collect();
+        return Ok((Kept::default(), notes));
     };
+    let kept = whole.filter(query)?;
     let first = match kept.trees.len() {
-        0 => why_empty(is_filtered).into(),
+        0 => no_match::of_kept(whole, query)?,
         count => format!("kept trees: {count}, slowest first"),
     };
-    std::iter::once(first).chain(loss_notes(trace, kept)).collect()
+    let notes = std::iter::once(first).chain(loss_notes(trace, &kept)).collect();
+    Ok((kept, notes))
 }
 
-fn index(trace: &Trace, kept: Option<&Kept>, is_filtered: bool) -> Result<String> {
+fn index(trace: &Trace, query: &Query) -> Result<String> {
     /// A longer label pushes its own line's columns to the right, and no others.
     const MAX_WIDTH: usize = 60;
     let mut out = Output::default();
     let mut line = Line::new(&mut out);
-    notes(trace, kept, is_filtered).iter().for_each(|text| note(text, &mut line));
-    if let Some(kept) = kept.filter(|kept| !kept.trees.is_empty()) {
+    let (kept, notes) = &choose(trace, query)?;
+    notes.iter().for_each(|text| note(text, &mut line));
+    if !kept.trees.is_empty() {
         let ids =
             kept.trees.iter().map(|tree| TreeId(tree.id).to_string().len()).fold(4, usize::max);
         let labels = kept.trees.iter().map(|tree| tree.label.chars().count());
@@ -170,10 +170,9 @@ fn index(trace: &Trace, kept: Option<&Kept>, is_filtered: bool) -> Result<String
     Ok(out.finish()?)
 }
 
-fn all_trees<L: Layout>(trace: &Trace, kept: Option<&Kept>, is_filtered: bool) -> Result<String> {
-    let (notes, nothing) = (notes(trace, kept, is_filtered), Kept::default());
-    let kept = kept.unwrap_or(&nothing);
-    trees::<L>(trace, kept, kept.trees.iter().map(|tree| &**tree), &notes)
+fn all_trees<L: Layout>(trace: &Trace, query: &Query) -> Result<String> {
+    let (kept, notes) = &choose(trace, query)?;
+    trees::<L>(trace, kept, kept.trees.iter().map(|tree| &**tree), notes)
 }
 
 fn trees<'a, L: Layout>(

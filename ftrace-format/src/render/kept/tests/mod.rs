@@ -1,3 +1,6 @@
+mod queries;
+mod wording;
+
 use std::io::Cursor;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -14,6 +17,7 @@ use crate::cause::tests::FAULTS;
 use crate::fixture::service::{Fault, Service};
 use crate::fixture::{Script, TIDS};
 use crate::kept::{Kept, KeptTree, Reason, Root, RootStats, TimeSlice};
+use crate::record::End;
 use crate::rings::Rings;
 use crate::{Format, Trace};
 
@@ -193,13 +197,16 @@ fn one_tree_is_found_by_its_id_or_its_trace_id() {
 #[test]
 fn a_capture_of_what_a_query_chose_renders_as_the_live_files_do() {
     let live = example().trace();
-    for query in ["", "since=50s&min=1ms&limit=2"] {
+    // A summary also weighs the trees that `min` and `limit` leave out, which the capture lacks.
+    for (query, reports) in
+        [("", &REPORTS[..]), ("root=GET*", &REPORTS), ("since=50s&min=1ms&limit=2", &REPORTS[..3])]
+    {
         let mut chosen = live.clone();
         let kept = live.kept().unwrap().filter(&query.parse().unwrap()).unwrap();
         (chosen.header.kept, chosen.rings) = (Some(Arc::new(kept)), Arc::new(Rings::default()));
         let opened = Trace::open(Cursor::new(capture(&chosen))).unwrap();
         assert_eq!(opened.header.roots, live.header.roots);
-        for report in REPORTS {
+        for &report in reports {
             assert!(render(&opened, report, "") == render(&live, report, query), "{report:?}");
         }
     }
@@ -305,9 +312,9 @@ fn a_trace_without_kept_requests_is_summed_up_from_its_own_trees() {
     assert!(render(&Script::new().trace(), Report::Summary, "").starts_with("# no requests: "));
 }
 
-/// The rows of the summary of plain requests, each of which calls three functions. After 40 typical
-/// ones come `stalls`. Each has its milliseconds, and the functions in which a thread each is held.
-fn rows_after(stalls: &[(u64, &[&'static str])]) -> Vec<String> {
+/// Plain requests, each of which calls three functions. After 40 typical ones come `stalls`. Each
+/// has its milliseconds, and the functions in which a thread each is held.
+fn trace_after(stalls: &[(u64, &[&'static str])]) -> Trace {
     const CALLS: [&str; 3] = ["parse", "query", "render"];
     let mut script = Script::new();
     for (millis, held) in [(0, &["parse"][..]); 40].iter().chain(stalls) {
@@ -325,7 +332,11 @@ fn rows_after(stalls: &[(u64, &[&'static str])]) -> Vec<String> {
             script.exit();
         }
     }
-    rows(&script.trace())
+    script.trace()
+}
+
+fn rows_after(stalls: &[(u64, &[&'static str])]) -> Vec<String> {
+    rows(&trace_after(stalls))
 }
 
 /// The text of each group.
@@ -342,11 +353,12 @@ fn a_long_stall_of_every_thread_is_not_blamed_on_where_they_were() {
 
 #[test]
 fn a_delay_is_a_cause_if_it_is_far_longer_than_all_others() {
-    let noise = "no clear cause, perhaps load; busy in parse";
+    let noise = "no clear cause, perhaps a busy machine; it was busy in parse";
     assert_eq!(rows_after(&[(90, &["query"]), (9, &["parse"])]), ["busy in query", noise]);
     assert_eq!(
         rows_after(&[(90, &["query"]), (60, &["parse"])]),
-        ["no clear cause, perhaps load; 2 places, the slowest busy in query"]
+        ["no clear cause, perhaps a busy machine; delayed at 2 different places; \
+          the slowest was busy in query"]
     );
     // A short one must also come twice.
     assert_eq!(rows_after(&[(20, &["parse"])]), [noise]);
