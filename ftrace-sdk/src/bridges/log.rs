@@ -6,12 +6,10 @@ use log::{Level, LevelFilter, Log, Metadata, Record};
 
 use crate::control::{bridge, control};
 use crate::fs;
-use crate::hook::call::probe::ABSENT;
 use crate::hook::event::bridged;
-use crate::hook::record_event;
 use crate::state::event::Tracepoint;
 use crate::state::thread;
-use crate::value::{Field, Kind, Value};
+use crate::value::{Encoder, Field, Kind, Value};
 
 const FIELDS: &[Field] = &[
     Field { name: "level", kind: Kind::Str },
@@ -103,14 +101,13 @@ impl<L: Log> Log for Logger<L> {
 #[inline(never)]
 fn record_log(record: &Record<'_>) {
     let _suppressed = thread::suppress_mcount();
-    bridged::with_values(
-        1,
-        usize::MAX,
-        |encoder| encoder.debug(record.args()),
-        |mut message| {
-            let (level, target) = (record.level().as_str(), record.target());
-            let values = [Value::Str(level), Value::Str(target), message.next().unwrap_or(ABSENT)];
-            record_event(point_of(record.level()), &values);
-        },
-    );
+    let mut encoder = Encoder::new(3, usize::MAX);
+    let is_captured = bridged::capture(&mut encoder, |encoder| {
+        encoder.value(Value::Str(record.level().as_str()));
+        encoder.value(Value::Str(record.target()));
+        encoder.debug(record.args());
+    });
+    if is_captured {
+        bridged::record(point_of(record.level()), &mut encoder);
+    }
 }

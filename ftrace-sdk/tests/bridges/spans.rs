@@ -173,3 +173,56 @@ fn a_guard_that_does_not_nest_counts_until_it_is_dropped() {
         assert!(AT_LEAST <= busy && busy <= wall, "{busy:?} {wall:?}");
     }
 }
+
+#[test]
+fn thousands_of_open_spans_keep_their_own_fields_and_leave_none_to_later_spans() {
+    const OPEN: usize = 3000;
+    let _turn = fresh();
+    let open = |id| info_span!("open", id, late = field::Empty);
+    drop(open(0));
+    set("dynamic_events", "f:closed *::open%return id late");
+    set("set_event", "closed");
+    let mut expected = Vec::new();
+    for is_set in [true, false] {
+        let spans: Vec<_> = (0..OPEN).map(open).collect();
+        for (id, span) in spans.into_iter().enumerate().rev() {
+            if is_set {
+                span.record("late", id + 1);
+            }
+            span.in_scope(|| {});
+            let late = if is_set { (id + 1).to_string() } else { String::new() };
+            expected.push(format!("closed: id={id} late={late}"));
+        }
+    }
+    assert_eq!(records("trace"), expected);
+}
+
+#[test]
+fn fields_keep_their_places_in_whatever_order_they_are_given() {
+    let _turn = fresh();
+    set("current_tracer", "function");
+    let model = info_span!("gaps", a = field::Empty, b = 2, c = field::Empty, d = "four");
+    model.in_scope(|| {});
+    let metadata = model.metadata().unwrap();
+    let field = |name| metadata.fields().field(name).unwrap();
+    let (a, b) = (field("a"), field("b"));
+    let values: [(_, Option<&dyn tracing::Value>); 2] = [(&b, Some(&"two")), (&a, Some(&1))];
+    tracing::Span::new(metadata, &metadata.fields().value_set(&values)).in_scope(|| {});
+    assert_eq!(
+        records("trace"),
+        [r#"gaps(a=, b=2, c=, d="four") <-?"#, r#"gaps(a=1, b="two", c=, d=) <-?"#]
+    );
+}
+
+#[test]
+fn threads_that_enter_a_span_at_once_after_it_is_switched_on_share_one_call() {
+    let _turn = fresh();
+    let spans: Vec<_> = (0..200).map(|_| info_span!("shared")).collect();
+    set("current_tracer", "function_graph");
+    let together = std::sync::Barrier::new(3);
+    let enter_all = || (together.wait(), spans.iter().for_each(|span| span.in_scope(|| {})));
+    std::thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(enter_all))));
+    drop(spans);
+    let trace = get("trace");
+    assert_eq!(trace.matches("4 polls").count(), 200, "{trace}");
+}

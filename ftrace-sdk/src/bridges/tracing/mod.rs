@@ -4,27 +4,25 @@ mod callsites;
 mod fields;
 mod interest;
 mod names;
+mod spans;
 mod stack;
 
 use std::any::TypeId;
 use std::cell::Cell;
-use std::sync::{Mutex, PoisonError};
 
 use tracing_core::field::Visit;
 use tracing_core::span::{Attributes, Id, Record};
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber};
 use tracing_subscriber::layer::Context;
-use tracing_subscriber::registry::{LookupSpan, SpanRef};
+use tracing_subscriber::registry::LookupSpan;
 
-use self::fields::MAX_FIELDS;
+use self::fields::Layout;
+use self::spans::{Slot, SpanTable};
 use crate::control::bridge::{BRIDGE, Bridge};
 use crate::fs;
-use crate::hook::call::probe::ABSENT;
-use crate::hook::call::span::{SpanCall, is_idle, wants_args};
-use crate::hook::record_event;
-use crate::state::site::Site;
+use crate::hook::call::span::{SpanCall, is_any_site_on, wants_args};
+use crate::hook::event::bridged;
 use crate::state::thread;
-use crate::value::{ARGUMENT_TEXT, Value};
 
 /// A layer that makes each span a traced function, and each event an event.
 ///
@@ -44,7 +42,10 @@ use crate::value::{ARGUMENT_TEXT, Value};
 /// # Ok::<(), fs::Error>(())
 /// ```
 #[derive(Debug)]
-pub struct Layer(stack::Position);
+pub struct Layer {
+    position: stack::Position,
+    spans: SpanTable<SpanCall>,
+}
 
 impl Layer {
     /// This starts the tracer, as [`init`](crate::init) does.
@@ -60,12 +61,36 @@ impl Layer {
         fs::init();
         fs::retry_startup();
         interest::refresh();
-        Self(stack::Position::new())
+        Self { position: stack::Position::new(), spans: SpanTable::new() }
     }
 
     #[inline]
     fn may_meet_stale_verdicts(&self) -> bool {
-        self.0.has_filters_below() && interest::is_active()
+        self.position.has_filters_below() && interest::is_active()
+    }
+
+    /// The slot of the span `id`. One that was made while nothing was on gets it once its site is on.
+    #[inline(always)]
+    fn slot_if_on<S>(&self, id: &Id, context: &Context<'_, S>) -> Option<&Slot<SpanCall>>
+    where
+        S: Subscriber + for<'any> LookupSpan<'any>,
+    {
+        self.spans.find(id).or_else(|| is_any_site_on().then(|| self.adopt(id, context))?)
+    }
+
+    #[inline(never)]
+    fn adopt<S>(&self, id: &Id, context: &Context<'_, S>) -> Option<&Slot<SpanCall>>
+    where
+        S: Subscriber + for<'any> LookupSpan<'any>,
+    {
+        let span = context.span(id)?;
+        let site = callsites::site(span.metadata(), false).filter(|site| site.is_on())?;
+        // Held as a lock, so that threads which enter the span at once give it one slot.
+        let _alone = span.extensions_mut();
+        if self.spans.find(id).is_none() {
+            self.spans.insert(id).start(site, false, &[]);
+        }
+        self.spans.find(id)
     }
 }
 
@@ -73,47 +98,6 @@ impl Default for Layer {
     fn default() -> Self {
         Self::new()
     }
-}
-
-/// A span's call, among its extensions. It has a lock of its own so that other layers can read
-/// theirs while a hook runs.
-struct SpanExtension(Mutex<SpanCall>);
-
-#[inline]
-fn look_up<'a, S>(id: &Id, context: &'a Context<'_, S>) -> Option<SpanRef<'a, S>>
-where
-    S: Subscriber + for<'any> LookupSpan<'any>,
-{
-    if is_idle() { None } else { context.span(id) }
-}
-
-/// Stores `call` in `span`, unless another thread or a second ftrace layer already has.
-fn attach<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, call: SpanCall) {
-    let mut extensions = span.extensions_mut();
-    if extensions.get_mut::<SpanExtension>().is_none() {
-        extensions.insert(SpanExtension(Mutex::new(call)));
-    }
-}
-
-/// False if `span` has no call.
-fn with_call<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: impl FnOnce(&mut SpanCall)) -> bool {
-    let extensions = span.extensions();
-    let traced = extensions.get::<SpanExtension>();
-    traced.map(|traced| act(&mut traced.0.lock().unwrap_or_else(PoisonError::into_inner))).is_some()
-}
-
-/// As [`with_call`]. A span that was made while its site was off gets a call once that is on.
-fn with_call_if_on<'a>(span: &SpanRef<'a, impl LookupSpan<'a>>, act: fn(&mut SpanCall)) {
-    if !with_call(span, act)
-        && let Some(site) = site_if_on(span.metadata(), false)
-    {
-        attach(span, SpanCall::new(site, false));
-        with_call(span, act);
-    }
-}
-
-fn site_if_on(metadata: &'static Metadata<'static>, is_new: bool) -> Option<&'static Site> {
-    callsites::site(metadata, is_new).filter(|site| site.is_on())
 }
 
 thread_local! {
@@ -128,24 +112,24 @@ fn address(metadata: &Metadata<'_>) -> usize {
 impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for Layer {
     fn on_layer(&mut self, subscriber: &mut S) {
         let _suppressed = thread::suppress_mcount();
-        self.0.attach(subscriber);
+        self.position.attach(subscriber);
     }
 
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
         let _suppressed = thread::suppress_mcount();
         if callsites::register(metadata) {
-            self.0.vote(metadata, Interest::sometimes());
-        } else if interest::is_active() || !self.0.can_hint_off() {
+            self.position.vote(metadata, Interest::sometimes());
+        } else if interest::is_active() || !self.position.can_hint_off() {
             // The filters are now asked about callsites that they reject, and may leave a stale
             // "no" behind. This vote makes them judge each use of the callsites that they accept.
-            self.0.vote(metadata, Interest::never());
+            self.position.vote(metadata, Interest::never());
         }
         // Any other answer would override the other layers' interest.
         Interest::always()
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        (self.0.can_hint_off() && !interest::is_active()).then_some(LevelFilter::OFF)
+        (self.position.can_hint_off() && !interest::is_active()).then_some(LevelFilter::OFF)
     }
 
     fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
@@ -169,54 +153,60 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if id == TypeId::of::<Self>() {
             Some(std::ptr::from_ref(self).cast())
         } else {
-            self.0.downcast(id)
+            self.position.downcast(id)
         }
     }
 
-    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, _: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        let Some(site) = site_if_on(attributes.metadata(), true) else { return };
-        let mut call = SpanCall::new(site, true);
+        let Some(site) = callsites::site(attributes.metadata(), true) else { return };
+        // A span that is off gets a slot too, which is cheaper than asking the registry about it
+        // each time that it is entered.
+        if !is_any_site_on() {
+            return;
+        }
+        let start = |args: &[u32]| self.spans.insert(id).start(site, site.is_on(), args);
         if wants_args(site) {
-            let (count, record) =
-                (site.info.args.len(), |visit: &mut dyn Visit| attributes.record(visit));
-            fields::with_values(count, ARGUMENT_TEXT, record, |new| call.set_args(new));
-        }
-        if let Some(span) = look_up(id, &context) {
-            attach(&span, call);
+            let record = |visit: &mut dyn Visit| attributes.record(visit);
+            fields::visit(Layout::of_span(site), record, |new| start(new.over(&[]).encoded()));
+        } else {
+            start(&[]);
         }
     }
 
-    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+    fn on_record(&self, id: &Id, values: &Record<'_>, _: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        let Some(span) = look_up(id, &context) else { return };
-        if let Some(site) = site_if_on(span.metadata(), false).filter(|site| wants_args(site)) {
-            let (count, record) =
-                (site.info.args.len(), |visit: &mut dyn Visit| values.record(visit));
-            fields::with_values(count, ARGUMENT_TEXT, record, |new| {
-                with_call(&span, |call| call.set_args(new));
+        let Some(slot) = self.spans.find(id) else { return };
+        // Unlocked while the values are formatted, which runs the program's code.
+        let site = slot.lock().site();
+        if wants_args(site) {
+            let record = |visit: &mut dyn Visit| values.record(visit);
+            fields::visit(Layout::of_span(site), record, |new| {
+                let mut call = slot.lock();
+                let args = new.over(call.args());
+                call.set_args(args.encoded());
             });
         }
     }
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        if let Some(span) = look_up(id, &context) {
-            with_call_if_on(&span, SpanCall::enter);
+        if let Some(slot) = self.slot_if_on(id, &context) {
+            slot.lock().enter();
         }
     }
 
-    fn on_exit(&self, id: &Id, context: Context<'_, S>) {
+    fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        if let Some(span) = look_up(id, &context) {
-            with_call(&span, SpanCall::exit);
+        if let Some(slot) = self.spans.find(id) {
+            slot.lock().exit();
         }
     }
 
     fn on_close(&self, id: Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        if let Some(span) = look_up(&id, &context) {
-            with_call_if_on(&span, SpanCall::close);
+        if let Some(slot) = self.slot_if_on(&id, &context) {
+            slot.remove(SpanCall::close);
         }
     }
 
@@ -230,13 +220,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         if super::log::is_made() && event.metadata().name() == "log event" {
             return;
         }
+        let layout = Layout::of_event(point, event.metadata().level());
         let record = |visit: &mut dyn Visit| event.record(visit);
-        fields::with_values(point.fields.len() - 1, usize::MAX, record, |fields| {
-            let mut values = [Value::Str(event.metadata().level().as_str()); 1 + MAX_FIELDS];
-            for (value, field) in values[1..].iter_mut().zip(fields) {
-                *value = field.unwrap_or(ABSENT);
-            }
-            record_event(point, &values[..=fields.len()]);
-        });
+        fields::visit(layout, record, |new| bridged::record(point, new.over(&[])));
     }
 }

@@ -1,38 +1,34 @@
 //! Spans: async calls whose polls another library opens and closes, on any threads, in any order.
 //!
 //! No exit is known to be the last, so each one suspends the call, and an extra poll at the span's
-//! close ends it. This hook allocates.
+//! close ends it. This hook may allocate.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::polls::{Call, Extras};
-use super::probe::ABSENT;
 use crate::hook::path::frame::{self, Token};
 use crate::hook::path::top_only;
 use crate::hook::plan;
 use crate::record::End;
 use crate::state::clock;
-use crate::state::site::{Path, Site};
+use crate::state::site::{Path, Site, UNLINKED};
 use crate::state::thread::{self, Thread};
-use crate::value::{ARGUMENT_TEXT, Encoder, Value, Values};
 
-/// How many [`SpanCall`]s exist.
-static SPANS: AtomicUsize = AtomicUsize::new(0);
-
-/// Whether no span has a call or could get one, so that the bridge can skip its lookups.
+/// Whether a span that has no call could need one.
 #[inline]
-pub fn is_idle() -> bool {
-    !plan::ANY_SITE_ON.load(Relaxed) && SPANS.load(Relaxed) == 0
+pub fn is_any_site_on() -> bool {
+    plan::ANY_SITE_ON.load(Relaxed)
 }
 
+/// The call of one span at a time. It keeps its memory for the next, which then allocates nothing.
 pub struct SpanCall {
     call: Call,
     /// Whether its first poll is yet to come.
     is_new: bool,
     has_panicked: bool,
     /// The encoded arguments.
-    args: Box<[u32]>,
+    args: Vec<u32>,
     visits: Vec<Visit>,
     times: Times,
 }
@@ -91,20 +87,37 @@ pub fn wants_args(site: &Site) -> bool {
     !site.info.args.is_empty() && site.state().is_some_and(top_only::wants_values)
 }
 
+impl Default for SpanCall {
+    fn default() -> Self {
+        let (is_new, has_panicked, args, visits, times) = Default::default();
+        Self { call: Call::unopened(&UNLINKED), is_new, has_panicked, args, visits, times }
+    }
+}
+
 impl SpanCall {
-    /// `is_new` is false for a span that was created while its site was off.
-    pub fn new(site: &'static Site, is_new: bool) -> Self {
-        SPANS.fetch_add(1, Relaxed);
-        let call = Call::unopened(site);
-        let (args, visits, times) = Default::default();
-        Self { call, is_new, has_panicked: false, args, visits, times }
+    /// Makes this the call of another span. `is_new` is false for one that was created while its
+    /// site was off. `args` are encoded.
+    #[inline]
+    pub fn start(&mut self, site: &'static Site, is_new: bool, args: &[u32]) {
+        self.call = Call::unopened(site);
+        (self.is_new, self.has_panicked, self.times) = (is_new, false, Times::default());
+        self.visits.clear();
+        self.set_args(args);
     }
 
-    /// Sets the arguments that `new` has a value for. A condition at the call's end sees the last.
-    pub fn set_args(&mut self, new: &[Option<Value<'_>>]) {
-        let (mut old, mut args) = (Values::new(&self.args), Encoder::new(new.len(), ARGUMENT_TEXT));
-        new.iter().for_each(|new| args.value(new.or(old.next()).unwrap_or(ABSENT)));
-        self.args = args.encoded().into();
+    pub fn site(&self) -> &'static Site {
+        self.call.site
+    }
+
+    pub fn args(&self) -> &[u32] {
+        &self.args
+    }
+
+    /// A condition at the call's end sees the last that were set.
+    #[inline]
+    pub fn set_args(&mut self, args: &[u32]) {
+        self.args.clear();
+        self.args.extend_from_slice(args);
     }
 
     pub fn enter(&mut self) {
@@ -158,6 +171,8 @@ impl SpanCall {
             self.call.progress.set_sums(self.times.start, self.times.busy, self.times.entries);
             self.call.close_poll(if self.has_panicked { End::Panicked } else { End::Returned });
         }
+        // Takes the call off the list of open calls.
+        self.call = Call::unopened(self.call.site);
     }
 
     fn visit_of(&self, thread: &Thread) -> Option<usize> {
@@ -174,11 +189,5 @@ impl SpanCall {
         } else {
             self.call.open_poll(state, is_first);
         }
-    }
-}
-
-impl Drop for SpanCall {
-    fn drop(&mut self) {
-        SPANS.fetch_sub(1, Relaxed);
     }
 }

@@ -1,30 +1,55 @@
 //! Capturing the values of a `log` or `tracing` event, which runs the program's `Debug` and
-//! `Display` code.
+//! `Display` code, and recording them.
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::hook::call::probe::ABSENT;
 use crate::hook::values;
+use crate::record::encode::{self, Tag};
+use crate::state::event::Tracepoint;
 use crate::state::{buffer, thread};
 use crate::sys;
 use crate::value::{Encoder, Values};
 
-/// Calls `then` with the `count` values that `fill` adds, each with at most `text_limit` bytes.
+/// The most values that a bridged event has: its level and 32 fields.
+pub const MAX_VALUES: usize = 33;
+
+/// Lets `fill` add values to `encoder`. False if it was not called.
 ///
-/// Neither is called on a muted thread, since the endpoint's libraries would log about each trace
-/// that it sends. Nor are they while the thread is already formatting a value, which could recurse
+/// It is not called on a muted thread, since the endpoint's libraries would log about each trace
+/// that it sends. Nor is it while the thread is already formatting a value, which could recurse
 /// forever.
-#[inline]
-pub fn with_values(
-    count: usize,
-    text_limit: usize,
-    fill: impl FnOnce(&mut Encoder),
-    then: impl FnOnce(Values<'_>),
-) {
-    let Some(thread) = thread::current() else { return buffer::top().ring.count_dropped() };
+#[inline(always)]
+pub fn capture(encoder: &mut Encoder, fill: impl FnOnce(&mut Encoder)) -> bool {
+    let Some(thread) = thread::current() else {
+        buffer::top().ring.count_dropped();
+        return false;
+    };
     if thread.limit.load(Relaxed) == 0 {
-        return values::skip(thread, |lose| lose(0));
+        values::skip(thread, |lose| lose(0));
+        return false;
     }
-    let mut encoder = Encoder::new(count, text_limit);
-    sys::keeping_errno(|| values::collect(thread, &mut encoder, fill));
-    then(Values::new(encoder.encoded()));
+    sys::keeping_errno(|| values::collect(thread, encoder, fill));
+    true
+}
+
+/// Records one occurrence of `point`, whose values `encoder` has.
+#[inline]
+pub fn record(point: &'static Tracepoint, encoder: &mut Encoder) {
+    let Some((id, is_top_only)) = point.state() else { return };
+    match thread::existing().filter(|_| is_top_only) {
+        Some(thread) => {
+            let head = encode::event(Tag::new(thread.tid()), id);
+            buffer::top().writer().write(encoder.behind(head));
+        }
+        None => by_plan(id, point.fields.len(), encoder.encoded()),
+    }
+}
+
+/// Filters, triggers and histograms need the values decoded.
+#[inline(never)]
+fn by_plan(id: u32, count: usize, encoded: &[u32]) {
+    let mut values = [ABSENT; MAX_VALUES];
+    values.iter_mut().zip(Values::new(encoded)).for_each(|(place, value)| *place = value);
+    super::by_plan(id, &values[..count.min(MAX_VALUES)]);
 }
