@@ -186,7 +186,7 @@ pub const CASES: &[Case] = &[
     case("general path, a depth limit", &[GRAPH, ("max_graph_depth", "99")], times!(call), GENERAL),
     case(
         "general path, a trigger",
-        &[GRAPH, ("set_ftrace_filter", "call:traceoff if panicked")],
+        &[GRAPH, ("set_ftrace_filter", "call:traceon")],
         times!(call),
         GENERAL,
     ),
