@@ -44,6 +44,9 @@ pub fn run(endpoint: &Endpoint) -> Result<()> {
 
     let entries = endpoint.list("")?;
     let has = |file: &str| entries.iter().any(|entry| entry.name == file);
+    for file in ["clock_mode", "ring_mode"].into_iter().filter(|file| has(file)) {
+        row(file, &endpoint.read(file)?)?;
+    }
     for &(file, unset) in SETTINGS.iter().filter(|(file, _)| has(file)) {
         let text = listed(&endpoint.read(file)?).collect::<Vec<_>>().join("\n");
         if text != unset {

@@ -83,14 +83,6 @@ pub fn nanos(clock: SystemClock) -> u64 {
     (time.tv_sec as u64).wrapping_mul(1_000_000_000).wrapping_add(time.tv_nsec as u64)
 }
 
-/// Whether the processor's counter runs steadily and in step on all CPUs.
-pub fn counter_is_steady() -> bool {
-    // The kernel checks the time-stamp counter, and keeps time by it only while it passes.
-    const SOURCE: &str = "/sys/devices/system/clocksource/clocksource0/current_clocksource";
-    cfg!(target_arch = "aarch64")
-        || cfg!(target_arch = "x86_64") && std::fs::read(SOURCE).is_ok_and(|name| name == b"tsc\n")
-}
-
 /// The processor's counter, read without waiting for earlier instructions.
 #[inline(always)]
 pub fn counter() -> u64 {

@@ -15,6 +15,7 @@ mod portable;
 #[cfg(target_os = "linux")]
 pub mod scheduler;
 pub mod stack;
+pub mod tick_source;
 
 use std::alloc::Layout;
 use std::ptr::NonNull;

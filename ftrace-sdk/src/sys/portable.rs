@@ -47,10 +47,6 @@ pub fn nanos(_: SystemClock) -> u64 {
     START.get_or_init(Instant::now).elapsed().as_nanos() as u64
 }
 
-pub fn counter_is_steady() -> bool {
-    false
-}
-
 pub fn counter() -> u64 {
     nanos(SystemClock::Monotonic)
 }

@@ -106,7 +106,14 @@ fn set_clock(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     let value = input.value("a clock's name")?;
     let bracketed =
         value.split_once('[').and_then(|(_, rest)| rest.split_once(']')).map(|(name, _)| name);
-    let clock = choose(bracketed.unwrap_or(value), "a clock", Clock::available())?;
+    let name = bracketed.unwrap_or(value);
+    let clock = choose(name, "a clock", Clock::available()).map_err(|error| match name {
+        _ if !name.eq_ignore_ascii_case("minstant") => error,
+        _ if cfg!(feature = "minstant") => {
+            error.hint("minstant needs x86-64 Linux, and a kernel that offers the TSC")
+        }
+        _ => error.hint("build ftrace-sdk with its feature `minstant`"),
+    })?;
     if at.instance().requests.is_on() {
         keep::check_clock(clock)?;
     }

@@ -38,6 +38,8 @@ pub fn rows() -> Vec<Row> {
         Row::top("dyn_ftrace_total_info", "How many functions the compiler instrumented, and what keeps any from being traced.")
             .text(|_| crate::mcount::status().to_string()),
         Row::top("ring_mode", "How records are written: `rseq`, or the portable `atomic`.").line(|_| ftrace_ring::mode()),
+        Row::top("clock_mode", "What the default clock reads, and why: the processor's `tsc` or `cntvct`, or the slower `mono`.")
+            .line(|_| crate::sys::tick_source::get()),
         Row::top("saved_cmdlines", "The ids and names of threads that the tracer has seen.").opens(|_| Ok(saved_cmdlines)),
         Row::top("saved_cmdlines_size", "How many names of ended threads are kept.").line(|_| names::size()).acts(|_, input| {
             match input.number_up_to(names::MAX_SIZE as u64)? {

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::Duration;
 
 use super::{SCALE, START_NANOS, START_TICKS, ticks_in};
-use crate::sys::{self, SystemClock};
+use crate::sys::{self, SystemClock, tick_source};
 
 /// The counter's rate is measured over at least this many nanoseconds.
 const BASELINE: u64 = 5_000_000;
@@ -108,10 +108,15 @@ fn set_checkpoint(ticks: u64) {
     SHARED.window_start.store(ticks.wrapping_sub(WINDOW_BEFORE), SeqCst);
 }
 
-/// Sets and returns [`SCALE`]. It sleeps only within [`BASELINE`] of the start, or after a reset.
+/// Sets and returns [`SCALE`]. It sleeps only within [`BASELINE`] of the start, after a reset, or in
+/// a guest that keeps time by kvm-clock.
 #[cold]
 pub(super) fn measure_scale() -> u64 {
     if super::uses_counter() {
+        if tick_source::get().is_apart_from_system_clocks() {
+            // If the guest was restored since the start, only one of the two may have moved on.
+            measure_from(read_both());
+        }
         // If the counter may have been reset since the start, this measures the rate.
         check();
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use ftrace_format::time::{Timebase, Unit};
 
-use crate::sys::{self, SystemClock};
+use crate::sys::{self, SystemClock, tick_source};
 
 pub use counter::keep_offset_in;
 
@@ -23,7 +23,7 @@ static SCALE: AtomicU64 = AtomicU64::new(0);
 
 /// Chooses the source of ticks. Runs once, before anything records.
 pub fn init() {
-    let (ticks, nanos) = if sys::counter_is_steady() {
+    let (ticks, nanos) = if tick_source::get().is_counter() {
         let start = counter::start();
         USES_COUNTER.store(true, Relaxed);
         start
@@ -83,10 +83,11 @@ pub enum Clock {
     Boot,
     Tai,
     Tsc,
+    Minstant,
 }
 
 impl Clock {
-    const NAMES: [(Self, &str); 9] = [
+    const NAMES: [(Self, &str); 10] = [
         (Self::Local, "local"),
         (Self::Global, "global"),
         (Self::Counter, "counter"),
@@ -96,6 +97,7 @@ impl Clock {
         (Self::Boot, "boot"),
         (Self::Tai, "tai"),
         (Self::Tsc, "x86-tsc"),
+        (Self::Minstant, "minstant"),
     ];
 
     /// The clock whose discriminant is `number`.
@@ -115,6 +117,7 @@ impl Clock {
             Self::Boot => sys::has_clock(SystemClock::Boot),
             Self::Tai => sys::has_clock(SystemClock::Tai),
             Self::Tsc => sys::HAS_TSC,
+            Self::Minstant => tick_source::minstant_works(),
             _ => true,
         })
     }
@@ -142,6 +145,7 @@ impl Clock {
             Self::Tai => sys::nanos(SystemClock::Tai),
             Self::Tsc if uses_counter() => ticks(),
             Self::Tsc => sys::counter(),
+            Self::Minstant => tick_source::minstant_nanos(),
         }
     }
 
@@ -160,7 +164,7 @@ impl Clock {
     pub fn timebase(self) -> Timebase {
         let unit = match self {
             Self::Local | Self::Global | Self::Uptime => Unit::Ticks,
-            Self::Mono | Self::MonoRaw | Self::Boot | Self::Tai => Unit::Nanos,
+            Self::Mono | Self::MonoRaw | Self::Boot | Self::Tai | Self::Minstant => Unit::Nanos,
             Self::Tsc => Unit::Cycles,
             Self::Counter => Unit::Sequence,
         };
