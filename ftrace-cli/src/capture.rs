@@ -21,11 +21,14 @@ pub fn open(path: &Path) -> Result<Trace> {
     Ok(trace)
 }
 
-/// Says where to look if `trace` is a `kept/calls.ftrace`, whose buffer is empty.
+/// Says so if `trace` is a `kept/calls.ftrace`, whose records are no fair sample of the program's.
 pub fn warn_if_only_kept(trace: &Trace, path: &Path) {
-    if trace.kept().is_some() && trace.record_count() == 0 {
-        let name = name(path);
-        say!("{name} holds only kept requests; `ftrace why` and `ftrace report --kept` show them");
+    if trace.has_only_kept() {
+        say!(
+            "{} holds only kept requests, which favor the slow and the failed; their CPUs are not \
+             known, and show as 0",
+            name(path)
+        );
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use crate::calls::Calls;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
-use crate::kept::{Kept, Root};
+use crate::kept::{Kept, Root, Selection};
 use crate::options::{self, Options};
 use crate::record::{self, CallId, Record, SiteId};
 use crate::render::{Format, View};
@@ -20,6 +20,8 @@ pub struct Trace {
     pub(crate) header: Header,
     pub(crate) catalog: Arc<dyn Catalog>,
     pub(crate) rings: Arc<Rings>,
+    /// Set if its records are those of kept requests.
+    pub(crate) selection: Option<Selection>,
 }
 
 /// All of a trace but its records and its catalog.
@@ -184,7 +186,7 @@ impl Trace {
 
     #[doc(hidden)]
     pub fn new(header: Header, catalog: Arc<dyn Catalog>, rings: Rings) -> Self {
-        Self { header, catalog, rings: Arc::new(rings) }
+        Self { header, catalog, rings: Arc::new(rings), selection: None }
     }
 
     #[doc(hidden)]
@@ -287,7 +289,7 @@ impl Trace {
         Calls::of(self)
     }
 
-    /// Writes the trace to `out` in `format`.
+    /// Writes the trace to `out` in `format`. A capture of kept requests shows their records.
     ///
     /// # Errors
     /// If the capture can no longer be read, memory runs out, or writing fails.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use ftrace_sdk::traced;
 
 use crate::program::{Program, query, read, write};
-use crate::run::{get, wait_for};
+use crate::run::{Running, get, wait_for};
 
 #[traced(name = "app::reconnect")]
 fn reconnect() {
@@ -86,7 +86,20 @@ fn kept_requests_are_explained_after_the_buffer_has_lost_them() {
     let kept = |file: &str| get(&format!("{}/tracing/kept/{file}", program.url));
     std::fs::write(program.dir.path().join("a.ftrace"), kept("calls.ftrace")).unwrap();
     assert_eq!(program.ok(&["report", "a.ftrace", "--kept"]).as_bytes(), kept("calls"));
-    assert!(program.run(&["report", "a.ftrace"]).succeeded().stderr.contains("only kept requests"));
+    assert_eq!(program.ok(&["report", "a.ftrace", "--calls"]).as_bytes(), kept("calls"));
+    assert!(program.ok(&["report", "a.ftrace", "--profile"]).contains("app::reconnect"));
+    assert!(program.ok(&["diff", "a.ftrace", "a.ftrace"]).contains("\napp::serve   "));
+    for output in ["a.txt", "a.json", "a.folded", "a.dat"] {
+        let ended = program.run(&["report", "a.ftrace", "-o", output]).succeeded();
+        let bytes = std::fs::read(program.dir.path().join(output)).unwrap();
+        assert!(ended.stderr.contains("only kept requests"), "{ended:#?}");
+        assert!(String::from_utf8_lossy(&bytes).contains("app::reconnect"), "{output}");
+    }
+    let view = Running::new(&mut program.command(&["view", "a.ftrace"])).until("Ctrl-C");
+    let shown = |file: &str| String::from_utf8(get(&(view.stdout().trim().to_owned() + file)));
+    for file in ["trace.json", "trace_calls.json", "trace_profile.json"] {
+        assert!(shown(file).unwrap().contains("app::reconnect"), "{file}");
+    }
     let live = String::from_utf8(kept("summary?root=*%3A%3Aserve&limit=1&nonblock")).unwrap();
     let local = program.ok(&["why", "a.ftrace", "--root", "*::serve", "--limit", "1"]);
     // The first line has the time of the read.

@@ -12,14 +12,17 @@ use crate::{Format, Trace};
 /// All that `trace` holds, as data that does not depend on the layout of any text.
 fn content(trace: &Trace) -> Value {
     let parsed = |text: &[u8]| serde_json::from_slice::<Value>(text).unwrap();
+    // The buffer's records alone. Kept requests would stand in for an empty buffer.
+    let mut buffer = trace.clone();
+    buffer.header.kept = None;
     let rendered = |format| {
         let mut bytes = Vec::new();
-        trace.render(format, &mut bytes).unwrap();
+        buffer.render(format, &mut bytes).unwrap();
         bytes
     };
     let report =
         |report: Report| parsed(report.render(trace, &Query::default()).unwrap().as_bytes());
-    Format::all().for_each(|format| drop(rendered(format)));
+    Format::all().for_each(|format| trace.render(format, std::io::sink()).unwrap());
 
     let functions: Vec<_> = (0..).map_while(|id| trace.catalog().function(SiteId(id))).collect();
     let functions = functions.iter().map(|it| json!([it.name, it.file, it.line]));

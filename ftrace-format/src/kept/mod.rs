@@ -4,6 +4,7 @@
 //! Durations are nanoseconds, and UTC is nanoseconds since 1970.
 
 mod histogram;
+mod merge;
 mod query;
 mod tree;
 
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use ftrace_ring::pages::Pages;
 
 pub use histogram::Histogram;
+pub(crate) use merge::Selection;
 pub use query::{Query, QueryError, When};
 pub(crate) use tree::TreeReader;
 

@@ -3,7 +3,7 @@
 use super::{Kept, KeptTree, Reason};
 use crate::calls::{self, Calls, Node, Outcome, Roots};
 use crate::cause::{self, Baseline, Cause, Gaps, Request, Reservoir, Sample};
-use crate::error::Result;
+use crate::error::{Allocated, Result, push};
 use crate::hash::IdMap;
 use crate::rings::{Part, Ring, Rings};
 use crate::trace::{Header, OpenCalls, Trace};
@@ -84,13 +84,18 @@ impl<'a> TreeReader<'a> {
     }
 }
 
+/// A ring for each part of each tree.
+pub(super) fn rings_of<'a>(trees: impl IntoIterator<Item = &'a KeptTree>) -> Allocated<Rings> {
+    let mut rings = Rings::default();
+    for pages in trees.into_iter().flat_map(|tree| &tree.pages) {
+        push(&mut rings.rings, Ring { cpu: 0, parts: vec![Part::Loaded(pages.clone())] })?;
+    }
+    Ok(rings)
+}
+
 /// A trace of only the tree's records, and where those have gaps.
 fn trace_of(whole: &Trace, tree: &KeptTree) -> Result<(Trace, Gaps)> {
-    let mut rings = Rings::default();
-    rings.rings.try_reserve_exact(tree.pages.len())?;
-    let parts = tree.pages.iter().map(|pages| vec![Part::Loaded(pages.clone())]);
-    rings.rings.extend(parts.map(|parts| Ring { cpu: 0, parts }));
-
+    let rings = rings_of([tree])?;
     let (settings, mut gaps, mut before) = (whole.header.settings.clone(), Gaps::default(), 0);
     rings.for_each(|record| {
         let time = settings.timebase.time(record.time);

@@ -7,6 +7,7 @@ use super::output::{Output, note};
 use crate::calls::Calls;
 use crate::catalog::brief;
 use crate::error::Result;
+use crate::kept::Selection;
 use crate::profile::diff::{Change, Diff, FunctionChange, Group, MIN_CALLS};
 use crate::trace::Trace;
 
@@ -36,6 +37,8 @@ fn report(
     traces: [&Trace; 2],
     write: fn(&[String], &[Group<'_>], &mut Line<'_>),
 ) -> Result<String> {
+    let [old, new] = traces.map(|trace| trace.with_kept_records(Selection::Typical));
+    let traces = [old?, new?];
     let calls = [traces[0].calls()?, traces[1].calls()?];
     let mut notes = Vec::new();
     for (side, calls) in SIDES.iter().zip(&calls) {

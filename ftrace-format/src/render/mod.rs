@@ -18,6 +18,7 @@ pub mod value;
 use crate::capture;
 use crate::catalog::Catalog;
 use crate::error::Result;
+use crate::kept::{Query, Selection};
 use crate::options::Flag;
 use crate::time::Timebase;
 use crate::trace::{Settings, Trace};
@@ -224,7 +225,14 @@ impl Format {
 
     #[doc(hidden)]
     pub fn open(self, trace: Trace) -> Result<Box<dyn Document>> {
-        (self.row().open)(trace)
+        // Kept trees have their own typical requests to be compared with, and their own ids.
+        let trees = |report: kept::Report| report.render(&trace, &Query::default()).map(finished);
+        match self {
+            _ if !trace.has_only_kept() || self == Self::Capture => (self.row().open)(trace),
+            Self::Calls => trees(kept::Report::Calls),
+            Self::CallsJson => trees(kept::Report::CallsJson),
+            _ => (self.row().open)(trace.with_kept_records(Selection::All)?),
+        }
     }
 }
 

@@ -13,9 +13,7 @@ pub fn why_empty(trace: &Trace) -> String {
         _ if !settings.timebase.tells_time() => {
             "this trace_clock does not tell time; write local to it".into()
         }
-        _ if trace.kept().is_some() && trace.record_count() == 0 => {
-            "the capture holds only kept requests, which `ftrace report --kept` shows".into()
-        }
+        _ if trace.selection.is_some() => "the capture is of kept requests, and has none".into(),
         _ if !settings.is_graph => format!(
             "the tracer is {tracer}, which does not record how calls nest and end; \
              write function_graph to current_tracer"
@@ -64,7 +62,8 @@ pub fn on_records(calls: &Calls<'_>) -> Vec<String> {
         (lost, u64::MAX) => records += &format!("; lost: {lost}"),
         (lost, from) => records += &format!("; lost: {lost}, but none in the last {}", since(from)),
     }
-    let mut notes = vec![records];
+    let mut notes = Vec::from_iter(calls.trace().selection.map(|it| it.note().to_owned()));
+    notes.push(records);
     if let dropped @ 1.. = coverage.dropped_at_end {
         notes.push(format!("records dropped after these, as the buffer was full: {dropped}"));
     }

@@ -9,8 +9,7 @@ import { readFile, sentenceOf } from "./files.js";
  * @returns {Empty}
  */
 export function whyCaptureIsEmpty(note) {
-  const kept = "If it has kept requests, `ftrace why` and `ftrace report --kept` show them.";
-  return { title: "The capture has nothing for this view", text: note ?? kept };
+  return { title: "The capture has nothing for this view", text: note ?? "It has no records." };
 }
 
 /** Says which file is shown. The style sheet hides the controls. */

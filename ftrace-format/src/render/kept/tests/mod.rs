@@ -1,3 +1,4 @@
+mod formats;
 mod queries;
 mod wording;
 
@@ -434,6 +435,9 @@ fn damaged_trees_and_statistics_still_render() {
             let text = render(&trace, report, "");
             let is_json = report.content_type() == "application/json";
             assert_eq!(serde_json::from_str::<Value>(&text).is_ok(), is_json);
+        }
+        for format in [Format::Json, Format::Profile] {
+            trace.render(format, std::io::sink()).unwrap();
         }
     }
 }

@@ -86,13 +86,15 @@ export function startCalls() {
     path: () => own(`${place.side}_calls.json`),
     async load(response) {
       /** @type {{ notes: string[], trees: Tree[], left_out: { count: number }[] }} */
-      const { notes, trees, left_out } = await response.json();
+      const { notes, trees: all, left_out } = await response.json();
+      // A kept request can have lost all of its records.
+      const trees = all.filter(({ lines }) => lines.length > 0);
       if (trees.length === 0) {
         if (isCapture) return whyCaptureIsEmpty(notes[0]);
         const cause = notes.find((note) => note.includes("trace_clock"));
         return cause ? { title: "Calls cannot be timed", text: cause } : whyNoRecords(true);
       }
-      const leftOut = left_out.reduce((sum, { count }) => sum + count, 0);
+      const leftOut = left_out.reduce((sum, { count }) => sum + count, all.length - trees.length);
       if (leftOut > 0) notes.push(`${counted(leftOut, "tree")} left out`);
       setText("calls-notes", notes.join(" · "));
       showTree(trees[0]);
