@@ -8,6 +8,7 @@ use crate::calls::Calls;
 use crate::catalog::Catalog;
 use crate::error::{Error, Result};
 use crate::kept::{Kept, Root, Selection};
+use crate::muted::Muted;
 use crate::options::{self, Options};
 use crate::record::{self, CallId, Record, SiteId};
 use crate::render::{Format, View};
@@ -42,6 +43,8 @@ pub struct Header {
     /// The functions whose calls are requests. With none, each outermost call is one.
     pub roots: Vec<Root>,
     pub kept: Option<Arc<Kept>>,
+    /// The functions that were muted at some time in the records or in the kept trees.
+    pub muted: Muted,
     /// The length of a capture file that ends too soon.
     pub cut_at: Option<u64>,
     /// Functions in stack traces that `trace_pipe_raw` has given out. The header of `trace.dat`

@@ -43,7 +43,7 @@ impl Fill {
 }
 
 /// A ring as it is now, and its life, which changes when a resize reuses it.
-fn view(lane: &Lane) -> Option<(View<'static>, impl Fn() -> bool)> {
+pub(crate) fn view(lane: &Lane) -> Option<(View<'static>, impl Fn() -> bool)> {
     let _readers = pool::lock();
     let view = lane.view()?;
     let life = view.ring.life();
@@ -73,7 +73,7 @@ impl View<'_> {
 }
 
 impl Buffer {
-    fn all_lanes(&self) -> impl Iterator<Item = (usize, &Lane)> {
+    pub(crate) fn all_lanes(&self) -> impl Iterator<Item = (usize, &Lane)> {
         self.lanes(0, None).chain(self.lanes(1, None))
     }
 

@@ -72,6 +72,8 @@ mod resize;
 #[cfg(not(loom))]
 mod salvage;
 #[cfg(not(loom))]
+mod sample;
+#[cfg(not(loom))]
 mod select;
 #[cfg(not(loom))]
 mod stats;
@@ -82,6 +84,9 @@ mod writer;
 #[doc(hidden)]
 pub use by_time::{Excerpt, Fill};
 pub use page::MAX_RECORD;
+#[cfg(not(loom))]
+#[doc(hidden)]
+pub use sample::{Sample, SampleCursor};
 #[cfg(not(loom))]
 pub use {
     buffer::{Buffer, Side},

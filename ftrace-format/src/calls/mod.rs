@@ -228,6 +228,11 @@ impl<'a> Node<'a> {
         self.calls.trace.catalog.function(site).map_or(site, |function| function.first_site)
     }
 
+    /// The functions that were muted at some time in its trace.
+    pub(crate) fn muted(self) -> &'a crate::muted::Muted {
+        &self.calls.trace.header.muted
+    }
+
     /// Whether it is a call of a root.
     #[inline]
     pub(crate) fn is_root(self) -> bool {

@@ -28,6 +28,7 @@ pub mod kind {
     pub const KEPT_SLICES: u32 = 19;
     pub const KEPT_PAGES: u32 = 20;
     pub const KEPT_TREE: u32 = 21;
+    pub const MUTED: u32 = 22;
 }
 
 pub struct ChunkHeader {

@@ -7,6 +7,7 @@ use crate::catalog::{
     Catalog, Event, Function, Message, StoredEvent, StoredFunction, StoredMessage, StoredThread,
     Symbol, ThreadName,
 };
+use crate::muted::MutedFunction;
 use crate::options::{self, Options};
 use crate::record::SiteId;
 use crate::time::{Timebase, Unit, WallReading};
@@ -278,4 +279,25 @@ pub fn write_message(message: Message<'_>, out: &mut FieldWriter<'_>) {
 
 pub fn read_message(fields: &mut Fields<'_>) -> Option<StoredMessage> {
     Some(StoredMessage { function: fields.text()?, format: fields.text()? })
+}
+
+impl Item for MutedFunction {
+    fn write(&self, out: &mut FieldWriter<'_>) {
+        out.number(self.function.0).list(&self.callers, |out, caller| _ = out.number(caller.0));
+        out.list(&self.periods, |out, period| {
+            let end = Some(period.end).filter(|&end| end != u64::MAX);
+            out.number(period.start).optional(end, |out, end| out.number(end));
+        });
+    }
+
+    fn read(fields: &mut Fields<'_>) -> Option<Self> {
+        let period = |it: &mut Fields<'_>| {
+            Some(it.number()?..it.optional(Fields::number)?.unwrap_or(u64::MAX))
+        };
+        Some(Self {
+            function: SiteId(fields.number()?),
+            callers: fields.list(|it| it.number().map(SiteId))?,
+            periods: fields.list(period)?,
+        })
+    }
 }

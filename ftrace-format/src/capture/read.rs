@@ -13,6 +13,7 @@ use super::kept::KeptReader;
 use super::{MAGIC, VERSION};
 use crate::catalog::Stored;
 use crate::error::{Error, Result, push};
+use crate::muted::MutedFunction;
 use crate::rings::{Part, Ring, Rings};
 use crate::trace::{Header, Trace};
 
@@ -64,12 +65,14 @@ struct Contents {
     rings: BTreeMap<(usize, usize), Vec<Part>>,
     record_count: u64,
     kept: Option<KeptReader>,
+    muted: Vec<MutedFunction>,
 }
 
 pub fn open(mut file: Box<dyn ReadSeek>) -> Result<Trace> {
     file.rewind()?;
     let mut contents = Contents::default();
     contents.read(&mut BufReader::new(&mut file))?;
+    contents.header.muted = contents.muted.drain(..).collect();
     let Contents { mut header, has_settings, catalog, rings, record_count, kept, .. } = contents;
     if !has_settings {
         return Err(Error::CutAtStart);
@@ -222,6 +225,7 @@ impl Contents {
             kind::WORST_CASE => header.worst_case = Some(Item::read(&mut fields)?),
             kind::SNAPSHOT_CAUSE => header.snapshot_cause = Some(Item::read(&mut fields)?),
             kind::ROOTS => header.roots = fields.list(Item::read)?,
+            kind::MUTED => extend(&mut self.muted, fields, Item::read)?,
             kind::KEPT => self.kept = Some(KeptReader::new(Item::read(&mut fields)?)),
             kind::KEPT_SLICES => self.kept.as_mut()?.add_slices(&mut fields)?,
             kind::KEPT_PAGES => self.kept.as_mut()?.add_pages(&mut fields)?,

@@ -16,6 +16,7 @@ use super::{MAGIC, VERSION};
 use crate::catalog::{Catalog, StoredThread, Symbol};
 use crate::error::Result;
 use crate::kept::{Kept, Root};
+use crate::muted::Muted;
 use crate::record::{self, Addresses, Body, SiteId};
 use crate::render::{CHUNK, Document};
 use crate::time::WallReading;
@@ -26,6 +27,8 @@ use crate::value::words::bytes_of;
 const PAGES_BYTES: usize = 32 << 10;
 /// As many time slices as surely fit in a chunk.
 const MAX_SLICES: usize = 256;
+/// As many muted functions as surely fit in a chunk.
+const MAX_MUTED: usize = 4096;
 /// After so many stacks or symbols, the writer forgets them and writes them again as they come.
 const MAX_REMEMBERED: usize = 4096;
 
@@ -36,6 +39,7 @@ pub struct Stream {
     settings: Option<Settings>,
     last_reading: Option<WallReading>,
     roots: Vec<Root>,
+    muted: Muted,
     /// How many of each have been written.
     functions: u32,
     events: u32,
@@ -83,6 +87,11 @@ impl Stream {
             chunk::write(kind::ROOTS, out, |out| {
                 FieldWriter(out).list(&header.roots, |out, root| root.write(out));
             });
+        }
+        let written = std::mem::replace(&mut self.muted, header.muted.clone());
+        let changed = header.muted.all().iter().filter(|it| written.get(it.function) != Some(it));
+        for part in changed.collect::<Vec<_>>().chunks(MAX_MUTED) {
+            write_groups(kind::MUTED, part, out, |out, muted| muted.write(out));
         }
         let readings = header.wall_readings.iter().filter(|&&it| Some(it) > self.last_reading);
         write_groups(kind::WALL_CLOCK, readings, out, |out, reading| reading.write(out));

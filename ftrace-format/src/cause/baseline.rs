@@ -3,10 +3,12 @@
 use std::hash::Hasher;
 
 use super::breakdown::{Breakdown, CallPath, Gaps, Listing, Spent};
+use super::folding::fold;
 use crate::calls::{Node, Outcome, Start};
 use crate::error::{Allocated, push};
 use crate::hash::{IdHasher, IdMap, IdSet};
 use crate::kept::Histogram;
+use crate::muted::Muted;
 use crate::record::SiteId;
 
 /// With fewer typical requests than this, nothing is compared with them.
@@ -70,24 +72,48 @@ pub struct Baseline {
     pub wall: Option<Norm>,
     pub extent: Option<Norm>,
     paths: Vec<Usual>,
+    /// The function of each of `paths`.
+    path_functions: Vec<SiteId>,
     /// By the caller's path and the function.
     indexes: IdMap<(usize, SiteId), usize>,
     functions: IdSet<SiteId>,
     /// By [`Spent`]: the sum of the paths' own times, and how many paths have any.
     totals: [(u64, u64); 4],
+    /// The functions whose time is counted as their callers', since some requests lack their calls.
+    muted: Muted,
+    /// If there are any of those: what is usual for the requests during which none was muted.
+    unmuted: Option<Box<Baseline>>,
 }
 
 impl Baseline {
+    /// What the tree of `root` can be compared with in the most detail.
+    pub(super) fn for_tree(&self, root: Node<'_>) -> &Self {
+        let unmuted = self.unmuted.as_deref();
+        unmuted.filter(|_| self.muted.during_tree(root).next().is_none()).unwrap_or(self)
+    }
+
+    pub(super) fn folds(&self, function: SiteId) -> bool {
+        self.muted.get(function).is_some()
+    }
+
     pub(super) fn root(&self) -> Option<usize> {
         (!self.paths.is_empty()).then_some(0)
     }
 
     pub(super) fn child(&self, parent: usize, function: SiteId) -> Option<usize> {
-        self.indexes.get(&(parent, function)).copied()
+        // Recursion through a folded function is direct here, and so stays on one path.
+        let is_recursive = self.path_functions[parent] == function;
+        if is_recursive { Some(parent) } else { self.indexes.get(&(parent, function)).copied() }
     }
 
     pub(super) fn usual(&self, path: &CallPath) -> Usual {
-        path.usual.map(|index| self.paths[index]).unwrap_or_default()
+        let usual = path.usual.map(|index| self.paths[index]).unwrap_or_default();
+        // Of a folded function, only an upper bound on its time is known: its caller's own time.
+        // So no count of its calls is unusual, and neither is a cancellation.
+        match path.is_folded {
+            true => Usual { most_calls: u32::MAX.into(), is_cancelled: true, ..usual },
+            false => usual,
+        }
     }
 
     /// Whether at most a tenth of the typical requests take the path.
@@ -140,6 +166,8 @@ struct Request {
     wall: u64,
     extent: u64,
     has_unfinished_task: bool,
+    /// Whether any function was muted while it ran.
+    has_muting: bool,
     paths: Vec<CallPath>,
 }
 
@@ -149,12 +177,18 @@ pub struct Sample {
     calls: usize,
     /// False if there will be too few requests to learn their paths from.
     needs_paths: bool,
+    muted: Muted,
 }
 
 impl Sample {
     /// A sample to which at most so many requests will be added.
     pub fn of_up_to(requests: usize) -> Self {
-        Self { requests: Vec::new(), calls: 0, needs_paths: requests >= MIN_TYPICAL }
+        Self {
+            requests: Vec::new(),
+            calls: 0,
+            needs_paths: requests >= MIN_TYPICAL,
+            muted: Muted::default(),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -187,7 +221,9 @@ impl Sample {
             paths = tree.paths;
         }
         let (wall, extent) = (root.wall_nanos(), end.saturating_sub(root.start()));
-        push(&mut self.requests, Request { wall, extent, has_unfinished_task, paths })
+        self.muted = root.muted().clone();
+        let has_muting = self.muted.during_tree(root).next().is_some();
+        push(&mut self.requests, Request { wall, extent, has_unfinished_task, has_muting, paths })
     }
 
     /// Learns from those of its requests that are not slow.
@@ -205,16 +241,35 @@ impl Sample {
         }
         (baseline.wall, baseline.extent) = (wall, extent);
 
+        let unmuted = || self.requests.iter().filter(|request| !request.has_muting);
+        if !self.muted.all().is_empty() {
+            if let requests @ MIN_TYPICAL.. = unmuted().count() {
+                let mut whole = Baseline { requests, wall, extent, ..Baseline::default() };
+                whole.learn_paths(unmuted())?;
+                baseline.unmuted = Some(Box::new(whole));
+            }
+            for request in &mut self.requests {
+                request.paths = fold(&request.paths, &self.muted)?;
+            }
+            baseline.muted = self.muted;
+        }
+        baseline.learn_paths(self.requests.iter())?;
+        Ok(baseline)
+    }
+}
+
+impl Baseline {
+    fn learn_paths<'a>(&mut self, requests: impl Iterator<Item = &'a Request>) -> Allocated<()> {
         let mut all: Vec<(usize, &CallPath)> = Vec::new();
-        for request in &self.requests {
+        for request in requests {
             let first = all.len();
             for path in &request.paths {
-                baseline.indexes.try_reserve(1)?;
-                baseline.functions.try_reserve(1)?;
-                baseline.functions.insert(path.function);
-                let next = baseline.indexes.len() + 1;
+                self.indexes.try_reserve(1)?;
+                self.functions.try_reserve(1)?;
+                self.functions.insert(path.function);
+                let next = self.indexes.len() + 1;
                 let key = path.parent.map(|parent| (all[first + parent].0, path.function));
-                let index = key.map_or(0, |key| *baseline.indexes.entry(key).or_insert(next));
+                let index = key.map_or(0, |key| *self.indexes.entry(key).or_insert(next));
                 push(&mut all, (index, path))?;
             }
         }
@@ -229,11 +284,12 @@ impl Sample {
                 own: Spent::ALL.map(|spent| median(paths().map(|path| path.own[spent as usize]))),
                 is_cancelled: paths().filter(|path| path.cancelled > 0).count() * 2 > same.len(),
             };
-            for ((total, paths), own) in baseline.totals.iter_mut().zip(usual.own) {
+            for ((total, paths), own) in self.totals.iter_mut().zip(usual.own) {
                 (*total, *paths) = (total.saturating_add(own), *paths + u64::from(own > 0));
             }
-            push(&mut baseline.paths, usual)?;
+            push(&mut self.paths, usual)?;
+            push(&mut self.path_functions, same[0].1.function)?;
         }
-        Ok(baseline)
+        Ok(())
     }
 }

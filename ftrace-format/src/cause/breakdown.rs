@@ -38,6 +38,8 @@ pub struct CallPath {
     pub parent: Option<usize>,
     /// The index of the same path in the baseline.
     pub usual: Option<usize>,
+    /// Whether the baseline counts its function's time as its caller's. `usual` is the caller's then.
+    pub is_folded: bool,
     pub calls: u64,
     pub failed: u64,
     pub cancelled: u64,
@@ -59,6 +61,7 @@ impl CallPath {
             function,
             parent,
             usual,
+            is_folded: false,
             calls,
             failed,
             cancelled,
@@ -249,13 +252,21 @@ impl<'a> Breakdown<'a> {
             self.indexes.try_reserve(1)?;
             path = *self.indexes.entry((outer, function)).or_insert(self.paths.len());
             if path == self.paths.len() {
-                let usual = self.paths[outer].usual.and_then(|at| baseline.child(at, function));
-                push(&mut self.paths, CallPath::new(function, Some(outer), usual))?;
+                let new = self.new_path(function, outer, baseline);
+                push(&mut self.paths, new)?;
                 push(&mut self.latest_sums, None)?;
             }
         }
         self.paths[path].count(node);
         Ok(path)
+    }
+
+    fn new_path(&self, function: SiteId, outer: usize, baseline: &Baseline) -> CallPath {
+        let (is_folded, mut usual) = (baseline.folds(function), self.paths[outer].usual);
+        if !is_folded {
+            usual = usual.and_then(|at| baseline.child(at, function));
+        }
+        CallPath { is_folded, ..CallPath::new(function, Some(outer), usual) }
     }
 
     /// Sums the nodes in `pending`, their later siblings and all inside those, as parts of `call`.

@@ -283,6 +283,7 @@ impl Comparison<'_> {
         if matches!(kind, CauseKind::Busy | CauseKind::Waiting | CauseKind::Queued) {
             cause.exposure = Some(self.baseline.exposure(&self.paths[place.path], place.spent));
             cause.after = match place.nanos - place.excess {
+                _ if self.paths[place.path].is_folded => String::new(),
                 0 if kind == CauseKind::Busy => "; typically no time there".into(),
                 0 => "; typically no wait".into(),
                 usual => format!("; typically {}", Nanos(usual)),

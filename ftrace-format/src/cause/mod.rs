@@ -6,6 +6,7 @@
 mod baseline;
 mod breakdown;
 mod excess;
+mod folding;
 #[cfg(test)]
 pub mod tests;
 
@@ -180,7 +181,7 @@ pub fn explain(
     request: &Request<'_>,
     baseline: &Baseline,
 ) -> Allocated<Option<Cause>> {
-    let root = request.root;
+    let (root, baseline) = (request.root, baseline.for_tree(request.root));
     let (mut end, mut has_gaps, mut has_panic) = (root.end(), false, false);
     for node in root.descendants().filter(|node| node.is_call()) {
         end = end.max(node.end());
@@ -221,6 +222,15 @@ pub fn explain(
         let comparison =
             Comparison { paths: &tree.paths, baseline, catalog, length, excess, is_incomplete };
         let mut cause = comparison.cause()?;
+        let is_own_time = matches!(
+            cause.kind,
+            CauseKind::Busy | CauseKind::Waiting | CauseKind::Hang | CauseKind::TooFewTypical
+        );
+        let caller = cause.function.filter(|_| is_own_time);
+        if let Some(callees) = caller.and_then(|it| root.muted().callees(root, it, catalog)) {
+            cause.note += &format!("; that includes its muted callees: {callees}");
+            cause.root_at_fault = None;
+        }
         cause.holds_worker = cause.kind == CauseKind::Busy && root.polls() > 0;
         if end > root.end() {
             cause.after += "; a linked task outlasted the request";

@@ -215,3 +215,43 @@ fn summing_the_calls_inside_sync_calls_gives_the_same_paths_as_listing_them() {
     }
     assert!(unlisted >= 3 * 12, "{unlisted}");
 }
+
+/// A request in which `outer` works for `micros` and calls `inner`, unless it is muted.
+fn layered(script: &mut Script, is_muted: bool, [outer, inner]: [u64; 2]) {
+    script.enter("handle").after(50);
+    if !is_muted {
+        script.enter("outer");
+    }
+    script.after(outer).enter("inner").after(inner).exit();
+    if !is_muted {
+        script.exit();
+    }
+    script.exit().after(10);
+}
+
+/// The causes of a slow request after 20 typical ones. `outer` is muted in those, or in it.
+fn causes_with_muting(in_typical: bool, in_slow: bool, slow: [u64; 2]) -> Vec<String> {
+    let mut script = Script::new();
+    let start = script.now;
+    (0..20).for_each(|_| layered(&mut script, in_typical, [600, 100]));
+    let middle = script.now;
+    layered(&mut script, in_slow, slow);
+    let periods = [(in_typical, start..middle - 1), (in_slow, middle..u64::MAX)];
+    let periods = periods.into_iter().filter_map(|(is_muted, it)| is_muted.then_some(it)).collect();
+    let (function, callers) = (script.site("outer"), vec![script.site("handle")]);
+    script.header.muted =
+        [crate::muted::MutedFunction { function, callers, periods }].into_iter().collect();
+    cause_lines(&script)
+}
+
+#[test]
+fn a_call_that_typical_requests_lack_only_by_muting_is_no_new_path() {
+    assert_snapshot!(causes_with_muting(true, false, [50_000, 100]).concat(), @"50.0 ms of 50.1 busy in outer");
+    assert_snapshot!(causes_with_muting(true, false, [600, 1000]).concat(), @"1.00 ms of 1.65 busy in inner; typically 101 us");
+}
+
+#[test]
+fn a_caller_is_not_slower_for_the_time_of_its_muted_callees() {
+    assert_snapshot!(causes_with_muting(false, true, [600, 1000]).concat(), @"1.00 ms of 1.65 busy in inner; typically 101 us");
+    assert_snapshot!(causes_with_muting(false, true, [50_000, 100]).concat(), @"50.0 ms of 50.1 busy in handle; typically 654 us; that includes its muted callees: outer");
+}

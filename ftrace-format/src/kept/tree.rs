@@ -112,7 +112,8 @@ fn trace_of(whole: &Trace, tree: &KeptTree) -> Result<(Trace, Gaps)> {
         is_recording: true,
         ..Default::default()
     };
-    let header = Header { settings, open_calls: Some(open), ..Header::default() };
+    let muted = whole.header.muted.clone();
+    let header = Header { settings, open_calls: Some(open), muted, ..Header::default() };
     Ok((Trace::new(header, whole.catalog.clone(), rings), gaps))
 }
 

@@ -46,7 +46,7 @@ pub fn add_functions(names: impl Iterator<Item = String>, args: &'static [&'stat
     };
     let sites: Vec<_> = names.map(site).collect();
     crate::fs::init();
-    let control = crate::control::control();
+    let mut control = crate::control::control();
     crate::state::site::add(&sites);
     control.publish();
 }

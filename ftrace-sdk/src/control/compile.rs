@@ -11,6 +11,7 @@ impl Control {
     pub fn compile(&self) -> Plan {
         let mut plan = self.compile_calls(Table::of(0..site::count()));
         self.plan_events(&mut plan);
+        plan.governor = self.governor.waker();
         plan
     }
 

@@ -5,6 +5,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
 use super::events::DynamicEvents;
+use super::governor::Governor;
 use super::latency::Detector;
 use super::measuring::{Profiler, StackTracer};
 use super::{Instance, memory};
@@ -26,6 +27,7 @@ pub struct Control {
     pub detector: Detector,
     pub profiler: Profiler,
     pub stack_tracer: StackTracer,
+    pub governor: Governor,
     /// By slot.
     pub spare_cpus: [memory::SpareCpus; MAX_INSTANCES],
     /// Set in the child of a fork, until the settings are next locked there.
@@ -54,7 +56,6 @@ pub(super) fn lock() -> Locked {
 /// As [`control`], but gives up after `timeout`, or at once if this thread holds the lock. The
 /// tracer must have started. It is for code that can run anywhere: even in an allocator that the
 /// lock's holder has called, or under a lock that the holder waits for.
-#[cfg(feature = "tracing")]
 pub fn control_within(timeout: std::time::Duration) -> Option<Locked> {
     use std::sync::TryLockError;
     let began = std::time::Instant::now();
@@ -120,6 +121,7 @@ fn start() -> Control {
         detector: Detector::default(),
         profiler: Profiler::default(),
         stack_tracer: StackTracer::default(),
+        governor: Governor::default(),
         spare_cpus: Default::default(),
         has_forked: false,
         next_id: 0,
@@ -150,10 +152,13 @@ impl Control {
     fn repair_after_fork(&mut self) {
         // The threads that would have closed the parent's open files do not exist here.
         self.leases = std::array::from_fn(|_| Arc::new(()));
-        // The parent's keepers go before the worker starts: a thread that does not exist here may
+        // The parent's jobs go before the worker starts: a thread that does not exist here may
         // hold their locks.
-        if let Err(error) =
-            self.restart_keeping().and(crate::state::worker::restart()).and(self.restart_hwlat())
+        if let Err(error) = self
+            .restart_keeping()
+            .and(self.restart_governor())
+            .and(crate::state::worker::restart())
+            .and(self.restart_hwlat())
         {
             self.instances[0].errors.add("current_tracer", "", &error);
         }
@@ -220,6 +225,8 @@ impl Control {
     pub fn reset(&mut self) {
         let instances = std::mem::take(&mut self.instances);
         self.ftrace_enabled = true;
+        self.governor.stop();
+        self.governor = Governor::default();
         self.dynamic_events.replace(Vec::new());
         (self.detector, self.profiler, self.stack_tracer) = Default::default();
         self.publish();
@@ -234,7 +241,7 @@ impl Control {
     }
 
     /// Compiles and publishes the plan. It waits briefly for hooks that use the old plan to finish.
-    pub fn publish(&self) {
+    pub fn publish(&mut self) {
         if self.takes_stacks() {
             stack::prepare();
         }
@@ -244,6 +251,7 @@ impl Control {
         if self.event_switches() != switches {
             self.compile().publish();
         }
+        self.review_muting();
         mcount::patch();
         self.publish_hwlat();
     }

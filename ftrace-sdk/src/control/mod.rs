@@ -6,6 +6,7 @@ mod error_log;
 pub mod events;
 mod fork;
 pub mod functions;
+pub mod governor;
 pub mod keep;
 #[cfg(feature = "tracing")]
 mod late;

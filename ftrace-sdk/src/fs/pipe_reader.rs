@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use ftrace_format::muted::Muted;
 use ftrace_ring::{Consumer, Records, Side};
 
 use super::row::FileContext;
@@ -16,6 +17,10 @@ pub struct PipeReader {
     consumer: Consumer<'static>,
     instance: u64,
     limit: ReadLimit,
+    /// The stamp of the first record that it took.
+    first: Option<u64>,
+    /// What the governor's generation was at the last [`Self::newly_muted`].
+    generation: Option<u64>,
     _lease: Arc<()>,
 }
 
@@ -32,6 +37,8 @@ impl PipeReader {
             consumer: at.ring().consumer(side, at.cpu())?,
             instance: at.instance().id,
             limit: ReadLimit::Unlimited,
+            first: None,
+            generation: None,
             _lease: at.control.lease(at.instance()),
         })
     }
@@ -54,7 +61,18 @@ impl PipeReader {
             }
             ReadLimit::At(limit) => limit.min(now),
         };
-        self.consumer.take(until, max_bytes)
+        let records = self.consumer.take(until, max_bytes);
+        self.first = self.first.or_else(|| Some(records.iter().next()?.time));
+        records
+    }
+
+    /// The functions that have been muted since its first record, if there is any news of them.
+    pub fn newly_muted(&mut self, clock: Clock) -> Option<Muted> {
+        let (first, control) = (self.first?, control());
+        let generation = Some(control.governor.generation());
+        (std::mem::replace(&mut self.generation, generation) != generation).then(|| {
+            control.muted(self.instance, clock).within(clock.timebase().time(first)..u64::MAX)
+        })
     }
 
     /// For each ring that has been read to its end, its CPU and how many records it dropped since.

@@ -10,6 +10,7 @@
 
 pub mod call;
 pub mod event;
+pub mod governor;
 pub mod measure;
 pub mod notice;
 mod path;

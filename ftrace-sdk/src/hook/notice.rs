@@ -177,4 +177,5 @@ pub(super) fn wake_keeper(buffer: &'static Buffer) {
     if buffer.keeper_sleeps.load(Relaxed) {
         wake(buffer);
     }
+    super::governor::wake();
 }

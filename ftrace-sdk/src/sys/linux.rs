@@ -62,7 +62,15 @@ pub fn has_clock(_: SystemClock) -> bool {
 /// The CPU time of one of this process's threads, or with 0 of this one. `None` if it has ended.
 pub fn thread_cpu_nanos(tid: u32) -> Option<u64> {
     // This is how Linux numbers the clock of a thread's time on the CPU.
-    let id = (!tid << 3 | 6) as libc::clockid_t;
+    cpu_nanos((!tid << 3 | 6) as libc::clockid_t)
+}
+
+/// The CPU time of all threads. That of one which is running elsewhere may lag by a scheduler tick.
+pub fn process_cpu_nanos() -> Option<u64> {
+    cpu_nanos(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
+fn cpu_nanos(id: libc::clockid_t) -> Option<u64> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: `time` is valid to write.
     let is_known = unsafe { libc::clock_gettime(id, &raw mut time) } == 0;

@@ -67,6 +67,10 @@ pub fn thread_cpu_nanos(_: u32) -> Option<u64> {
     None
 }
 
+pub fn process_cpu_nanos() -> Option<u64> {
+    None
+}
+
 pub fn trim_heap() {}
 
 pub fn trim_own_arena(_: u64) {}

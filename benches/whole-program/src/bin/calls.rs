@@ -1,7 +1,7 @@
-//! Times one workload in this build, and prints `NAME NANOSECONDS` for the best of its batches.
+//! Times one workload in this build, and prints `NAME NANOSECONDS` for one run of it.
 
 use std::hint::black_box;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use ftrace_sdk::fs;
 
@@ -56,6 +56,27 @@ fn best(name: &str, repeats: u32, work: impl Fn()) {
     println!("{name} {:.2}", best.as_nanos() as f64 / f64::from(repeats));
 }
 
+/// The CPU time of all threads so far, in nanoseconds.
+fn cpu_nanos() -> Result<u64, Box<dyn std::error::Error>> {
+    // Sleeping brings this thread's count up to date.
+    std::thread::sleep(Duration::from_micros(1));
+    std::fs::read_dir("/proc/self/task")?.try_fold(0, |sum, task| {
+        let counts = std::fs::read_to_string(task?.path().join("schedstat"))?;
+        Ok(sum + counts.split(' ').next().unwrap_or_default().parse::<u64>()?)
+    })
+}
+
+/// The mean over a second. The best batch would miss the governor's rotation and its own thread.
+fn mean_cpu(name: &str, work: impl Fn()) -> Result<(), Box<dyn std::error::Error>> {
+    let (before, start, mut runs) = (cpu_nanos()?, Instant::now(), 0);
+    while start.elapsed().as_secs() < 1 {
+        (0..10).for_each(|_| work());
+        runs += 10;
+    }
+    println!("{name} {:.2}", (cpu_nanos()? - before) as f64 / f64::from(runs));
+    Ok(())
+}
+
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let document = document();
     let markdown = || render(&document);
@@ -66,9 +87,22 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
             ftrace_sdk::init();
             best(&name, 10, markdown);
         }
+        "markdown_mean" => mean_cpu(&name, markdown)?,
         "markdown_graph" => {
             fs::write("current_tracer", "function_graph")?;
             best(&name, 2, markdown);
+        }
+        "markdown_governed" => {
+            fs::write("overhead_budget", "3")?;
+            fs::write("current_tracer", "function_graph")?;
+            let start = Instant::now();
+            while start.elapsed().as_secs() < 1 {
+                markdown();
+            }
+            mean_cpu(&name, markdown)?;
+            if std::env::args().any(|argument| argument == "--verbose") {
+                eprint!("{}", fs::read_to_string("muted_functions")?);
+            }
         }
         _ => {
             fs::write("set_ftrace_filter", "calls::empty")?;

@@ -59,7 +59,8 @@ pub struct Tree<'a> {
 impl<'a> Tree<'a> {
     pub fn new(calls: &'a Calls<'a>, root: Option<Node<'a>>, title: Title<'a>) -> Allocated<Self> {
         let outline = root.map(|root| Outline::of(calls, root)).transpose()?.unwrap_or_default();
-        let notes = notes::on_thinning(&outline).into_iter().collect();
+        let muted = root.and_then(|root| root.muted().note_on_tree(root, calls.trace().catalog()));
+        let notes = muted.into_iter().chain(notes::on_thinning(&outline)).collect();
         Ok(Self { calls, root, title, notes, cause: None, outline })
     }
 

@@ -67,6 +67,7 @@ pub fn on_records(calls: &Calls<'_>) -> Vec<String> {
     if let dropped @ 1.. = coverage.dropped_at_end {
         notes.push(format!("records dropped after these, as the buffer was full: {dropped}"));
     }
+    notes.extend(calls.trace().header.muted.note());
     notes.extend(calls.trace().cut_note());
     notes
 }

@@ -114,7 +114,12 @@ fn loss_notes(trace: &Trace, kept: &Kept) -> impl Iterator<Item = String> + use<
         let bound = if key == "uncounted" { "up to " } else { "" };
         format!("since keeping began, {what}: {bound}{}", Count(count))
     });
-    kept.is_stopped.then(|| STOPPED.into()).into_iter().chain(notes).chain(trace.cut_note())
+    kept.is_stopped
+        .then(|| STOPPED.into())
+        .into_iter()
+        .chain(notes)
+        .chain(trace.header.muted.note())
+        .chain(trace.cut_note())
 }
 
 /// What `query` chooses, and the notes that come before those trees or their index.

@@ -49,6 +49,9 @@ pub fn write(trace: &Trace, line: &mut Line<'_>) {
     line.put("# tracer: ");
     line.escaped(trace.tracer());
     line.put("\n#\n");
+    if let Some(note) = trace.header.muted.note() {
+        line.format(format_args!("# {note}\n#\n"));
+    }
     let is_latency = view.has(Flag::LatencyFormat);
     let is_empty = entries == 0 && trace.header.worst_case.is_none();
     if !view.has(Flag::ContextInfo) || (is_latency && is_empty) {

@@ -128,6 +128,9 @@ fn header(trace: &Trace, origin: u64, line: &mut Line<'_>) {
     other.number("entries", trace.record_count()).number("written", trace.written());
     other.display("origin_ns", origin);
     trace.cut_at().inspect(|&length| _ = other.number("cut_at", length));
+    if let count @ 1.. = trace.header.muted.all().len() {
+        other.number("muted_functions", count as u64);
+    }
     drop(other);
     let pid = trace.program().pid;
     line.format(format_args!(

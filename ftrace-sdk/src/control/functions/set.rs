@@ -1,5 +1,6 @@
 //! A set of functions, as the filter files hold them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{NamePattern, has_room};
@@ -12,6 +13,8 @@ pub struct FunctionSet {
     /// By function id.
     bits: Vec<u64>,
     len: usize,
+    /// The members that were written by name, and not only matched by a glob.
+    named: BTreeSet<SiteId>,
     /// Oldest first. The last rule that matches a new site decides whether it joins. The first rule
     /// always adds.
     rules: Vec<Rule>,
@@ -39,6 +42,10 @@ impl FunctionSet {
             .is_some_and(|word| word >> (function.0 % 64) & 1 == 1)
     }
 
+    pub fn has_by_name(&self, function: SiteId) -> bool {
+        self.named.contains(&function)
+    }
+
     /// Reads the set as a filter, where an empty one lets everything through.
     pub fn admits(&self, function: SiteId) -> bool {
         self.contains(function) || self.is_empty()
@@ -51,6 +58,11 @@ impl FunctionSet {
     /// Adds or removes `functions`, which `pattern` matches now, and those that it matches later.
     pub fn edit(&mut self, pattern: &NamePattern, functions: &[SiteId], adds: bool) -> Result<()> {
         functions.iter().for_each(|&function| self.set(function, adds));
+        if !adds {
+            functions.iter().for_each(|function| _ = self.named.remove(function));
+        } else if pattern.literal().is_some() {
+            self.named.extend(functions);
+        }
         let matched = functions.first().copied();
         // A listing that is written back has thousands of whole names, which need no rules.
         let is_whole_name =
@@ -85,15 +97,17 @@ impl FunctionSet {
     /// Applies the kept patterns to a site that has just been listed.
     #[cfg(feature = "tracing")]
     pub fn add_site(&mut self, listed: &Listed) {
-        let mut verdict = None;
+        let (mut verdict, mut is_named) = (None, false);
         for rule in self.rules.iter_mut().filter(|rule| rule.pattern.matches(listed)) {
             rule.matched.get_or_insert(listed.function);
             verdict = Some(rule.adds);
+            is_named = rule.adds && (is_named || rule.pattern.literal().is_some());
         }
         // A new site of a known function never changes the set, since that function may have been
         // added by name.
         if verdict == Some(true) && listed.id == listed.function {
             self.set(listed.function, true);
+            self.named.extend(is_named.then_some(listed.function));
         }
     }
 

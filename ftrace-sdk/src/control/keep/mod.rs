@@ -178,7 +178,7 @@ impl Requests {
         self.size.unwrap_or_else(|| (memory::share() / 2).clamp(LEAST_BYTES, DEFAULT_BYTES))
     }
 
-    fn is_root(&self, listed: &Listed) -> bool {
+    pub fn is_root(&self, listed: &Listed) -> bool {
         listed.site.info.is_root || self.roots.contains(listed.function)
     }
 

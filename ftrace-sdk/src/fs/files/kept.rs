@@ -9,6 +9,7 @@ use ftrace_format::{Format, Trace, render};
 use ftrace_ring::Records;
 
 use super::filters;
+use crate::control::control;
 use crate::control::memory::Allowance;
 use crate::error::{Errno, Error, Quoted, Result};
 use crate::fs::file::File;
@@ -117,6 +118,7 @@ fn open(
     let query: Query = at.query.parse().map_err(|error| Error::invalid(format!("{error}")))?;
     let requests = &at.instance().requests;
     let (keeper, roots, size) = (requests.keeper(), requests.listed_roots(), requests.size());
+    let id = at.instance().id;
     let is_stopped = !at.instance().is_keeping();
     // Kept records are stamped in ticks, whichever of the clocks that count those was chosen.
     let view = ReadSettings { clock: Clock::Local, ..at.instance().view() };
@@ -127,6 +129,7 @@ fn open(
         let bytes = (kept.bytes() as u64).min(size);
         let mut allowance = Allowance::new(bytes + (4 * bytes).min(REPORT_BYTES))?;
         let mut header = view.header(Origin::Snapshot);
+        header.muted = control().muted(id, view.clock);
         (header.roots, header.kept) = (roots, Some(Arc::new(kept)));
         let (document, content_type) = content(&read::trace(header, Records::default()), &query)?;
         allowance.trim();

@@ -4,6 +4,7 @@ mod buffer;
 mod cpumask;
 mod events;
 mod filters;
+mod governor;
 mod kept;
 mod latency;
 mod markers;
@@ -28,6 +29,7 @@ pub fn table() -> &'static [Row] {
             filters::rows(),
             trace::rows(),
             kept::rows(),
+            governor::rows(),
             pipe::rows(),
             raw::rows(),
             markers::rows(),

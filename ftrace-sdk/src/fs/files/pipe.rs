@@ -3,6 +3,7 @@
 use ftrace_format::Format;
 use ftrace_format::capture::Stream;
 use ftrace_format::kept::Root;
+use ftrace_format::muted::Muted;
 use ftrace_format::render::text::{Lines, Printer, Style};
 use ftrace_format::trace::Origin;
 use ftrace_ring::{Records, Side};
@@ -42,6 +43,7 @@ fn open_text(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + use
         printer: Printer::new(ftrace_ring::cpus(), Style::Pipe),
         clock: at.instance().view().clock,
         has_reported_drops: false,
+        has_reported_muting: false,
     };
     Ok(|| Ok(File::new(TEXT, pipe)))
 }
@@ -53,6 +55,7 @@ struct TextPipe {
     /// Whether the last chunk only reported drops. The next does not, so that a reader which waits
     /// for the pipe to run dry gets there even if the program keeps dropping records.
     has_reported_drops: bool,
+    has_reported_muting: bool,
 }
 
 impl Contents for TextPipe {
@@ -71,6 +74,12 @@ impl Contents for TextPipe {
         }
         let (mut header, mut text) = (view.header(Origin::Stream), Vec::new());
         header.trailing_drops = drops;
+        if !self.has_reported_muting
+            && let Some(note) = self.reader.newly_muted(view.clock).and_then(|muted| muted.note())
+        {
+            self.has_reported_muting = true;
+            text.extend(format!("# {note}\n").bytes());
+        }
         let written = Lines::new(read::trace(header, records)).and_then(|mut lines| {
             while lines.fill(&mut self.printer, &mut text)? {}
             Ok(())
@@ -95,6 +104,7 @@ fn open_capture(at: &FileContext<'_>) -> Result<impl FnOnce() -> Result<File> + 
         clock: at.instance().view().clock,
         end_requests: at.instance().end_requests,
         roots: Vec::new(),
+        muted: Muted::default(),
         has_begun: false,
         ends_when_empty: false,
     };
@@ -111,6 +121,7 @@ struct CapturePipe {
     end_requests: u64,
     /// Looked up at the start and at the end, since that walks all functions.
     roots: Vec<Root>,
+    muted: Muted,
     has_begun: bool,
     ends_when_empty: bool,
 }
@@ -143,6 +154,8 @@ impl Contents for CapturePipe {
             self.roots = roots.unwrap_or_else(|| std::mem::take(&mut self.roots));
         }
         header.roots.clone_from(&self.roots);
+        self.reader.newly_muted(view.clock).into_iter().for_each(|muted| self.muted = muted);
+        header.muted = self.muted.clone();
         // Only a lack of memory fails. The capture then reads as cut off.
         let has_failed = (is_first || !records.is_empty())
             && stream.append(&read::trace(header.clone(), records), &mut bytes).is_err();

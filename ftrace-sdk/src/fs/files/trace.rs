@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use ftrace_format::Format;
+use ftrace_format::muted::Muted;
 use ftrace_format::trace::Origin;
-use ftrace_ring::Side;
+use ftrace_ring::{Records, Side};
 
 use crate::control::memory::{self, Allowance};
 use crate::control::{Instance, control};
@@ -138,6 +139,7 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
             view.header(if side == Side::Live { Origin::Buffer } else { Origin::Snapshot });
         header.open_calls = (side == Side::Live).then(|| view.open_calls(&open_calls));
         header.roots = roots;
+        header.muted = muted(id, &view, side, &records);
         header.worst_case = worst.map(read::worst_case);
         header.snapshot_cause = cause.map(|cause| view.snapshot_cause(cause));
         if format == Format::Dat {
@@ -150,6 +152,18 @@ fn open(at: &FileContext<'_>, format: Format, side: Side) -> Result<Opener> {
         }
         Ok(File::rendering(format.content_type(), document, (allowance, pause)))
     }))
+}
+
+/// The functions that were muted while `records` were written, or that are now.
+fn muted(instance: u64, view: &ReadSettings, side: Side, records: &Records) -> Muted {
+    let all = control().muted(instance, view.clock);
+    if all.all().is_empty() {
+        return all;
+    }
+    let timebase = view.clock.timebase();
+    let mut times = records.iter().map(|record| timebase.time(record.time));
+    let first = times.next().unwrap_or_else(|| timebase.time(view.clock.now()));
+    all.within(first..if side == Side::Live { u64::MAX } else { times.last().unwrap_or(first) })
 }
 
 /// Whether a write has emptied the buffer since `view` was taken, by changing its clock or its

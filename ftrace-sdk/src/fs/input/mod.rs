@@ -87,6 +87,18 @@ impl<'a> Input<'a> {
         at_most(decimal(value.strip_suffix('%').map_or(value, str::trim_end))?, 100)
     }
 
+    /// A percentage up to 100 that may have a fraction, in thousandths of a percent.
+    pub fn thousandths_of_percent(&self) -> Result<u32> {
+        let value = self.value("a percentage, such as 3 or 0.5%")?;
+        match number::thousandths_of_percent(value)? {
+            0 if value.contains(|c| ('1'..='9').contains(&c)) => {
+                Err(Error::invalid(format!("{} is too small; the least is 0.001", Quoted(value))))
+            }
+            thousandths @ 0..=100_000 => Ok(thousandths as u32),
+            _ => Err(Error::invalid(format!("{} is too large; the most is 100", Quoted(value)))),
+        }
+    }
+
     /// A size in bytes. A number without a unit counts `bare_unit_bytes` each.
     pub fn size(&self, bare_unit_bytes: u64) -> Result<u64> {
         number::bytes(self.value("a size, such as 8M")?, bare_unit_bytes)

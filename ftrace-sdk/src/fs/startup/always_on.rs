@@ -7,8 +7,9 @@ use crate::fs::input::Input;
 use crate::fs::operations;
 
 /// Each file with what is written to it, and whether `FTRACE` has decided on it.
-static SETTINGS: [(&str, &str, AtomicBool); 2] = [
+static SETTINGS: [(&str, &str, AtomicBool); 3] = [
     ("kept/enable", "1", AtomicBool::new(false)),
+    ("overhead_budget", "3", AtomicBool::new(false)),
     ("current_tracer", "function_graph", AtomicBool::new(false)),
 ];
 

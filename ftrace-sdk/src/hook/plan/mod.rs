@@ -66,6 +66,8 @@ pub struct Plan {
     /// Each instance's settings for its markers.
     pub markers: Vec<Watcher>,
     pub profile: Option<Arc<Profile>>,
+    /// Wakes the governor, if there is a budget.
+    pub governor: Option<Waker>,
 }
 
 /// One instance's settings that apply to every call.
@@ -134,6 +136,15 @@ impl SitePlan {
             + u32::from(self.measures_stack)
             + self.probes.as_deref().map_or(0, Probes::users)
     }
+
+    /// Whether the top instance records its calls, and nothing else depends on them.
+    pub fn is_only_recorded_by_top(&self) -> bool {
+        self.entries | self.graphs == TOP
+            && self.graph_functions | self.hides | self.notices | self.polls == 0
+            && !(self.tracks_self_time || self.measures_stack)
+            && self.profiled_as.is_none()
+            && self.probes.is_none()
+    }
 }
 
 /// The published plan.
@@ -142,7 +153,13 @@ pub fn current() -> Option<Pinned<Plan>> {
     PLAN.read()
 }
 
-/// Changes whenever a plan is published.
+/// Tells the bridge that sites have been switched without a new plan.
+pub fn note_change() {
+    #[cfg(feature = "tracing")]
+    GENERATION.fetch_add(1, Relaxed);
+}
+
+/// Changes whenever a plan is published, or the governor switches a span.
 #[cfg(feature = "tracing")]
 pub fn generation() -> u64 {
     GENERATION.load(Relaxed)
@@ -270,9 +287,8 @@ impl Plan {
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
         states.iter().for_each(|&(listed, state)| listed.site.switch(state));
         #[cfg(feature = "tracing")]
-        ANY_SITE_ON.store(states.iter().any(|(listed, _)| listed.site.is_on()), Relaxed);
-        #[cfg(feature = "tracing")]
-        GENERATION.fetch_add(1, Relaxed);
+        ANY_SITE_ON.store(states.iter().any(|(_, state)| state.is_some()), Relaxed);
+        note_change();
     }
 
     /// Whether the top instance records every call of its sites, with no filter by call, no

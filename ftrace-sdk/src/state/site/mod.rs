@@ -28,7 +28,6 @@ pub struct Site {
 /// What the governor has done to a site. An async call is recorded whole or not at all, even if
 /// its site is muted or unmuted between its polls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(dead_code)]
 pub enum Muting {
     /// Nothing. An async call that began while the site was off is recorded from its next poll.
     None,
@@ -206,7 +205,6 @@ impl Site {
     }
 
     /// Call it with the settings locked. It lasts through every [`Self::switch`].
-    #[allow(dead_code)]
     pub(crate) fn set_muting(&self, muting: Muting) {
         self.muting.store(muting as u8, Relaxed);
         self.update_state();

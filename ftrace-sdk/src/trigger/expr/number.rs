@@ -27,6 +27,8 @@ const SIZE_UNITS: &Units = &[
     (&["g", "gb", "gi", "gib", "gigabyte"], 1 << 30),
 ];
 
+const PERCENT_UNITS: &Units = &[(&["%", "percent"], 1_000)];
+
 /// A whole number in C's bases: `0x` for sixteen, a leading `0` for eight.
 pub fn unsigned(text: &str) -> Result<u64> {
     let text = text.trim();
@@ -63,6 +65,13 @@ pub fn bytes(text: &str, bare_unit_bytes: u64) -> Result<u64> {
     scaled(text, SIZE_UNITS, bare_unit_bytes).filter(|_| !is_bare_fraction).ok_or_else(refusal)?
 }
 
+/// A decimal percentage such as `3` or `0.5%`, in thousandths of a percent.
+pub fn thousandths_of_percent(text: &str) -> Result<u64> {
+    let refusal =
+        || refuse(text, "a percentage", "write a number from 0 to 100, such as 3 or 0.5%");
+    scaled(text, PERCENT_UNITS, 1_000).ok_or_else(refusal)?
+}
+
 /// `None` unless `text` is a decimal number, alone or with one of `units`.
 fn scaled(text: &str, units: &Units, bare_unit: u64) -> Option<Result<u64>> {
     let bare = without_underscores(text.trim());
@@ -95,9 +104,9 @@ pub fn is_time_unit(word: &str) -> bool {
     find_unit(word, TIME_UNITS).is_some()
 }
 
-/// Whether `word` is a unit of time or of size.
+/// Whether `word` is a unit of time or of size, or a percent sign.
 pub fn is_unit(word: &str) -> bool {
-    is_time_unit(word) || find_unit(word, SIZE_UNITS).is_some()
+    is_time_unit(word) || find_unit(word, SIZE_UNITS).or(find_unit(word, PERCENT_UNITS)).is_some()
 }
 
 /// `text` without the `_` that Rust allows between digits.

@@ -131,6 +131,7 @@ fn open_by_plan(state: State, mut opening: Opening<'_>) -> Token {
         notice::wake_keeper(buffer);
     }
 
+    crate::hook::governor::wake();
     let tag = Tag::new(thread.tid());
     let record = |slot: usize, writer: RecordWriter, args: Option<&mut Encoder>| {
         let instance = &plan.instances[slot];
