@@ -8,6 +8,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::CONNECTION;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -28,6 +30,7 @@ const BEING_REFUSED: usize = 16;
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 /// How long [`close`] waits for the client to close its side.
 const LINGER: Duration = Duration::from_secs(1);
+const ENDLESS_PIPE: ResponseKind = ResponseKind::Pipe { is_endless: true };
 
 pub async fn accept_all(listener: TcpListener, app: Router, limits: Limits) {
     let open = Arc::new(Semaphore::new(limits.connections + BEING_REFUSED));
@@ -59,8 +62,13 @@ async fn serve_requests(stream: &TcpStream, app: Router, limits: Limits) -> Opti
     let service = service_fn(|request| {
         let (response, current) = (app.call(request), current.clone());
         Box::pin(async move {
-            let response = response.await?;
-            current.set(response.extensions().get().copied().unwrap_or_default());
+            let mut response = response.await?;
+            let kind = response.extensions().get().copied().unwrap_or_default();
+            if kind == ENDLESS_PIPE {
+                // Input is discarded from now on, so no later request could be read.
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            current.set(kind);
             Ok::<_, Infallible>(response)
         })
     });
@@ -76,9 +84,7 @@ async fn serve_requests(stream: &TcpStream, app: Router, limits: Limits) -> Opti
     let ended = poll_fn(|cx| match Pin::new(&mut connection).poll(cx) {
         // A half-closed client looks just like one that has left, until something is sent to it.
         // An idle pipe sends nothing and would stay busy, so here both count as having left.
-        Poll::Pending if current.get() == (ResponseKind::Pipe { is_endless: true }) => {
-            poll_end_of_input(stream, cx).map(Ok)
-        }
+        Poll::Pending if current.get() == ENDLESS_PIPE => poll_end_of_input(stream, cx).map(Ok),
         poll => poll,
     });
     let timed_out = ended.await.is_err_and(|error| error.is_timeout());

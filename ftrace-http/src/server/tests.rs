@@ -176,6 +176,19 @@ fn a_pipe_outlasts_every_time_out() {
 }
 
 #[test]
+fn the_connection_of_a_finished_pipe_is_not_offered_for_another_request() {
+    fs::mkdir("instances/finished").unwrap();
+    let endpoint = start(|_| ());
+    let request = "GET /tracing/instances/finished/trace_pipe.ftrace HTTP/1.1\r\n\r\n";
+    let (mut stream, mut response) = (send(&endpoint, request), Vec::new());
+    assert_eq!(status(&mut stream), 200);
+    fs::write("instances/finished/trace_pipe.ftrace", "finish").unwrap();
+    stream.read_to_end(&mut response).unwrap();
+    let response = String::from_utf8_lossy(&response);
+    assert!(response.contains("\r\nConnection: close\r\n") && response.ends_with(LAST_CHUNK));
+}
+
+#[test]
 fn writes_wait_for_no_read_and_settings_for_no_slow_read() {
     fs::mkdir("instances/lanes").unwrap();
     let budget = Budget::new(Limits::default());
