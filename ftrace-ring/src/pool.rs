@@ -45,6 +45,11 @@ impl Pool {
         Ok(Closed { ring, last })
     }
 
+    /// How many rings of this capacity, in pages, can be taken without mapping one.
+    pub(crate) fn idle_rings(&self, capacity: usize) -> usize {
+        self.idle.iter().filter(|closed| closed.ring.slots.len() == capacity).count()
+    }
+
     pub(crate) fn give_back(&mut self, closed: Closed) {
         self.idle.push(closed);
     }

@@ -9,7 +9,7 @@ use crate::lane::{Cpu, Lane};
 use crate::page::{MAX_PAGES, PAGE_BYTES};
 use crate::pool::{self, Closed, Pool};
 use crate::read::View;
-use crate::{Buffer, Error, Mode, Side, mode, os};
+use crate::{Buffer, Error, Mode, Side, cpus, mode, os};
 
 impl Buffer {
     /// Sets the size of one CPU's ring, or of each, and of the snapshot's with it.
@@ -49,9 +49,32 @@ impl Buffer {
     /// count all of it, even if the CPU never records.
     #[doc(hidden)]
     pub fn address_space(bytes: usize) -> usize {
-        let lanes = 1 + usize::from(mode() == Mode::Rseq);
         let mapped = os::ring_bytes(pages_for(bytes).next_power_of_two());
-        mapped.map_or(usize::MAX, |mapped| mapped.saturating_mul(lanes))
+        mapped.map_or(usize::MAX, |mapped| mapped.saturating_mul(lanes()))
+    }
+
+    /// The address space that would be newly mapped to give each CPU this size, with or without a
+    /// snapshot. A ring that is replaced stays mapped, so even a smaller size can take more.
+    #[doc(hidden)]
+    pub fn space_to_map(&self, bytes: impl Fn(usize) -> usize, has_snapshot: bool) -> usize {
+        let sides = &[Side::Live, Side::Snapshot][..1 + usize::from(has_snapshot)];
+        let sizes: Vec<(usize, usize)> = (0..cpus()).map(|cpu| (cpu, bytes(cpu))).collect();
+        let pool = pool::lock();
+        let live = self.live.load(Acquire);
+        let mut capacities = Vec::new();
+        for (cpu, bytes) in sizes.into_iter().filter(|&(_, bytes)| bytes > 0) {
+            let (row, pages) = (self.table().get(cpu), pages_for(bytes));
+            let has_it =
+                |side: &&Side| row.is_some_and(|row| pages_of(row, side.set(live)) == pages);
+            let count = (sides.len() - sides.iter().filter(has_it).count()) * lanes();
+            capacities.extend(std::iter::repeat_n(pages.next_power_of_two(), count));
+        }
+        capacities.sort_unstable();
+        let space = capacities.chunk_by(|a, b| a == b).map(|same| {
+            let missing = same.len().saturating_sub(pool.idle_rings(same[0]));
+            os::ring_bytes(same[0]).unwrap_or(usize::MAX).saturating_mul(missing)
+        });
+        space.fold(0, usize::saturating_add)
     }
 
     /// The size of a CPU's ring in bytes; zero if it has none. Lock-free.
@@ -148,6 +171,11 @@ impl Buffer {
             }
         }
     }
+}
+
+/// How many rings one side of one CPU has.
+fn lanes() -> usize {
+    1 + usize::from(mode() == Mode::Rseq)
 }
 
 fn pages_for(bytes: usize) -> usize {

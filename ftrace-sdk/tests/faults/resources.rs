@@ -123,6 +123,25 @@ fn a_program_close_to_its_limit_keeps_what_is_left() {
 
 #[needs(no_emulator)]
 #[test]
+fn a_resize_counts_all_that_it_maps_since_the_old_rings_stay_mapped() {
+    confined(|cpu| {
+        limit_data(1024 * MIB);
+        let file = format!("per_cpu/cpu{cpu}/buffer_size_kb");
+        set(&file, "1M");
+        set(&file, "8M");
+        let mapped = if get("ring_mode") == "rseq\n" { 16 * MIB } else { 8 * MIB };
+        for (size, left) in [("16M", mapped * 5 / 2), ("4M", mapped * 3 / 4)] {
+            let _ballast = use_all_but(left, 1024 * MIB);
+            assert_refused(fs::write(&file, size), Errno::ENOMEM, "still allow");
+        }
+        // Rings of this size are mapped already.
+        let _ballast = use_all_but(MIB, 1024 * MIB);
+        set(&file, "1M");
+    });
+}
+
+#[needs(no_emulator)]
+#[test]
 fn buffers_count_what_they_map() {
     confined(|_| {
         limit_data(96 * MIB);

@@ -72,7 +72,7 @@ impl Limit {
     fn admit(self, buffer: &Buffer, bytes: u64) -> Result<()> {
         let total = self.used_by_others(buffer).saturating_add(bytes);
         if total <= self.bytes || bytes <= self.used_by(buffer) {
-            return self.check_room(buffer, bytes);
+            return Ok(());
         }
         let (verb, whole) = match self.is_on_mappings {
             true => ("map", "what ulimit -v and ulimit -d allow"),
@@ -85,20 +85,20 @@ impl Limit {
             self.bytes >> 10
         )))
     }
+}
 
-    /// Fails if growing `buffer` to a total of `bytes` would bring the program close to a resource
-    /// limit.
-    fn check_room(self, buffer: &Buffer, bytes: u64) -> Result<()> {
-        let growth = bytes.saturating_sub(self.used_by(buffer));
-        if !self.is_on_mappings || growth <= memory::room() {
-            return Ok(());
-        }
-        Err(refusal(format!(
-            "the buffer would map {} KiB more, which is over half of what ulimit -v and ulimit -d \
-             still allow",
-            growth >> 10
-        )))
+/// Fails if mapping rings of these sizes for `buffer` would bring the program close to a resource
+/// limit.
+fn check_room(buffer: &Buffer, size: impl Fn(usize) -> u64, has_snapshot: bool) -> Result<()> {
+    let growth = buffer.ring.space_to_map(|cpu| to_usize(size(cpu)), has_snapshot) as u64;
+    if growth <= memory::room() {
+        return Ok(());
     }
+    Err(refusal(format!(
+        "the buffer would map {} KiB more, which is over half of what ulimit -v and ulimit -d \
+         still allow",
+        growth >> 10
+    )))
 }
 
 fn refusal(message: String) -> Error {
@@ -140,6 +140,7 @@ fn admit(buffer: &Buffer, size: impl Fn(usize) -> u64) -> Result<()> {
 
 pub fn alloc_snapshot(buffer: &Buffer) -> Result<()> {
     limits().try_for_each(|limit| limit.admit(buffer, 2 * limit.cost(|cpu| size(buffer, cpu))))?;
+    check_room(buffer, |cpu| size(buffer, cpu), true)?;
     Ok(buffer.ring.alloc_snapshot()?)
 }
 
@@ -173,7 +174,9 @@ impl SpareCpus {
     /// Sets the size of one CPU, or of all. One that is named gets it even if it is spare.
     pub fn resize(&mut self, buffer: &Buffer, cpu: Option<usize>, bytes: u64) -> Result<()> {
         if let Some(cpu) = cpu {
-            admit(buffer, |each| if each == cpu { bytes } else { size(buffer, each) })?;
+            let size = |each| if each == cpu { bytes } else { size(buffer, each) };
+            admit(buffer, size)?;
+            check_room(buffer, size, buffer.ring.has_snapshot())?;
             buffer.ring.resize(Some(cpu), to_usize(bytes))?;
             self.cpus.retain(|&spare| spare != cpu);
             return Ok(());
@@ -191,8 +194,7 @@ impl SpareCpus {
             limit.largest_ring(spare.len(), budget, most)
         });
         let size = |cpu: usize| if usable[cpu] { bytes } else { spare_bytes };
-        limits()
-            .try_for_each(|limit| limit.check_room(buffer, limit.cost(size) * sides(buffer)))?;
+        check_room(buffer, size, buffer.ring.has_snapshot())?;
         buffer.ring.resize_each(|cpu| Some(to_usize(size(cpu))))?;
         *self = Self { cpus: if spare_bytes < bytes { spare } else { Vec::new() }, wanted: bytes };
         Ok(())
