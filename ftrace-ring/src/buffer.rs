@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use crate::append::KEEP_OLDEST;
 use crate::lane::{Cpu, Lane};
 use crate::pool::{self, Pool};
+use crate::shortcut::Shortcuts;
 use crate::{Error, Writer, cpus, rseq};
 
 /// In the live word: which set is live.
@@ -39,15 +40,17 @@ impl Side {
 ///
 /// Methods that say so are lock-free and safe in a signal handler. The others may take a lock
 /// that all buffers share, and that no writer takes.
+#[repr(C)]
 pub struct Buffer {
     pub(crate) live: AtomicU64,
+    pub(crate) shortcuts: Shortcuts,
     table: OnceLock<Box<[Cpu]>>,
 }
 
 impl Buffer {
     /// A buffer that is on and overwrites, and has no memory until it is [resized](Self::resize).
     pub const fn new() -> Self {
-        Self { live: AtomicU64::new(0), table: OnceLock::new() }
+        Self { live: AtomicU64::new(0), shortcuts: Shortcuts::new(), table: OnceLock::new() }
     }
 
     /// The way to write. It costs nothing to make.
@@ -110,19 +113,24 @@ impl Buffer {
 
     /// Lets a CPU record, or stops it. An id that no CPU can have is ignored.
     pub fn set_cpu_enabled(&self, cpu: usize, on: bool) {
-        if let Some(row) = self.make_table(&pool::lock()).get(cpu) {
-            row.disabled.store(!on, SeqCst);
+        let mut pool = pool::lock();
+        if let Some(row) = self.make_table(&pool).get(cpu)
+            && row.disabled.load(Relaxed) == on
+        {
+            self.without_shortcuts(&mut pool, |_| row.disabled.store(!on, SeqCst));
         }
     }
 
     /// Forgets the records of one CPU or of all, and zeroes their counters.
     pub fn clear(&self, side: Side, cpu: Option<usize>) {
-        let _readers = pool::lock();
-        // Writers that have already read the clock start over: it may be another clock by now.
-        let (live, _) = self.restart_writers();
-        for (_, lane) in self.lanes(side.set(live), cpu) {
-            lane.clear_if(|| true);
-        }
+        self.without_shortcuts(&mut pool::lock(), |_| {
+            // Writers that have already read the clock start over: it may be another clock by now.
+            let (live, _) = self.restart_writers();
+            for (_, lane) in self.lanes(side.set(live), cpu) {
+                lane.ring().inspect(|ring| ring.newest.store(u64::MAX, Relaxed));
+                lane.clear_if(|| true);
+            }
+        });
     }
 
     /// Makes writers look at the table again. Returns the live word, and whether it is certain

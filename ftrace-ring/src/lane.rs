@@ -67,8 +67,9 @@ impl Lane {
 
 /// One CPU's row of the table.
 #[derive(Default)]
-#[repr(align(128))]
+#[repr(C, align(128))]
 pub(crate) struct Cpu {
+    pub(crate) shortcuts: crate::shortcut::Row,
     pub(crate) disabled: AtomicBool,
     /// By set, for the portable writer. Where restartable sequences work, these are rarely used.
     pub(crate) portable: [Lane; 2],

@@ -76,6 +76,8 @@ mod sample;
 #[cfg(not(loom))]
 mod select;
 #[cfg(not(loom))]
+mod shortcut;
+#[cfg(not(loom))]
 mod stats;
 #[cfg(not(loom))]
 mod writer;

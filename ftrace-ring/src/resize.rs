@@ -101,15 +101,14 @@ impl Buffer {
     pub fn free_snapshot(&self) {
         let mut pool = pool::lock();
         let live = self.live.fetch_and(!HAS_SNAPSHOT, SeqCst);
-        self.remove(&mut pool, Side::Snapshot.set(live));
+        self.without_shortcuts(&mut pool, |pool| self.remove(pool, Side::Snapshot.set(live)));
     }
 
     /// Frees all rings, and makes the buffer as [new](Self::new). Open consumers stay open.
     pub fn release(&self) {
         let mut pool = pool::lock();
         self.live.fetch_and(!HAS_SNAPSHOT, SeqCst);
-        self.remove(&mut pool, 0);
-        self.remove(&mut pool, 1);
+        self.without_shortcuts(&mut pool, |pool| (0..2).for_each(|set| self.remove(pool, set)));
         for row in self.table() {
             row.disabled.store(false, SeqCst);
         }
@@ -136,9 +135,11 @@ impl Buffer {
             }
         }
         // One lane at a time, so that its writers wait for no other lane's records to be carried.
-        for (lane, new, pages) in changes {
-            self.replace(pool, lane, new, pages);
-        }
+        self.without_shortcuts(pool, |pool| {
+            for (lane, new, pages) in changes {
+                self.replace(pool, lane, new, pages);
+            }
+        });
         Ok(())
     }
 

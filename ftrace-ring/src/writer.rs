@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use crate::append::{Attempt, Method, Outcome};
 use crate::buffer::{OFF, SET};
 use crate::lane::Lane;
-use crate::page::{MAX_RECORD, header};
+use crate::page::{LONG, MAX_RECORD, header, join};
 use crate::rseq::Area;
 use crate::{Buffer, Refused, cpus, current_cpu, os};
 
@@ -38,61 +38,87 @@ impl<'a> Writer<'a> {
         clock: impl Fn() -> u64,
         fill: impl Fn(u64) -> [u32; N],
     ) -> Result<u64, Refused> {
-        let plain = match Area::get() {
-            Some(_) => self.try_write_fixed(&clock, &fill),
-            None => self.try_portable(&clock, &fill),
-        };
-        match plain {
-            Some(time) => Ok(time),
-            None => self.write_on(cpu_and_method, clock, fill),
+        if self.can_append() {
+            let time = clock();
+            if self.try_append(time, fill(time)) {
+                return Ok(time);
+            }
+        } else if Area::get().is_none()
+            && let Some(time) = self.try_portable(&clock, |time| Some(fill(time)))
+        {
+            return Ok(time);
         }
-    }
-
-    /// As [`try_write_fixed`](Self::try_write_fixed), by the portable writer.
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn try_portable<const N: usize>(
-        self,
-        clock: impl Fn() -> u64,
-        fill: impl Fn(u64) -> [u32; N],
-    ) -> Option<u64> {
-        let (lane, attempt) = self.begin(os::current_cpu(), Method::Portable)?;
-        let time = clock();
-        let written =
-            lane.holds(attempt.ring) && attempt.append_plain(time, &fill(time)) == Outcome::Written;
-        written.then_some(time)
-    }
-
-    /// Makes one attempt by restartable sequence, with no function call in it. It never writes a
-    /// time mark, so it fails for a time far from the last one. After `None`, nothing is written or
-    /// counted, and the caller should use [`write_fixed`](Self::write_fixed).
-    #[doc(hidden)]
-    #[inline(always)]
-    pub fn try_write_fixed<const N: usize>(
-        self,
-        clock: impl Fn() -> u64,
-        fill: impl Fn(u64) -> [u32; N],
-    ) -> Option<u64> {
-        if N > 3 {
-            return None;
-        }
-        let area = Area::get()?;
-        let cpu = area.cpu();
-        let (lane, attempt) = self.begin(cpu as usize, Method::Rseq { area, cpu })?;
-        let time = clock();
-        if !lane.holds(attempt.ring) || !attempt.ring.needs_no_mark(time) {
-            return None;
-        }
-        let payload = fill(time);
-        let word = |index: usize| payload.get(index).copied().unwrap_or(0);
-        let words = [header(time, N as u32), word(0), word(1), word(2)];
-        area.commit_small::<N>(cpu, &attempt, words).then_some(time)
+        self.write_on(cpu_and_method, clock, fill)
     }
 
     /// Writes `words`, and returns the record's time. More than [`MAX_RECORD`] bytes are dropped.
     #[inline]
     pub fn write(self, clock: impl Fn() -> u64, words: &[u32]) -> Result<u64, Refused> {
+        if let Some((&head, tail)) = words.split_first_chunk().filter(|_| self.can_append()) {
+            let time = clock();
+            if self.try_append_with(time, head, tail) {
+                return Ok(time);
+            }
+        }
         self.write_on(cpu_and_method, clock, |_| words)
+    }
+
+    /// Makes one attempt to write a record of up to 11 words by restartable sequence, with no
+    /// function call in it. It fails if the page is full, or if `time` is before the ring's last
+    /// record or far after it. Nothing is then written or counted, and the caller should use
+    /// [`write_fixed`](Self::write_fixed).
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn try_append<const N: usize>(self, time: u64, words: [u32; N]) -> bool {
+        let word = |index: usize| words.get(index).copied().unwrap_or(0);
+        let pair = |index: usize| match index {
+            0 => join(header(time, N as u32), word(0)),
+            _ => join(word(2 * index - 1), word(2 * index)),
+        };
+        let Some(area) = self.area() else { return false };
+        area.append::<N>(self.buffer, time, pair)
+    }
+
+    /// As [`try_append`](Self::try_append), for `head` and then `tail`: 29 words at most.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn try_append_with(self, time: u64, [a, b, c]: [u32; 3], tail: &[u32]) -> bool {
+        match self.area() {
+            Some(area) if tail.len() < LONG as usize - 3 => {
+                let head = [join(header(time, 3 + tail.len() as u32), a), join(b, c)];
+                area.append_with(self.buffer, time, head, tail)
+            }
+            _ => false,
+        }
+    }
+
+    /// False if [`try_append`](Self::try_append) is sure to fail.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn can_append(self) -> bool {
+        self.area().is_some()
+    }
+
+    /// `None` unless this writer may take the buffer's shortcuts.
+    #[inline(always)]
+    fn area(self) -> Option<Area> {
+        self.buffer.shortcuts.area().filter(|_| self.overrides == 0)
+    }
+
+    /// Makes one attempt by the portable writer, as [`try_append`](Self::try_append) does, and
+    /// returns the record's time. `fill` can give it up.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn try_portable<const N: usize>(
+        self,
+        clock: impl Fn() -> u64,
+        fill: impl Fn(u64) -> Option<[u32; N]>,
+    ) -> Option<u64> {
+        let (lane, attempt) = self.begin(os::current_cpu(), Method::Portable)?;
+        let time = clock();
+        let written = lane.holds(attempt.ring)
+            && attempt.append_plain(time, &fill(time)?) == Outcome::Written;
+        written.then_some(time)
     }
 
     #[inline(never)]
@@ -110,6 +136,7 @@ impl<'a> Writer<'a> {
             if !lane.holds(attempt.ring) {
                 continue;
             }
+            attempt.ring.newest.store(time, Relaxed);
             let payload = fill(time);
             let outcome = match payload.as_ref() {
                 words if size_of_val(words) <= MAX_RECORD => attempt.append(time, words),

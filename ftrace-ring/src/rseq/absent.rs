@@ -21,8 +21,29 @@ impl Area {
     pub(crate) fn commit(self, _: u32, _: &Attempt, _: Cursor, _: &[u32], _: &[u32]) -> Outcome {
         match self {}
     }
+}
 
-    pub(crate) fn commit_small<const N: usize>(self, _: u32, _: &Attempt, _: [u32; 4]) -> bool {
+#[cfg(not(loom))]
+impl Area {
+    #[inline(always)]
+    pub(crate) fn at(_offset: isize) -> Option<Self> {
+        None
+    }
+
+    pub(crate) fn offset(self) -> isize {
+        match self {}
+    }
+
+    pub(crate) fn append<const N: usize>(
+        self,
+        _: &crate::Buffer,
+        _: u64,
+        _: impl Fn(usize) -> u64,
+    ) -> bool {
+        match self {}
+    }
+
+    pub(crate) fn append_with(self, _: &crate::Buffer, _: u64, _: [u64; 2], _: &[u32]) -> bool {
         match self {}
     }
 }

@@ -1,7 +1,7 @@
 //! Restartable sequences on x86-64 Linux, through the registration that glibc owns.
 //!
-//! Each sequence has the same shape. It points the thread's `rseq_cs` at a descriptor, checks the
-//! CPU, the live word and the cursor, copies, and commits with one store to the cursor. If the
+//! Each sequence has the same shape. It points the thread's `rseq_cs` at a descriptor, finds this
+//! CPU's ring or checks the one it was given, copies, and commits with one store to the cursor. If the
 //! thread is preempted, moved or signalled before that store, the kernel resumes it at the abort
 //! label instead. `rseq_cs` is cleared afterwards, or the kernel would read the descriptor of a
 //! library that has been unloaded.
@@ -15,8 +15,11 @@ use std::ffi::c_int;
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
 
+use crate::Buffer;
 use crate::append::{Attempt, Outcome};
-use crate::page::{Cursor, join};
+use crate::buffer::{OFF, SET};
+use crate::lane::Cpu;
+use crate::page::{Cursor, PAGE_BYTES, PAGE_WORDS};
 use crate::ring::Ring;
 
 const MEMBARRIER_RSEQ: c_int = 1 << 7;
@@ -49,6 +52,75 @@ macro_rules! signature {
     };
 }
 
+/// A sequence that finds this CPU's ring by `$buffer`'s shortcut, and appends a record at `$time`.
+/// True if it did.
+///
+/// `room` jumps to label 4 unless all that `copy` stores fits in the page after `{cursor}`, and may
+/// change `{at}`. `copy` stores the record at `{at}`, and moves `{cursor}` past it.
+macro_rules! by_shortcut {
+    (
+        $area:expr, $buffer:expr, $time:expr,
+        room: [$($room:expr,)*], copy: [$($copy:expr,)*], $($operands:tt)*
+    ) => {{
+        const { assert!(offset_of!(Ring, cursor) == 0 && offset_of!(Cpu, shortcuts) == 0) };
+        let failed: usize;
+        // SAFETY: a CPU's number is checked against the table, and a shortcut is null or a ring of
+        // that CPU. Until the sequence ends, nobody else writes to that ring or closes it. Its
+        // cursor is inside its words, or is parked, in which case no record has room.
+        unsafe {
+            asm!(
+                begin!(),
+                "mov {cursor:e}, dword ptr fs:[{area} + 4]",
+                "cmp {cursor}, qword ptr [{ring} + {cpus}]",
+                "jae 4f",
+                "shl {cursor}, {row_shift}",
+                "add {cursor}, qword ptr [{ring} + {table}]",
+                "mov {ring:e}, dword ptr [{ring} + {live}]",
+                "and {ring:e}, {choice}",
+                "mov {ring}, qword ptr [{cursor} + 8 * {ring}]",
+                "test {ring}, {ring}",
+                "jz 4f",
+                "cmp {at}, qword ptr [{ring} + {newest}]",
+                "jb 4f",
+                "mov qword ptr [{ring} + {newest}], {at}",
+                "sub {at}, qword ptr [{ring} + {time_mark}]",
+                "cmp {at}, qword ptr [{ring} + {time_window}]",
+                "jae 4f",
+                "mov {cursor}, qword ptr [{ring}]",
+                $($room,)*
+                "mov {at:e}, {cursor:e}",
+                "add {at}, qword ptr [{ring} + {start}]",
+                $($copy,)*
+                "mov qword ptr [{ring}], {cursor}",
+                "3: xor {tmp:e}, {tmp:e}",
+                signature!(),
+                "4: mov qword ptr fs:[{area} + 8], 0",
+                area = in(reg) $area.0,
+                // These two hold the buffer and the time at first, which saves registers.
+                ring = inout(reg) std::ptr::from_ref::<Buffer>($buffer) => _,
+                at = inout(reg) $time => _,
+                cursor = out(reg) _,
+                tmp = out(reg) failed,
+                live = const offset_of!(Buffer, live),
+                table = const offset_of!(Buffer, shortcuts.table),
+                cpus = const offset_of!(Buffer, shortcuts.cpus),
+                row_shift = const size_of::<Cpu>().ilog2(),
+                choice = const SET | OFF,
+                newest = const offset_of!(Ring, newest),
+                time_mark = const offset_of!(Ring, time_mark),
+                time_window = const offset_of!(Ring, time_window),
+                start = const offset_of!(Ring, start),
+                page = const PAGE_BYTES,
+                $($operands)*
+                options(nostack),
+            );
+        }
+        failed == 0
+    }};
+}
+
+const _: () = assert!(size_of::<Cpu>().is_power_of_two());
+
 /// The offset of each thread's `struct rseq` from its thread pointer.
 #[derive(Clone, Copy)]
 pub(crate) struct Area(isize);
@@ -69,8 +141,17 @@ impl Area {
 
     #[inline(always)]
     pub(crate) fn get() -> Option<Self> {
-        let offset = OFFSET.load(Relaxed);
+        Self::at(OFFSET.load(Relaxed))
+    }
+
+    /// `offset` is zero, or what [`Self::offset`] gave.
+    #[inline(always)]
+    pub(crate) fn at(offset: isize) -> Option<Self> {
         (offset != 0).then_some(Self(offset))
+    }
+
+    pub(crate) fn offset(self) -> isize {
+        self.0
     }
 
     /// This thread's CPU. If the thread is not registered, a number above every real CPU's.
@@ -89,56 +170,84 @@ impl Area {
         cpu
     }
 
-    /// Appends a header and `N` payload words from registers. All four `words` are stored, but the
-    /// cursor moves past only `N + 1`. False if nothing was appended.
+    /// Appends a header and `N` words by `buffer`'s shortcut. `pair` gives them two at a time. They
+    /// are stored in whole multiples of 16 bytes, but the cursor moves past only `N + 1`. False if
+    /// nothing was appended.
     #[inline(always)]
-    pub(crate) fn commit_small<const N: usize>(
+    pub(crate) fn append<const N: usize>(
         self,
-        cpu: u32,
-        attempt: &Attempt,
-        words: [u32; 4],
+        buffer: &Buffer,
+        time: u64,
+        pair: impl Fn(usize) -> u64,
     ) -> bool {
-        if !attempt.cursor.fits(words.len()) {
-            return false;
+        macro_rules! append_pairs {
+            ($room:literal: $($name:ident $index:literal),*) => {
+                by_shortcut!(
+                    self, buffer, time,
+                    room: [
+                        "lea {at:e}, [{cursor:r} + {room}]",
+                        "test {at:e}, {page} - {room}",
+                        "jz 4f",
+                    ],
+                    copy: [$(
+                        concat!("mov qword ptr [{at} + 8 * ", $index, "], {", stringify!($name), "}"),
+                    )*
+                        "movabs {at}, {step}",
+                        "add {cursor}, {at}",
+                    ],
+                    $($name = in(reg) pair($index),)*
+                    room = const $room,
+                    step = const Cursor::step(1 + N),
+                )
+            };
         }
-        const { assert!(offset_of!(Ring, cursor) == 0) };
-        let failed: usize;
-        // SAFETY: a ring's cursor is parked or inside its words, and there is room after it. While
-        // the checks hold, this ring is this CPU's and nobody else can write there.
-        unsafe {
-            asm!(
-                begin!(),
-                "cmp dword ptr fs:[{area} + 4], {cpu:e}",
-                "jne 4f",
-                "cmp qword ptr [{live}], {seen}",
-                "jne 4f",
-                "cmp qword ptr [{ring}], {from}",
-                "jne 4f",
-                "mov {seen:e}, {from:e}",
-                "add {seen}, qword ptr [{ring} + {start}]",
-                "mov qword ptr [{seen}], {low}",
-                "mov qword ptr [{seen} + 8], {high}",
-                "movabs {seen}, {step}",
-                "add {seen}, {from}",
-                "mov qword ptr [{ring}], {seen}",
-                "3: xor {tmp:e}, {tmp:e}",
-                signature!(),
-                "4: mov qword ptr fs:[{area} + 8], 0",
-                area = in(reg) self.0,
-                cpu = in(reg) cpu,
-                live = in(reg) attempt.live.as_ptr(),
-                seen = inout(reg) attempt.seen => _,
-                ring = in(reg) attempt.ring,
-                from = in(reg) attempt.cursor.0,
-                start = const offset_of!(Ring, start),
-                low = in(reg) join(words[0], words[1]),
-                high = in(reg) join(words[2], words[3]),
-                step = const Cursor::step(1 + N),
-                tmp = out(reg) failed,
-                options(nostack),
-            );
+        // A room that is a power of two makes the test for the page's end short.
+        match N {
+            ..4 => append_pairs!(16: a 0, b 1),
+            4..8 => append_pairs!(32: a 0, b 1, c 2, d 3),
+            8..12 => append_pairs!(64: a 0, b 1, c 2, d 3, e 4, f 5),
+            _ => false,
         }
-        failed == 0
+    }
+
+    /// As [`Self::append`], for a header and three words in `head`, and then `tail`.
+    #[inline(always)]
+    pub(crate) fn append_with(
+        self,
+        buffer: &Buffer,
+        time: u64,
+        head: [u64; 2],
+        tail: &[u32],
+    ) -> bool {
+        tail.len() < PAGE_WORDS
+            && by_shortcut!(
+                self, buffer, time,
+                room: [
+                    "lea {at:e}, [{cursor:r} + 4 * {len} + 16]",
+                    "xor {at:e}, {cursor:e}",
+                    "test {at:e}, -{page}",
+                    "jnz 4f",
+                ],
+                copy: [
+                    "mov qword ptr [{at}], {a}",
+                    "mov qword ptr [{at} + 8], {b}",
+                    "movabs {a}, {step}",
+                    "add {cursor}, {a}",
+                    "lea {cursor}, [{cursor} + 4 * {len}]",
+                    "test {len}, {len}",
+                    "jz 6f",
+                    "5: mov {a:e}, dword ptr [{tail} + 4 * {len} - 4]",
+                    "mov dword ptr [{at} + 4 * {len} + 12], {a:e}",
+                    "dec {len}",
+                    "jnz 5b",
+                    "6:",
+                ],
+                a = inout(reg) head[0] => _,
+                b = in(reg) head[1],
+                tail = in(reg) tail.as_ptr(),
+                len = inout(reg) tail.len() => _,
+                step = const Cursor::step(4),
+            )
     }
 
     /// Copies `prefix` and `payload` to `at`, and moves the cursor past them.
