@@ -10,7 +10,7 @@ pub type Head = [u32; 3];
 
 /// A thread's id, shifted to its place in a head.
 #[derive(Clone, Copy)]
-pub struct Tag(u64);
+pub struct Tag(pub u64);
 
 impl Tag {
     #[inline(always)]
@@ -25,9 +25,18 @@ fn head(kind: u64, tag: Tag, id: u32, depth: u16, value: u64) -> Head {
     [id << ID_SHIFT | u32::from(depth), low, high]
 }
 
+/// The thread, the site and the depth of an exit.
+pub type Place = (Tag, SiteId, u16);
+
+/// Whether an exit holds a duration of so many ticks without rounding it.
+#[inline(always)]
+pub fn is_exact(ticks: u64) -> bool {
+    ticks < COARSE
+}
+
 #[inline(always)]
 fn duration(ticks: u64) -> u64 {
-    if ticks < COARSE { ticks } else { COARSE | (ticks >> COARSE_SHIFT).min(COARSE - 1) }
+    if is_exact(ticks) { ticks } else { COARSE | (ticks >> COARSE_SHIFT).min(COARSE - 1) }
 }
 
 #[inline(always)]

@@ -7,10 +7,8 @@ use super::{Value, tag};
 
 /// Bytes kept of an argument's or a result's text.
 pub const ARGUMENT_TEXT: usize = 256;
-/// Words left free before the values, for the longest head of a record.
-const HEAD_ROOM: usize = 10;
 /// The values of one record have 2 KiB between them.
-const CAPACITY: usize = HEAD_ROOM + 512;
+const CAPACITY: usize = 512;
 /// Words that the longest number takes. So many are held back for each value still to come.
 const LONGEST_NUMBER: usize = 3;
 const CUT_MARK: &str = "…";
@@ -27,12 +25,13 @@ pub struct Encoder {
 }
 
 impl Encoder {
+    /// The most words that the values of one record take.
+    pub const MAX_WORDS: usize = CAPACITY;
+
     /// For `count` values, with at most `text_limit` bytes of text in each.
     #[inline(always)]
     pub fn new(count: usize, text_limit: usize) -> Self {
-        let mut words = Words::new();
-        words.extend(&[0; HEAD_ROOM]);
-        Self { words, to_come: count, text_limit }
+        Self { words: Words::new(), to_come: count, text_limit }
     }
 
     /// Adds the next value.
@@ -86,31 +85,13 @@ impl Encoder {
     /// The values so far.
     #[inline]
     pub fn encoded(&self) -> &[u32] {
-        self.words.as_slice().get(HEAD_ROOM..).unwrap_or_default()
-    }
-
-    /// An encoder that holds these values, unless there are none.
-    #[inline(always)]
-    pub fn copy_of(encoded: &[u32]) -> Option<Self> {
-        (!encoded.is_empty()).then(|| {
-            let mut copy = Self::new(0, 0);
-            copy.words.extend(encoded);
-            copy
-        })
+        self.words.as_slice()
     }
 
     /// Takes values that were encoded earlier.
     #[inline]
     pub fn restore(&mut self, words: impl Iterator<Item = u32>) {
         words.for_each(|word| self.words.push(word));
-    }
-
-    /// A whole record: `head`, and then the values.
-    #[inline(always)]
-    pub fn behind<const N: usize>(&mut self, head: [u32; N]) -> &[u32] {
-        let record = &mut self.words.as_mut_slice()[const { HEAD_ROOM - N }..];
-        record[..N].copy_from_slice(&head);
-        record
     }
 
     #[inline(always)]

@@ -41,7 +41,10 @@ impl<const N: usize> Words<N> {
 
     #[inline]
     pub fn extend(&mut self, words: &[u32]) {
-        words.iter().for_each(|&word| self.push(word));
+        let free = self.words.get_mut(self.len..).unwrap_or_default();
+        let count = words.len().min(free.len());
+        free.iter_mut().zip(words).for_each(|(slot, &word)| _ = slot.write(word));
+        self.len += count;
     }
 
     /// Pushes `bytes`, padded with zeros to whole words.

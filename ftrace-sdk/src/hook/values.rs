@@ -32,7 +32,7 @@ pub(super) fn collect(thread: &Thread, encoder: &mut Encoder, fill: impl FnOnce(
     if is_outermost {
         thread.capture_top.store(0, Relaxed);
         compiler_fence(SeqCst);
-        if thread.skipped.has_any() {
+        if thread.has_skipped.load(Relaxed) {
             count_skipped(thread);
         }
         compiler_fence(SeqCst);
@@ -50,6 +50,7 @@ fn stack_address() -> usize {
 #[cold]
 #[inline(never)]
 fn count_skipped(thread: &Thread) {
+    thread.has_skipped.store(false, Relaxed);
     thread.skipped.drain(sys::signal_mask(), count_dropped);
 }
 
@@ -75,6 +76,7 @@ pub(super) fn skip(thread: &Thread, records: impl FnOnce(&mut dyn FnMut(usize)))
         top if top.abs_diff(stack_address()) < SIGNAL_FRAME => {}
         _ => {
             let signal_mask = sys::signal_mask();
+            thread.has_skipped.store(true, Relaxed);
             records(&mut |slot| {
                 if !thread.skipped.add(signal_mask, slot) {
                     count_dropped(slot);
@@ -84,16 +86,18 @@ pub(super) fn skip(thread: &Thread, records: impl FnOnce(&mut dyn FnMut(usize)))
     }
 }
 
-/// Calls `then` with a call's `count` arguments, or with its result.
+/// Calls `then` with a call's `count` arguments, or with its result, encoded.
 #[inline(always)]
 pub(super) fn of_call<T>(
+    thread: &Thread,
     count: usize,
     fill: &dyn Fn(&mut Encoder),
-    then: impl FnOnce(&mut Encoder) -> T,
+    then: impl FnOnce(&[u32]) -> T,
 ) -> T {
     let mut encoder = Encoder::new(count, crate::value::ARGUMENT_TEXT);
-    if let Some(thread) = crate::state::thread::existing() {
-        sys::keeping_errno(|| collect(thread, &mut encoder, fill));
-    }
-    then(&mut encoder)
+    sys::keeping_errno(
+        #[inline(always)]
+        || collect(thread, &mut encoder, fill),
+    );
+    then(encoder.encoded())
 }

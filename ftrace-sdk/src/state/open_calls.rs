@@ -13,6 +13,10 @@ use crate::state::clock;
 use crate::state::site::{Path, SiteId, State};
 use crate::state::thread::{self, Frame};
 
+/// A thread takes so many ids of async calls at a time.
+pub const ID_BLOCK: u64 = 1024;
+/// The calls of one block of ids first try so many rows between them.
+const FIRST_CHOICES: u64 = 64;
 const ROWS: usize = 8192;
 /// How many rows a call tries, and how far apart they are.
 const TRIES: usize = 16;
@@ -78,6 +82,7 @@ impl OpenCallSlot {
     const UNLISTED: u16 = u16::MAX;
 
     /// Lists a call as open in `instances`. Takes no lock.
+    #[inline]
     pub fn take(suspended: SuspendedCall, instances: u32) -> Self {
         let mut tries = rows_for(suspended.call);
         let Some(index) = tries.find(|&index| TABLE[index].try_fill(suspended, instances)) else {
@@ -126,11 +131,13 @@ pub fn are_all_listed() -> bool {
     UNLISTED.load(Relaxed) == 0
 }
 
-/// The rows that a call may take. A thread's ids come in sequence, which keeps it to cache lines
-/// of its own.
+/// The rows that a call may take. The first choices of one block of ids lie close together, so a
+/// thread keeps to a few cache lines of its own.
 #[inline]
 fn rows_for(call: CallId) -> impl Iterator<Item = usize> {
-    (0..TRIES).map(move |n| (call as usize).wrapping_add(n * STRIDE) % ROWS)
+    let first = call / ID_BLOCK * FIRST_CHOICES + call % FIRST_CHOICES;
+    let others = (1..TRIES).map(move |n| (call as usize).wrapping_add(n * STRIDE));
+    std::iter::once(first as usize).chain(others).map(|row| row % ROWS)
 }
 
 /// The calls of the instance at `slot` that threads have been in since `before`. Each thread's

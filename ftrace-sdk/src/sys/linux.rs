@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::{Comm, SystemClock};
 
 /// Runs `call` and restores `errno`, since the traced code may be about to read it.
+#[inline(always)]
 pub fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
     // SAFETY: the function has no preconditions.
     let errno = unsafe { libc::__errno_location() };

@@ -82,6 +82,7 @@ impl Drop for Logged<'_> {
 #[test]
 fn a_future_is_dropped_when_ready_and_a_temporary_after_its_statement() {
     #[traced]
+    #[allow(clippy::unit_arg, reason = "the await must be in the same statement as the call")]
     async fn order(log: &RefCell<Vec<&'static str>>) {
         let note = |(): ()| log.borrow_mut().push("after the await");
         note(Logged("future", Logged("temporary", log).1).await);

@@ -166,5 +166,5 @@ fn record(buffer: &'static Buffer, number: u64, sample: &Sample) {
     for value in [number, inner, outer, since_epoch.as_nanos() as u64, sample.count] {
         values.value(Value::Unsigned(value));
     }
-    buffer.writer().write(values.behind(encode::event(Tag::new(sys::thread_id()), id)));
+    buffer.writer().write_with(encode::event(Tag::new(sys::thread_id()), id), values.encoded());
 }

@@ -5,16 +5,19 @@
 
 #![allow(unsafe_code)]
 
+use std::mem::ManuallyDrop;
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use super::Call;
 use super::future::{CaptureResult, Retval};
 use super::guard::Verdict;
+use super::progress::Extras;
 use crate::hook::path::frame::Token;
 use crate::hook::path::top_only;
 use crate::hook::values;
 use crate::record::End;
+use crate::state::open_calls::OpenCallSlot;
 use crate::state::site::Site;
 use crate::state::thread;
 use crate::value::Encoder;
@@ -22,7 +25,8 @@ use crate::value::Encoder;
 /// An async call, which ends when this is dropped.
 #[must_use]
 pub struct AsyncGuard {
-    call: Call,
+    /// Freed by hand, so that the code that is inlined into each traced body has one test.
+    call: ManuallyDrop<Call>,
     /// Whether the last poll was pending. If so when this is dropped, the call was cancelled.
     is_suspended: bool,
 }
@@ -31,13 +35,13 @@ impl AsyncGuard {
     /// Begins the call and its first poll.
     #[inline(always)]
     pub fn begin(site: &'static Site) -> Self {
-        Self { call: Call::begin(site), is_suspended: false }
+        Self { call: ManuallyDrop::new(Call::begin(site)), is_suspended: false }
     }
 
     /// As [`Self::begin`], for a site that captures arguments.
     #[inline(always)]
     pub fn begin_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Self {
-        Self { call: Call::begin_with(site, args), is_suspended: false }
+        Self { call: ManuallyDrop::new(Call::begin_with(site, args)), is_suspended: false }
     }
 
     /// A future that polls `future` as a part of this call.
@@ -62,7 +66,7 @@ impl AsyncGuard {
             self.call.close_poll(End::Pending);
         }
         let unopened = Call::unopened(self.call.site);
-        std::mem::replace(&mut self.call, unopened)
+        std::mem::replace(&mut *self.call, unopened)
     }
 
     #[inline(always)]
@@ -75,8 +79,34 @@ impl AsyncGuard {
         if self.is_suspended
             && let Some(state) = self.call.state_to_resume()
         {
-            self.call.open_poll(state, false);
+            self.call.open_later_poll(state);
         }
+    }
+
+    #[inline(never)]
+    fn end(&mut self) {
+        let _suppressed = thread::suppress_mcount();
+        if self.call.progress.is_resumed { self.end_and_free() } else { self.end_in_first_poll() }
+    }
+
+    #[inline(never)]
+    fn end_in_first_poll(&mut self) {
+        if !self.call.try_finish_first_poll() {
+            self.end_and_free();
+        }
+    }
+
+    #[inline(never)]
+    fn end_and_free(&mut self) {
+        let call = &mut *self.call;
+        if call.token != Token::NONE && self.is_suspended {
+            let has_panicked = std::thread::panicking() && !call.token.began_unwinding();
+            call.close_poll(if has_panicked { End::Panicked } else { End::Cancelled });
+        } else if call.token != Token::NONE && !call.try_finish_later_poll() {
+            call.finish_top_only();
+        }
+        call.progress.listing = OpenCallSlot::default();
+        call.progress.extras = Extras::default();
     }
 }
 
@@ -84,10 +114,9 @@ impl Drop for AsyncGuard {
     #[inline(always)]
     fn drop(&mut self) {
         let _suppressed = thread::suppress_mcount_in_debug();
-        if self.call.token != Token::NONE {
-            let has_panicked = std::thread::panicking() && !self.call.token.began_unwinding();
-            let end = if self.is_suspended { End::Cancelled } else { End::Returned };
-            self.call.close_poll(if has_panicked { End::Panicked } else { end });
+        // A call that no poll has given an id holds nothing.
+        if self.call.progress.id != 0 {
+            self.end();
         }
     }
 }
@@ -162,8 +191,8 @@ impl SavedArgs {
         #[inline(never)]
         fn encode(site: &Site, args: &dyn Fn(&mut Encoder)) -> Option<Box<[u32]>> {
             let _suppressed = thread::suppress_mcount();
-            site.state().filter(|&state| top_only::wants_values(state)).and(thread::current())?;
-            Some(values::of_call(site.info.args.len(), args, |args| args.encoded().into()))
+            let thread = top_only::thread_wanting_values(site.state()?)?;
+            Some(values::of_call(thread, site.arg_count.into(), args, |args| args.into()))
         }
         let _suppressed = thread::suppress_mcount_in_debug();
         Self { site, encoded: if site.is_on() { encode(site, &args) } else { None } }

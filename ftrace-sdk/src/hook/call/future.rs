@@ -62,7 +62,7 @@ impl Call {
             && self.token == Token::NONE
             && !self.progress.has_ended
         {
-            self.open_poll(state, false);
+            self.open_later_poll(state);
         }
     }
 

@@ -7,6 +7,7 @@ use crate::hook::path::general::{Closing, Opening};
 use crate::hook::path::{leaf, top_only};
 use crate::hook::values;
 use crate::record::End;
+use crate::state::buffer::WithValues;
 use crate::state::site::{Site, State};
 use crate::state::thread;
 use crate::value::Encoder;
@@ -28,11 +29,10 @@ pub fn enter_with(site: &'static Site, args: impl Fn(&mut Encoder)) -> Guard {
     #[inline(never)]
     fn open(site: &Site, state: State, args: &dyn Fn(&mut Encoder)) -> Token {
         let _suppressed = thread::suppress_mcount();
-        if !top_only::wants_values(state) {
-            return leaf::open(state);
-        }
-        values::of_call(site.info.args.len(), args, |args| {
-            top_only::open(state, Opening { args: Some(args), ..Opening::default() })
+        let Some(thread) = top_only::thread_wanting_values(state) else { return leaf::open(state) };
+        values::of_call(thread, site.arg_count.into(), args, |args| {
+            leaf::try_enter_with(thread, state, None, args)
+                .unwrap_or_else(|| top_only::open(state, Opening { args, ..Opening::default() }))
         })
     }
     let _suppressed = thread::suppress_mcount_in_debug();
@@ -55,25 +55,37 @@ impl Guard {
     /// Ends the call with its result. See [`Verdict`].
     #[inline(always)]
     pub fn returned(self, inspect: impl Fn(Option<&mut Encoder>) -> Verdict) {
-        #[inline(never)]
-        fn close(token: Token, verdict: &dyn Fn() -> Verdict, fill: &dyn Fn(&mut Encoder)) {
-            let _suppressed = thread::suppress_mcount();
-            let (verdict, mut closing) = (verdict(), Closing::plain(token));
-            let is_captured = verdict.is_captured && top_only::wants_result(token);
-            if verdict.has_failed && !token.state().is_untimed() {
-                closing.end = End::Failed;
-            } else if !is_captured {
-                return leaf::close(token);
-            }
-            values::of_call(1, if is_captured { fill } else { &|_| {} }, |retval| {
-                top_only::close(token, Closing { retval: Some(retval), ..closing })
-            });
-        }
         let _suppressed = thread::suppress_mcount_in_debug();
         let token = std::mem::ManuallyDrop::new(self).0;
         if token != Token::NONE {
-            close(token, &|| inspect(None), &|encoder| _ = inspect(Some(encoder)));
+            let _suppressed = thread::suppress_mcount();
+            match inspect(None) {
+                Verdict { has_failed: false, is_captured: false } => leaf::close(token),
+                verdict => close_with(token, verdict, &|encoder| _ = inspect(Some(encoder))),
+            }
         }
+    }
+}
+
+/// Closes a call that has failed, or whose result `fill` can record.
+#[inline(never)]
+fn close_with(token: Token, verdict: Verdict, fill: &dyn Fn(&mut Encoder)) {
+    let has_failed = verdict.has_failed && !token.state().is_untimed();
+    let close = |retval: &[u32]| {
+        let end = if has_failed { End::Failed } else { Closing::plain(token).end };
+        top_only::close(token, Closing { end, retval, call: None });
+    };
+    match top_only::thread_wanting_result(token).filter(|_| verdict.is_captured) {
+        Some(thread) => values::of_call(thread, 1, fill, |retval| {
+            if has_failed
+                || std::thread::panicking()
+                || !leaf::try_return(WithValues(retval), thread, token)
+            {
+                close(retval);
+            }
+        }),
+        None if has_failed => close(&[]),
+        None => leaf::close(token),
     }
 }
 

@@ -13,7 +13,7 @@ use super::Call;
 use super::future::TracedFuture;
 use crate::hook::notice;
 use crate::hook::{call, plan};
-use crate::record::encode::{self, Tag};
+use crate::record::encode;
 use crate::state::open_calls::OpenCallSlot;
 use crate::state::site::{SPAWNED, UNLINKED};
 use crate::state::thread::{self, Thread};
@@ -77,7 +77,7 @@ fn link() -> Option<(Call, u32)> {
     // Under a threshold, short work leaves no record, and would seem never to have run.
     for (_, buffer) in buffer::each(graphs).filter(|&(slot, _)| plan.instances[slot].threshold == 0)
     {
-        buffer.writer().write_fixed(encode::spawn(Tag::new(tid), id));
+        buffer.writer().write_with(encode::spawn(thread.tag(), id), &[]);
     }
     buffer::each(graphs & plan.spawned.notices)
         .for_each(|(_, buffer)| notice::linked(buffer, tid, id));

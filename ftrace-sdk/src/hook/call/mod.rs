@@ -4,10 +4,13 @@ pub mod awaits;
 mod future;
 pub mod guard;
 pub mod link;
+mod poll_end;
 mod polls;
 pub mod probe;
+mod progress;
 pub mod returned;
 #[cfg(feature = "tracing")]
 pub mod span;
 
-pub(super) use polls::{Call, Progress, new_id};
+pub(super) use polls::Call;
+pub(super) use progress::{Progress, new_id};

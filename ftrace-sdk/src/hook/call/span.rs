@@ -6,7 +6,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
-use super::polls::{Call, Extras};
+use super::Call;
+use super::progress::Extras;
 use crate::hook::path::frame::{self, Token};
 use crate::hook::path::top_only;
 use crate::hook::plan;

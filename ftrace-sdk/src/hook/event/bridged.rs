@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::hook::call::probe::ABSENT;
 use crate::hook::values;
-use crate::record::encode::{self, Tag};
+use crate::record::encode;
 use crate::state::event::Tracepoint;
 use crate::state::{buffer, thread};
 use crate::sys;
@@ -39,8 +39,8 @@ pub fn record(point: &'static Tracepoint, encoder: &mut Encoder) {
     let Some((id, is_top_only)) = point.state() else { return };
     match thread::existing().filter(|_| is_top_only) {
         Some(thread) => {
-            let head = encode::event(Tag::new(thread.tid()), id);
-            buffer::top().writer().write(encoder.behind(head));
+            let head = encode::event(thread.tag(), id);
+            buffer::top().writer().write_with(head, encoder.encoded());
         }
         None => by_plan(id, point.fields.len(), encoder.encoded()),
     }

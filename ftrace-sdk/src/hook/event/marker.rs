@@ -43,7 +43,7 @@ fn write(writer: RecordWriter, head: fn(Tag, usize) -> Head, bytes: &[u8]) -> Re
         return Err(Refused::Dropped);
     };
     let mut words = Words::<{ MAX_RECORD / 4 }>::new();
-    words.extend(&head(Tag::new(thread.tid()), bytes.len().min(MAX_BYTES)));
+    words.extend(&head(thread.tag(), bytes.len().min(MAX_BYTES)));
     words.push_bytes(bytes);
     writer.try_write(words.as_slice()).map(drop)
 }

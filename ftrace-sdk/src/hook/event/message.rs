@@ -26,17 +26,13 @@ fn record(message: &'static Message, with_stack: bool, fill: impl Fn(&mut Encode
     let Some(thread) = thread::current() else { return buffer.ring.count_dropped() };
     let mut encoder = Encoder::new(message.values, usize::MAX);
     values::collect(thread, &mut encoder, fill);
-    write(
-        encoder.behind(encode::message(Tag::new(thread.tid()), message.id())),
-        with_stack,
-        Tag::new(thread.tid()),
-    );
+    write(message, encoder.encoded(), with_stack, thread.tag());
 }
 
 /// Not inlined into [`record`], which is compiled once for each message.
 #[inline(never)]
-fn write(words: &[u32], with_stack: bool, tag: Tag) {
-    buffer::top().writer().write(words);
+fn write(message: &'static Message, values: &[u32], with_stack: bool, tag: Tag) {
+    buffer::top().writer().write_with(encode::message(tag, message.id()), values);
     if with_stack {
         buffer::top().writer().write_stack(tag);
     }

@@ -62,7 +62,7 @@ pub fn record_event(point: &'static Tracepoint, values: &[Value<'_>]) {
     let _suppressed = crate::state::thread::suppress_mcount();
     let Some((id, is_top_only)) = point.state() else { return };
     match thread::existing().filter(|_| is_top_only) {
-        Some(thread) => write_top(Tag::new(thread.tid()), id, values),
+        Some(thread) => write_top(thread.tag(), id, values),
         None => by_plan(id, values),
     }
 }
@@ -151,6 +151,8 @@ impl Watcher {
 #[inline(always)]
 fn write(writer: RecordWriter, tag: Tag, id: u32, values: &[Value<'_>]) {
     let mut encoder = Encoder::new(values.len(), usize::MAX);
-    values.iter().for_each(|&value| encoder.value(value));
-    writer.write(encoder.behind(encode::event(tag, id)));
+    for &value in values {
+        encoder.value(value);
+    }
+    writer.write_with(encode::event(tag, id), encoder.encoded());
 }

@@ -113,7 +113,7 @@ impl Profile {
     }
 
     /// Adds a plain call or a poll that took `ticks`, of which `own` were self time.
-    #[inline]
+    #[inline(never)]
     pub(in crate::hook) fn add(
         &self,
         function: SiteId,

@@ -57,7 +57,7 @@ impl Caller {
 #[inline(always)]
 pub(in crate::hook) fn free(thread: &Thread, level: Level) -> Option<&Frame> {
     let limit = thread.limit.load(Ordering::Relaxed) as usize;
-    if level.height() < limit { thread.frames.get(level.height()) } else { None }
+    (level.height() < limit).then(|| thread.frame_at(level))
 }
 
 /// Opens `frame`, which [`free`] gave for `level`.

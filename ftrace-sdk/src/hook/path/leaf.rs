@@ -1,48 +1,72 @@
 //! The leaf path, the fastest way to record a call. It serves a site that only the top instance
-//! traces, with no values, stamped by the processor's counter.
+//! traces, stamped by the processor's counter.
 //!
-//! With restartable sequences these are leaf functions: they call nothing. In any unusual case,
-//! even a full page, they tail-call the top-only path.
+//! With restartable sequences and no values, its functions call no others, and so save no
+//! registers. In any unusual case, even a full page, they jump to the top-only path.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::frame::{self, Caller, Token};
-use super::general::{Closing, Opening};
+use super::general::{self, Closing, Opening};
 use super::top_only;
-use crate::hook::plan;
-use crate::record::encode::{self, Head, Tag};
+use crate::record::encode::{self, Place};
 use crate::record::{End, Poll};
-use crate::state::buffer;
+use crate::state::buffer::{self, Attempt, Portable, Rseq, WithValues};
 use crate::state::site::{Path, State};
 use crate::state::thread::{self, Thread};
+
+/// Flags with which a call's exit has more to do than this path does.
+pub(in crate::hook) const EXIT_WORK: u32 = State::NOTICED | State::PROBED;
 
 /// Opens a plain call.
 #[inline(never)]
 pub fn open(state: State) -> Token {
-    /// Not inlined, so that filtered-out sites skip the register saves.
-    #[inline(never)]
-    fn recording<const PORTABLE: bool>(state: State) -> Token {
-        let token = thread::existing()
-            .and_then(|thread| try_open::<PORTABLE>(thread, state, None, Caller::default));
-        token.unwrap_or_else(|| hand_over(state))
-    }
-    #[inline(never)]
-    fn hand_over(state: State) -> Token {
-        top_only::open(state, Opening::default())
-    }
     let _suppressed = thread::suppress_mcount();
-    let as_parent = |thread| {
-        let level = Thread::level(thread);
+    if state.is_without(Path::Graph, State::NOT_LEAF | State::PORTABLE) {
+        open_in_graph(state)
+    } else if state.is(Path::Parent) {
+        open_as_parent(state)
+    } else if state.is(Path::General) {
+        general::open_plain(state)
+    } else if state.has(State::PORTABLE) {
+        open_with(Portable, state)
+    } else {
+        open_with(Rseq, state)
+    }
+}
+
+#[inline(never)]
+fn open_in_graph(state: State) -> Token {
+    let Some(thread) = calm_thread() else { return hand_over(state) };
+    enter(Rseq, thread, state, None).unwrap_or_else(|| hand_over(state))
+}
+
+#[inline(never)]
+fn open_as_parent(state: State) -> Token {
+    let push = |thread: &Thread| {
+        let level = thread.level();
         Some(frame::push(thread, level, frame::free(thread, level)?, state, false))
     };
-    thread::existing().filter(|_| state.is(Path::Parent)).and_then(as_parent).unwrap_or_else(|| {
-        if state.has(State::PORTABLE) {
-            recording::<true>(state)
-        } else {
-            recording::<false>(state)
-        }
-    })
+    thread::existing().and_then(push).unwrap_or_else(|| hand_over(state))
+}
+
+#[inline(never)]
+fn open_with(attempt: impl Attempt<3>, state: State) -> Token {
+    let Some(thread) = calm_thread() else { return hand_over(state) };
+    try_open(attempt, thread, state, None, Caller::default).unwrap_or_else(|| hand_over(state))
+}
+
+#[inline(never)]
+fn hand_over(state: State) -> Token {
+    open_top_only(state, None, Caller::Innermost)
+}
+
+/// This thread's state, unless it has none or is unwinding from a panic. The functions whose names
+/// begin with `try` need both.
+#[inline(always)]
+pub(in crate::hook) fn calm_thread() -> Option<&'static Thread> {
+    if panicking() { None } else { thread::existing() }
 }
 
 #[inline(never)]
@@ -55,24 +79,40 @@ pub(in crate::hook) fn open_top_only(state: State, poll: Option<Poll>, caller: C
 #[allow(dead_code, reason = "only some platforms have the whole-program hook")]
 #[inline(always)]
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
-    try_open::<false>(thread, state, None, caller)
-        .unwrap_or_else(|| open_top_only(state, None, caller()))
+    let token = if panicking() { None } else { try_open(Rseq, thread, state, None, caller) };
+    token.unwrap_or_else(|| open_top_only(state, None, caller()))
 }
 
 /// Closes the plain call that `token` stands for.
 #[inline(never)]
 pub fn close(token: Token) {
-    #[inline(never)]
-    fn recording<const PORTABLE: bool>(token: Token, thread: &Thread) {
-        close_on::<PORTABLE>(thread, token);
-    }
     let _suppressed = thread::suppress_mcount();
-    if let Some(thread) = thread::existing().filter(|thread| !try_leave(thread, token)) {
-        if token.state().has(State::PORTABLE) {
-            recording::<true>(token, thread)
-        } else {
-            recording::<false>(token, thread)
-        }
+    let state = token.state();
+    if state.is_without(Path::Graph, State::NOT_LEAF | State::PORTABLE | EXIT_WORK) {
+        close_with(Rseq, token);
+    } else if state.is_untimed() {
+        close_untimed(token);
+    } else if state.is(Path::General) {
+        general::close_plain(token);
+    } else if state.has(State::PORTABLE) {
+        close_with(Portable, token);
+    } else {
+        close_top_only(token);
+    }
+}
+
+#[inline(never)]
+fn close_with(attempt: impl Attempt<3>, token: Token) {
+    match calm_thread() {
+        Some(thread) if try_return(attempt, thread, token) => {}
+        _ => close_top_only(token),
+    }
+}
+
+#[inline(never)]
+fn close_untimed(token: Token) {
+    if thread::existing().is_some_and(|thread| !try_leave(thread, token)) {
+        close_top_only(token);
     }
 }
 
@@ -81,51 +121,91 @@ fn close_top_only(token: Token) {
     top_only::close(token, Closing::plain(token));
 }
 
-/// As [`close`], for a thread on which `mcount` is already suppressed.
+/// As [`close`], for the whole-program hook, which has suppressed `mcount`.
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
 #[inline(always)]
 pub fn close_on<const PORTABLE: bool>(thread: &Thread, token: Token) {
-    if !try_leave(thread, token)
-        && (panicking() || try_exit::<PORTABLE>(thread, token, End::Returned).is_none())
-    {
+    let is_closed = try_leave(thread, token)
+        || !panicking()
+            && match PORTABLE {
+                true => try_return(Portable, thread, token),
+                false => try_return(Rseq, thread, token),
+            };
+    if !is_closed {
         close_top_only(token);
     }
 }
 
+/// Opens a call or a poll for either of the top instance's tracers. After `None` nothing has
+/// changed, and the caller must use the top-only path.
 #[inline(always)]
-pub(in crate::hook) fn try_open<const PORTABLE: bool>(
+pub(in crate::hook) fn try_open(
+    attempt: impl Attempt<3>,
     thread: &Thread,
     state: State,
     poll: Option<Poll>,
     caller: impl Fn() -> Caller,
 ) -> Option<Token> {
+    if !state.is_without(Path::Function, State::NOT_LEAF) {
+        return try_enter(attempt, thread, state, poll);
+    }
     let level = thread.level();
     let frame = frame::free(thread, level)?;
-    let tag = Tag::new(thread.tid());
-    if state.is_without(Path::Graph, State::NOT_LEAF) && !panicking() {
-        let token = frame::push(thread, level, frame, state, true);
-        let entry = encode::entry(tag, state.id(), level.top_depth(), poll);
-        let Some(start) = try_write::<PORTABLE>(|_| entry) else {
-            frame::pop(thread, level);
-            return None;
-        };
-        frame.start.store(start, Relaxed);
-        return Some(token);
+    if poll.is_none_or(|poll| poll.is_first) {
+        let record = encode::function(thread.tag(), state.id(), caller().site(thread, level));
+        attempt.write(buffer::top(), |_| Some(record))?;
     }
-    if state.is_without(Path::Function, State::NOT_LEAF) && poll.is_none_or(|poll| poll.is_first) {
-        let record = encode::function(tag, state.id(), caller().site(thread, level));
-        try_write::<PORTABLE>(|_| record)?;
-        return Some(frame::push(thread, level, frame, state, false));
-    }
-    None
+    Some(frame::push(thread, level, frame, state, false))
 }
 
+/// As [`try_open`], for a graph only.
 #[inline(always)]
-fn try_write<const PORTABLE: bool>(head: impl Fn(u64) -> Head) -> Option<u64> {
-    if PORTABLE {
-        buffer::top().try_write_portably(head)
-    } else {
-        buffer::top().try_write_counted(head)
+pub(in crate::hook) fn try_enter(
+    attempt: impl Attempt<3>,
+    thread: &Thread,
+    state: State,
+    poll: Option<Poll>,
+) -> Option<Token> {
+    if !state.is_without(Path::Graph, State::NOT_LEAF) {
+        return None;
     }
+    enter(attempt, thread, state, poll)
+}
+
+/// As [`try_enter`], for a state that is known to suit it.
+#[inline(always)]
+fn enter(
+    attempt: impl Attempt<3>,
+    thread: &Thread,
+    state: State,
+    poll: Option<Poll>,
+) -> Option<Token> {
+    let level = thread.level();
+    let frame = frame::free(thread, level)?;
+    let token = frame::push(thread, level, frame, state, true);
+    let written = attempt.write(buffer::top(), |now| {
+        frame.start.store(now, Relaxed);
+        Some(encode::entry(thread.tag(), state.id(), level.top_depth(), poll))
+    });
+    if written.is_none() {
+        frame::pop(thread, token.level());
+    }
+    written.map(|_| token)
+}
+
+/// As [`try_enter`], with arguments, on any thread.
+#[inline(always)]
+pub(in crate::hook) fn try_enter_with(
+    thread: &Thread,
+    state: State,
+    poll: Option<Poll>,
+    args: &[u32],
+) -> Option<Token> {
+    if state.has(State::SPLIT | State::PORTABLE) || panicking() {
+        return None;
+    }
+    try_enter(WithValues(args), thread, state, poll)
 }
 
 /// Closes a call that has no exit to record.
@@ -138,28 +218,42 @@ pub(in crate::hook) fn try_leave(thread: &Thread, token: Token) -> bool {
     is_innermost
 }
 
-/// Closes a call or a poll in the top instance's graph, and returns the ticks at its start and its
-/// end. After `None` nothing has changed, and the caller must use the top-only path.
+/// Closes a plain call that returned, or an async call that returned in its first poll. After
+/// false nothing has changed, and the caller must use the top-only path.
 #[inline(always)]
-pub(in crate::hook) fn try_exit<const PORTABLE: bool>(
+pub(in crate::hook) fn try_return(attempt: impl Attempt<3>, thread: &Thread, token: Token) -> bool {
+    let exit =
+        |(tag, site, depth), _, duration| encode::exit(tag, site, depth, duration, End::Returned);
+    let is_written = try_exit(attempt, thread, token, EXIT_WORK, exit).is_some();
+    if is_written {
+        frame::pop(thread, token.level());
+    }
+    is_written
+}
+
+/// Writes the exit that `record` makes from the start and the duration of a call or a poll, and
+/// returns those two. The caller must then pop the frame. `None` if the state has any of the
+/// flags in `obstacles`, or if anything else needs the top-only path.
+#[inline(always)]
+pub(in crate::hook) fn try_exit<const N: usize>(
+    attempt: impl Attempt<N>,
     thread: &Thread,
     token: Token,
-    end: End,
+    obstacles: u32,
+    record: impl Fn(Place, u64, u64) -> [u32; N],
 ) -> Option<(u64, u64)> {
     let (state, level) = (token.state(), token.level());
-    let probed = if end == End::Pending { 0 } else { State::PROBED };
-    let obstacles = State::NOT_LEAF | State::NOTICED | probed;
-    if !state.is_without(Path::Graph, obstacles)
+    if !state.is_without(Path::Graph, State::NOT_LEAF | obstacles)
         || thread.level() != level.deeper(true)
-        || !plan::allows_leaf_exit(level)
+        || !buffer::top().allows_leaf_exit(level.top_depth())
     {
         return None;
     }
-    let (tag, start) =
-        (Tag::new(thread.tid()), thread.frames.get(level.height())?.start.load(Relaxed));
-    let exit =
-        |now: u64| encode::exit(tag, state.id(), level.top_depth(), now.saturating_sub(start), end);
-    let now = try_write::<PORTABLE>(exit)?;
-    frame::pop(thread, level);
-    Some((start, now))
+    let start = thread.frame_at(level).start.load(Relaxed);
+    let now = attempt.write(buffer::top(), |now| {
+        let duration = now.wrapping_sub(start);
+        let place = (thread.tag(), state.id(), level.top_depth());
+        encode::is_exact(duration).then(|| record(place, start, duration))
+    })?;
+    Some((start, now.wrapping_sub(start)))
 }

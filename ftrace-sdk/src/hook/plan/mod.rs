@@ -5,7 +5,7 @@
 mod table;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64, Ordering::Relaxed};
 
 pub use self::table::Table;
 use super::call::probe::Probes;
@@ -22,9 +22,6 @@ use crate::state::worker::Waker;
 use crate::state::{buffer, event};
 
 static PLAN: Rcu<Plan> = Rcu::new();
-/// The least depth at which a call that was opened as [`Path::Graph`] may still be closed on the
-/// leaf path: 0, or 1 if outermost calls are requests, or more than any depth.
-static LEAF_EXITS_FROM: AtomicU32 = AtomicU32::new(u32::MAX);
 /// Whether the top instance keeps outermost calls as requests, for lack of any root.
 static OUTERMOST_ARE_ROOTS: AtomicBool = AtomicBool::new(false);
 /// Zero if such a call may not be closed on the top-only path. Otherwise the duration in ticks
@@ -129,6 +126,14 @@ pub struct SitePlan {
 }
 
 impl SitePlan {
+    /// Whether anything but graphs and the profiler wants the site's calls.
+    fn has_extras(&self) -> bool {
+        self.entries | self.polls != 0
+            || self.probes.is_some()
+            || self.measures_stack
+            || self.tracks_self_time
+    }
+
     /// How many things want the site's calls, as `enabled_functions` counts them.
     pub fn users(&self) -> u32 {
         (self.entries | self.graphs | self.polls).count_ones()
@@ -165,11 +170,6 @@ pub fn generation() -> u64 {
     GENERATION.load(Relaxed)
 }
 
-#[inline(always)]
-pub(super) fn allows_leaf_exit(level: Level) -> bool {
-    u32::from(level.top_depth()) >= LEAF_EXITS_FROM.load(Relaxed)
-}
-
 /// Whether the top instance wants a notice of a call that has only it in its state.
 #[inline(always)]
 pub(super) fn top_wants_notice(state: State, level: Level) -> bool {
@@ -202,6 +202,11 @@ fn state_flags() -> u32 {
 impl Plan {
     #[inline(always)]
     pub fn site(&self, id: SiteId) -> Option<&SitePlan> {
+        self.sites.compiled(id.0 as usize).or_else(|| self.other_site(id))
+    }
+
+    #[cold]
+    fn other_site(&self, id: SiteId) -> Option<&SitePlan> {
         self.sites.get(id.0 as usize).or_else(|| (id == SPAWNED.id).then_some(&self.spawned))
     }
 
@@ -281,8 +286,11 @@ impl Plan {
         SECTIONS.store(sections, Relaxed);
         event::all().zip(routes).for_each(|(listed, route)| listed.point.switch(listed.id, route));
         let has_leaf_exits = is_plain_graph && is_on_counter;
-        LEAF_EXITS_FROM
-            .store(if has_leaf_exits { outermost_are_roots.into() } else { u32::MAX }, Relaxed);
+        buffer::top().allow_leaf_exits_from(if has_leaf_exits {
+            outermost_are_roots.into()
+        } else {
+            u32::MAX
+        });
         TOP_ONLY_EXITS.store(top_only_exits, Relaxed);
         MESSAGES.store(messages.unwrap_or(0), Relaxed);
         states.iter().for_each(|&(listed, state)| listed.site.switch(state));
@@ -307,6 +315,11 @@ impl Plan {
         let site = self.site(listed.id)?;
         let probed = if site.probes.is_some() { State::PROBED } else { 0 };
         let noticed = if site.notices != 0 { State::NOTICED } else { 0 };
+        let info = &listed.site.info;
+        let flags = flags
+            | if info.is_async { State::ASYNC } else { 0 }
+            | if info.by.is_some() && noticed != 0 { State::SPLIT } else { 0 }
+            | if site.has_extras() { State::EXTRAS } else { 0 };
         State::new(listed.id, self.path(listed, site), flags | probed | noticed)
     }
 

@@ -35,6 +35,12 @@ impl<T> Table<T> {
         self.rows.get(id).or_else(|| self.get_spare(id))
     }
 
+    /// As [`Self::get`], without the spare rows.
+    #[inline(always)]
+    pub fn compiled(&self, id: usize) -> Option<&T> {
+        self.rows.get(id)
+    }
+
     #[inline(never)]
     fn get_spare(&self, id: usize) -> Option<&T> {
         self.spare.get(id.checked_sub(self.rows.len())?)?.get()

@@ -3,22 +3,23 @@
 //! There is a static buffer for each instance that can exist, so a hook that runs after its
 //! instance was removed still has a valid one.
 
+mod attempt;
 mod snapshot;
+mod writer;
 
+use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
-use ftrace_ring::{Refused, Side, Writer};
+use ftrace_ring::Side;
 
+pub use attempt::{Attempt, Portable, Rseq, WithValues};
 pub use snapshot::{CallEnd, Cause, CauseSource, Taking};
+pub use writer::RecordWriter;
 
-use crate::record::encode::{self, Tag};
-use crate::record::{End, SiteId, Totals};
 use crate::state::clock::{self, Clock};
 use crate::state::thread::MAX_INSTANCES;
-use crate::sys::{self, stack};
-use crate::value::Encoder;
-use crate::value::words::{Words, split};
+use crate::sys;
 
 pub static BUFFERS: [Buffer; MAX_INSTANCES] = [const { Buffer::new() }; MAX_INSTANCES];
 
@@ -54,25 +55,28 @@ pub fn top() -> &'static Buffer {
 #[inline(always)]
 pub fn each(mut mask: u32) -> impl Iterator<Item = (usize, &'static Buffer)> {
     std::iter::from_fn(move || {
-        let slot = mask.trailing_zeros() as usize;
-        mask &= mask.wrapping_sub(1);
+        let slot = NonZeroU32::new(mask)?.trailing_zeros() as usize;
+        mask &= mask - 1;
         Some((slot, BUFFERS.get(slot)?))
     })
 }
 
+/// What every record needs comes first, so that it shares one cache line.
+#[repr(C, align(64))]
 pub struct Buffer {
+    /// What an [`Attempt`] adds to the processor's counter: the offset that makes it ticks, plus
+    /// [`OFF_COUNTER`] unless `is_on_counter`.
+    counter_offset: AtomicU64,
+    leaf_exits_from: AtomicU32,
+    clock: AtomicU8,
+    is_on_counter: AtomicBool,
+    /// Whether the background worker must be woken when something is recorded.
+    pub keeper_sleeps: AtomicBool,
     pub ring: ftrace_ring::Buffer,
     /// Tells the background worker of requests. It has no memory until requests are kept.
     pub notices: ftrace_ring::Buffer,
-    /// Whether that worker must be woken when something is recorded.
-    pub keeper_sleeps: AtomicBool,
     /// The ticks when recording was last started.
     started: AtomicU64,
-    clock: AtomicU8,
-    is_on_counter: AtomicBool,
-    /// What the leaf path adds to the processor's counter: the offset that makes it ticks, plus
-    /// [`OFF_COUNTER`] unless `is_on_counter`.
-    counter_offset: AtomicU64,
     pauses: AtomicU32,
     /// Whether a pause stopped the ring, and nobody has set the switch since.
     resumes: AtomicBool,
@@ -89,6 +93,7 @@ impl Buffer {
             clock: AtomicU8::new(Clock::Local as u8),
             is_on_counter: AtomicBool::new(false),
             counter_offset: AtomicU64::new(OFF_COUNTER),
+            leaf_exits_from: AtomicU32::new(u32::MAX),
             pauses: AtomicU32::new(0),
             resumes: AtomicBool::new(false),
             cause: snapshot::CauseCell::new(),
@@ -109,6 +114,11 @@ impl Buffer {
     #[inline(always)]
     pub fn clock(&self) -> Clock {
         Clock::numbered(self.clock.load(Relaxed))
+    }
+
+    #[inline(always)]
+    fn has_default_clock(&self) -> bool {
+        self.clock.load(Relaxed) == Clock::Local as u8
     }
 
     /// Starts recording. False if it was on already.
@@ -176,132 +186,24 @@ impl Buffer {
         self.clear_snapshot(None);
     }
 
-    /// Whether [`Self::try_write_counted`] gives the right stamps.
+    /// Whether an [`Attempt`] gives the right stamps.
     pub fn is_on_counter(&self) -> bool {
         self.is_on_counter.load(Relaxed)
     }
 
-    /// Tries once to write the record that `head` builds from the ticks, in a restartable sequence.
-    /// It makes no function call.
-    #[inline(always)]
-    pub fn try_write_counted<const N: usize>(&self, head: impl Fn(u64) -> [u32; N]) -> Option<u64> {
-        self.ring.writer().try_write_fixed(|| self.counter(), head)
+    /// Lets the leaf path close calls at `depth` or deeper in this buffer's graph, and no others.
+    pub fn allow_leaf_exits_from(&self, depth: u32) {
+        self.leaf_exits_from.store(depth, Relaxed);
     }
 
-    /// The same, by the portable writer.
     #[inline(always)]
-    pub fn try_write_portably<const N: usize>(
-        &self,
-        head: impl Fn(u64) -> [u32; N],
-    ) -> Option<u64> {
-        self.ring.writer().try_portable(|| self.counter(), head)
+    pub fn allows_leaf_exit(&self, depth: u16) -> bool {
+        u32::from(depth) >= self.leaf_exits_from.load(Relaxed)
     }
 
-    /// The ticks, unchecked. If the counter was reset or the buffer has changed to another clock,
-    /// this is far from the ring's last time, so the attempt fails and the hook takes a slower path.
+    /// The ticks, unchecked.
     #[inline(always)]
     fn counter(&self) -> u64 {
         sys::counter().wrapping_add(self.counter_offset.load(Relaxed))
-    }
-
-    #[inline(always)]
-    pub fn writer(&'static self) -> RecordWriter {
-        self.writer_through(self.ring.writer())
-    }
-
-    /// Wraps the ring's writer that stopping this buffer returned, which can still write.
-    #[inline(always)]
-    pub fn writer_through(&'static self, ring_writer: Writer<'static>) -> RecordWriter {
-        RecordWriter { buffer: self, ring_writer, ticks: None }
-    }
-}
-
-/// Writes records to one buffer, stamped by its clock.
-#[derive(Clone, Copy)]
-pub struct RecordWriter {
-    buffer: &'static Buffer,
-    ring_writer: Writer<'static>,
-    ticks: Option<u64>,
-}
-
-impl RecordWriter {
-    /// Supplies the ticks that the caller has just read, which saves reading the default clock
-    /// again.
-    #[inline(always)]
-    pub fn at(self, ticks: u64) -> Self {
-        Self { ticks: Some(ticks), ..self }
-    }
-
-    #[inline(always)]
-    pub fn buffer(self) -> &'static Buffer {
-        self.buffer
-    }
-
-    #[inline(always)]
-    fn stamp(self) -> u64 {
-        match (self.buffer.clock(), self.ticks) {
-            (Clock::Local, Some(ticks)) => ticks,
-            (clock, _) => clock.now(),
-        }
-    }
-
-    /// The ring counts any record that it drops, so only markers need look at the result.
-    #[inline]
-    pub fn try_write(self, words: &[u32]) -> Result<u64, Refused> {
-        self.ring_writer.write(|| self.stamp(), words)
-    }
-
-    #[inline]
-    pub fn write(self, words: &[u32]) {
-        let _ = self.try_write(words);
-    }
-
-    /// As [`Self::write`], but quicker.
-    #[inline(always)]
-    pub fn write_fixed<const N: usize>(self, words: [u32; N]) {
-        let _ = self.ring_writer.write_fixed(|| self.stamp(), |_| words);
-    }
-
-    /// Writes `head`, and after it any `values`.
-    #[inline(always)]
-    pub fn write_with<const N: usize>(self, head: [u32; N], values: Option<&mut Encoder>) {
-        match values {
-            Some(values) => self.write(values.behind(head)),
-            None => self.write_fixed(head),
-        }
-    }
-
-    /// Records the end of a call or of one of its polls. `totals` are those of a call that has had
-    /// several polls, if this is its last.
-    #[inline(always)]
-    pub fn write_exit(
-        self,
-        (tag, site, depth): (Tag, SiteId, u16),
-        duration: u64,
-        end: End,
-        totals: Option<Totals>,
-        retval: Option<&mut Encoder>,
-    ) {
-        match totals {
-            Some(totals) => {
-                self.write_with(encode::last_exit(tag, site, depth, duration, end, totals), retval)
-            }
-            None if end == End::Failed => {
-                self.write_with(encode::failed_exit(tag, site, depth, duration), retval)
-            }
-            None => self.write_with(encode::exit(tag, site, depth, duration, end), retval),
-        }
-    }
-
-    /// Records a stack trace of the current thread.
-    #[cold]
-    #[inline(never)]
-    pub fn write_stack(self, tag: Tag) {
-        let mut frames = [stack::Return::default(); stack::MAX_FRAMES];
-        let count = sys::keeping_errno(|| stack::capture(true, &mut frames));
-        let mut words = Words::<{ 3 + 2 * stack::MAX_FRAMES }>::new();
-        words.extend(&encode::stack(tag));
-        frames.iter().take(count).for_each(|frame| words.extend(&split(frame.address as u64)));
-        self.write(words.as_slice());
     }
 }

@@ -15,6 +15,7 @@ use crate::record::ID_SHIFT;
 pub use crate::record::SiteId;
 
 /// One traced function or scope.
+#[repr(C)]
 pub struct Site {
     /// Zero while off or muted, else the [`Path`] in the low bits and the id above [`ID_SHIFT`].
     state: AtomicU32,
@@ -22,6 +23,8 @@ pub struct Site {
     planned: AtomicU32,
     /// A [`Muting`].
     muting: AtomicU8,
+    /// How many arguments it captures. This copy saves hooks from loading `info`.
+    pub(crate) arg_count: u8,
     pub(crate) info: Info,
 }
 
@@ -120,6 +123,12 @@ impl State {
     pub const PROBED: u32 = 64;
     /// The site is a root or stands for linked work, and some instance keeps requests.
     pub const NOTICED: u32 = 256;
+    /// The site's calls are made of polls.
+    pub const ASYNC: u32 = 512;
+    /// With `NOTICED`: the root's requests are told apart by an argument.
+    pub const SPLIT: u32 = 1024;
+    /// Something other than graphs and the profiler wants the site's calls.
+    pub const EXTRAS: u32 = 2048;
 
     /// `None` for [`Path::Off`].
     pub fn new(id: SiteId, path: Path, flags: u32) -> Option<Self> {
@@ -173,7 +182,13 @@ impl Site {
     #[must_use]
     pub const fn new(info: Info) -> Self {
         let muting = AtomicU8::new(Muting::None as u8);
-        Self { state: AtomicU32::new(0), planned: AtomicU32::new(0), muting, info }
+        Self {
+            state: AtomicU32::new(0),
+            planned: AtomicU32::new(0),
+            muting,
+            arg_count: info.args.len() as u8,
+            info,
+        }
     }
 
     /// Whether new calls go to the hook.

@@ -13,6 +13,8 @@ use std::sync::atomic::{
     AtomicBool, AtomicPtr, AtomicU16, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed,
 };
 
+use crate::record::encode::Tag;
+
 pub use own::spawn_thread;
 pub use pool::{after_fork, all, current, existing, init};
 pub use suppress::{suppress_mcount, suppress_mcount_in_debug};
@@ -24,6 +26,7 @@ pub const MAX_INSTANCES: usize = 32;
 /// Words for the arguments that open calls keep until they end.
 const KEPT_WORDS: usize = 16384;
 
+/// What every record needs comes first, so that it shares one cache line.
 #[repr(C)]
 pub struct Thread {
     /// Zero while the state is free.
@@ -35,10 +38,16 @@ pub struct Thread {
     pub limit: AtomicU32,
     /// Nonzero if permanently muted: skipped calls are not counted as dropped.
     pub muted: AtomicU32,
+    /// `tid` as a [`Tag`].
+    tag: AtomicU64,
     /// Keeps the plan that this thread is reading from being freed; see [`super::rcu`].
     pub pin: AtomicU64,
     /// The next id of an async call, from a block that this thread has taken.
     pub next_call: AtomicU64,
+    /// While the program's code runs to capture values, the stack address above it. Else zero.
+    pub capture_top: AtomicUsize,
+    /// Whether `skipped` holds anything.
+    pub has_skipped: AtomicBool,
     /// Instances for which the thread is inside a function of `set_graph_function`.
     pub inside: AtomicU32,
     /// Instances for which the thread is inside a function of `set_graph_notrace`.
@@ -54,8 +63,6 @@ pub struct Thread {
     /// For each [`Meter`], the sum of the self times of this thread's finished calls. Its growth
     /// during a call is the time spent in that call's callees.
     metered: [AtomicU64; 2],
-    /// While the program's code runs to capture values, the stack address above it. Else zero.
-    pub capture_top: AtomicUsize,
     /// Where its stack begins, once the stack tracer has looked.
     pub stack_base: AtomicUsize,
     /// The graph's depth in each instance but the top one, whose depth is in `level`.
@@ -71,10 +78,13 @@ pub struct Thread {
     name: names::Slot,
     next: AtomicPtr<Thread>,
     pub frames: [Frame; MAX_DEPTH],
+    /// For each of `frames`, what only the general path needs.
+    details: [Details; MAX_DEPTH],
     pub kept: [AtomicU32; KEPT_WORDS],
 }
 
 /// An open call or poll. The leaf and top-only paths fill in only `state` and `start`.
+#[repr(align(16))]
 pub struct Frame {
     /// The site's state at the entry: its id and the path taken.
     pub state: AtomicU32,
@@ -82,6 +92,10 @@ pub struct Frame {
     pub graphs: AtomicU32,
     /// Ticks at the entry.
     pub start: AtomicU64,
+}
+
+/// The rest of a [`Frame`]. It is kept apart so that four frames share a cache line.
+pub struct Details {
     /// The thread's `metered` at the entry.
     metered: [AtomicU64; 2],
     /// The thread's `inside`, `hidden`, `kept_len` and `polling` before this call.
@@ -130,6 +144,25 @@ impl Thread {
         self.tid.load(Relaxed)
     }
 
+    /// Its id as records hold it.
+    #[inline(always)]
+    pub fn tag(&self) -> Tag {
+        Tag(self.tag.load(Relaxed))
+    }
+
+    /// The frame of a call that was opened at `level`.
+    #[inline(always)]
+    pub fn frame_at(&self, level: Level) -> &Frame {
+        &self.frames[level.height() % MAX_DEPTH]
+    }
+
+    /// `frame` is one of this thread's.
+    #[inline(always)]
+    pub fn details(&self, frame: &Frame) -> &Details {
+        let offset = std::ptr::from_ref(frame).addr().wrapping_sub(self.frames.as_ptr().addr());
+        &self.details[offset / size_of::<Frame>() % MAX_DEPTH]
+    }
+
     #[inline(always)]
     pub fn level(&self) -> Level {
         Level(self.level.load(Relaxed))
@@ -150,7 +183,7 @@ impl Thread {
     #[inline(always)]
     pub fn enter_scope(&self, frame: &Frame, roots: u32, hides: u32, polls: u32) {
         for ((outer, word), more) in
-            frame.outer.iter().zip(self.scope()).zip([roots, hides, 0, polls])
+            self.details(frame).outer.iter().zip(self.scope()).zip([roots, hides, 0, polls])
         {
             outer.store(word.load(Relaxed), Relaxed);
             word.store(word.load(Relaxed) | more, Relaxed);
@@ -159,7 +192,7 @@ impl Thread {
 
     #[inline(always)]
     pub fn leave_scope(&self, frame: &Frame) {
-        frame
+        self.details(frame)
             .outer
             .iter()
             .zip(self.scope())
@@ -173,12 +206,12 @@ impl Thread {
 
     /// The instances for which `frame`, the innermost, is the outermost watched poll.
     pub fn polling_since(&self, frame: &Frame) -> u32 {
-        self.polling.load(Relaxed) & !frame.outer[3].load(Relaxed)
+        self.polling.load(Relaxed) & !self.details(frame).outer[3].load(Relaxed)
     }
 
     #[inline(always)]
     pub fn start_meters(&self, frame: &Frame) {
-        frame
+        self.details(frame)
             .metered
             .iter()
             .zip(&self.metered)
@@ -187,17 +220,30 @@ impl Thread {
 
     /// The self time of the call in `frame`: its duration, `ticks`, less that of metered callees.
     pub fn self_time(&self, frame: &Frame, meter: Meter, ticks: u64) -> u64 {
-        let (sum, then) =
-            (&self.metered[meter as usize], frame.metered[meter as usize].load(Relaxed));
+        let (sum, then) = (
+            &self.metered[meter as usize],
+            self.details(frame).metered[meter as usize].load(Relaxed),
+        );
         let own = ticks.saturating_sub(sum.load(Relaxed).wrapping_sub(then));
         sum.store(sum.load(Relaxed).wrapping_add(own), Relaxed);
         own
     }
 
+    /// The depth of the innermost call in the graph of the instance at `slot`. It was opened at
+    /// `level`.
+    #[inline(always)]
+    pub fn depth_in(&self, slot: usize, level: Level) -> u16 {
+        match slot {
+            0 => level.top_depth(),
+            _ => self.depths[slot].load(Relaxed).wrapping_sub(1),
+        }
+    }
+
     /// Adds `step` to the depth in each of the instances in `mask`.
     #[inline(always)]
     pub fn step_depths(&self, mut mask: u32, step: i16) {
-        while let Some(depth) = self.depths.get(mask.trailing_zeros() as usize) {
+        while mask != 0 {
+            let depth = &self.depths[mask.trailing_zeros() as usize];
             depth.store(depth.load(Relaxed).wrapping_add_signed(step), Relaxed);
             mask &= mask - 1;
         }
@@ -216,7 +262,8 @@ impl Thread {
 
     /// What was kept since the scope of `frame`, the innermost, was entered.
     pub fn kept_by(&self, frame: &Frame) -> impl Iterator<Item = u32> {
-        let range = frame.outer[2].load(Relaxed) as usize..self.kept_len.load(Relaxed) as usize;
+        let range = self.details(frame).outer[2].load(Relaxed) as usize
+            ..self.kept_len.load(Relaxed) as usize;
         self.kept.get(range).unwrap_or_default().iter().map(|word| word.load(Relaxed))
     }
 
@@ -234,6 +281,7 @@ impl Thread {
         self.pin.store(0, Relaxed);
         self.stack_base.store(0, Relaxed);
         self.capture_top.store(0, Relaxed);
+        self.has_skipped.store(false, Relaxed);
         self.skipped.drain(0, drop);
         self.limit.store(MAX_DEPTH as u32, Relaxed);
     }

@@ -8,6 +8,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use super::{Thread, names, own};
+use crate::record::encode::Tag;
 use crate::sys::{self, ExitHook};
 
 static FIRST: AtomicPtr<Thread> = AtomicPtr::new(ptr::null_mut());
@@ -67,7 +68,7 @@ fn claim() -> Option<&'static Thread> {
         let thread = pooled().find(take).or_else(|| map(tid))?;
         thread.reset();
         thread.is_late.store(IS_ENDING.get(), Ordering::Relaxed);
-        save_name(thread);
+        identify(thread);
         if own::is_own() {
             thread.mute();
         }
@@ -91,7 +92,9 @@ fn map(tid: u32) -> Option<&'static Thread> {
     Some(thread)
 }
 
-fn save_name(thread: &Thread) {
+/// Saves what follows from the thread's id: its tag and its name.
+fn identify(thread: &Thread) {
+    thread.tag.store(Tag::new(thread.tid()).0, Ordering::Relaxed);
     let name = sys::thread_name();
     thread.name.set(thread.tid(), name);
     names::save(thread.tid(), name);
@@ -102,7 +105,7 @@ fn release() {
     IS_ENDING.set(true);
     if let Some(thread) = existing() {
         if ExitHook::CAN_REARM {
-            save_name(thread);
+            identify(thread);
         } else {
             // The exit hook runs only once here, so another state would leak, and asking the
             // standard library for the thread's name may panic by now. Later records are dropped.
@@ -120,7 +123,7 @@ pub fn after_fork() {
     for thread in all() {
         if forking.is_some_and(|forking| ptr::eq(forking, thread)) {
             thread.tid.store(sys::thread_id(), Ordering::Relaxed);
-            save_name(thread);
+            identify(thread);
         } else {
             thread.tid.store(0, Ordering::Release);
         }

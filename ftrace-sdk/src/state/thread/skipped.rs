@@ -4,14 +4,12 @@
 //! loss, or by a signal handler, which is. A handler runs with its signal blocked, so the counts
 //! are kept by signal mask until the capture ends and its own mask can be read.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use super::MAX_INSTANCES;
 
 /// All zeros is empty.
-#[repr(C)]
 pub struct Skipped {
-    has_any: AtomicBool,
     groups: [Group; 4],
 }
 
@@ -30,20 +28,13 @@ impl Skipped {
             group.key.compare_exchange(0, key, Relaxed, Relaxed).unwrap_or_else(|held| held ^ key)
                 == 0
         };
-        self.has_any.store(true, Relaxed);
         let records = self.groups.iter().find(claim).and_then(|group| group.records.get(slot));
         records.map(|records| records.fetch_add(1, Relaxed)).is_some()
-    }
-
-    #[inline(always)]
-    pub fn has_any(&self) -> bool {
-        self.has_any.load(Relaxed)
     }
 
     /// Forgets all records, and calls `lost` with the slot of each that was skipped under another
     /// signal mask than `own_mask`.
     pub fn drain(&self, own_mask: u64, mut lost: impl FnMut(usize)) {
-        self.has_any.store(false, Relaxed);
         for group in self.groups.iter().filter(|group| group.key.load(Relaxed) != 0) {
             let is_own = group.key.load(Relaxed) == !own_mask;
             group.key.store(0, Relaxed);

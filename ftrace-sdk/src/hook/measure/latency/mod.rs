@@ -63,7 +63,7 @@ impl Interval {
         if let Some(ticks) = latency {
             values.value(Value::Unsigned(clock::nanos_in(ticks)));
         }
-        writer.try_write(values.behind(encode::event(Tag::new(tid), id))).ok()
+        writer.try_write_with(encode::event(Tag::new(tid), id), values.encoded()).ok()
     }
 
     /// Records the interval's start in the instances of `mask`.

@@ -2,16 +2,16 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::open::{Opening, recording_instances};
+use super::open::recording_instances;
 use crate::hook::call::probe::{Triggers, with_values};
 use crate::hook::plan::{self, Plan, SitePlan};
 use crate::hook::values;
+use crate::record::Poll;
 use crate::record::encode::Tag;
 use crate::state::buffer::{self, Cause, CauseSource};
 use crate::state::clock;
 use crate::state::site::State;
 use crate::state::thread::Thread;
-use crate::value::Encoder;
 
 /// A call on a thread that is muted or is capturing values. `begins` is false for a later poll.
 #[cold]
@@ -52,9 +52,10 @@ pub(super) fn too_deep(
     site: &SitePlan,
     thread: &Thread,
     state: State,
-    opening: Opening<'_>,
+    poll: Option<Poll>,
+    args: &[u32],
 ) {
-    let (begins, tid) = (opening.begins(), thread.tid());
+    let (begins, tid) = (poll.is_none_or(|poll| poll.is_first), thread.tid());
     if recording_instances(plan, site, thread, thread.level(), begins).1 != 0 {
         thread.overrun.fetch_add(1, Relaxed);
     }
@@ -69,10 +70,9 @@ pub(super) fn too_deep(
         profile.count_too_deep();
     }
     if let Some(triggers) = probes.map(|probes| &probes.at_entry) {
-        let (now, args) =
-            (clock::ticks(), opening.args.as_deref().map_or(&[][..], Encoder::encoded));
+        let now = clock::ticks();
         let cause = || Cause {
-            call: opening.poll.map(|poll| poll.call),
+            call: poll.map(|poll| poll.call),
             ..Cause::new(CauseSource::Call(state.id()), tid)
         };
         with_values(None, &[], args, |values| {
