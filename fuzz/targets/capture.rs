@@ -90,7 +90,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         Ok(trace) => {
             check_all(&trace, memory);
             let [old, new] =
-                if input.len() % 2 == 0 { [&trace, &OTHER] } else { [&*OTHER, &trace] };
+                if input.len().is_multiple_of(2) { [&trace, &OTHER] } else { [&*OTHER, &trace] };
             check_diff(old, new, memory);
         }
         Err(error) => assert!(!error.to_string().contains("memory"), "{error}"),
