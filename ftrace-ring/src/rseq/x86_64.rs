@@ -1,10 +1,10 @@
 //! Restartable sequences on x86-64 Linux, through the registration that glibc owns.
 //!
 //! Each sequence has the same shape. It points the thread's `rseq_cs` at a descriptor, finds this
-//! CPU's ring or checks the one it was given, copies, and commits with one store to the cursor. If the
-//! thread is preempted, moved or signalled before that store, the kernel resumes it at the abort
-//! label instead. `rseq_cs` is cleared afterwards, or the kernel would read the descriptor of a
-//! library that has been unloaded.
+//! CPU's ring or checks the one it was given, copies, and commits with one store to the cursor. If
+//! the thread is preempted, moved or signalled before that store, the kernel resumes it at the
+//! abort label instead. `rseq_cs` is cleared afterwards, or the kernel would read the descriptor
+//! of a library that has been unloaded.
 //!
 //! Abort labels lie inside their function, so that a signal handler can unwind from them.
 

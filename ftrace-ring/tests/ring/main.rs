@@ -8,6 +8,7 @@ mod control;
 mod model;
 mod process;
 mod reading;
+mod shortcuts;
 mod system;
 mod torture;
 

@@ -1,7 +1,7 @@
 //! The leaf path, the fastest way to record a call. It serves a site that only the top instance
 //! traces, stamped by the processor's counter.
 //!
-//! With restartable sequences and no values, its functions call no others, and so save no
+//! With restartable sequences and no values, its functions call no others, and so save few
 //! registers. In any unusual case, even a full page, they jump to the top-only path.
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -140,14 +140,14 @@ pub fn close_on<const PORTABLE: bool>(thread: &Thread, token: Token) {
 /// Opens a call or a poll for either of the top instance's tracers. After `None` nothing has
 /// changed, and the caller must use the top-only path.
 #[inline(always)]
-pub(in crate::hook) fn try_open(
-    attempt: impl Attempt<3>,
+pub(in crate::hook) fn try_open<A: Attempt<3>>(
+    attempt: A,
     thread: &Thread,
     state: State,
     poll: Option<Poll>,
     caller: impl Fn() -> Caller,
 ) -> Option<Token> {
-    if !state.is_without(Path::Function, State::NOT_LEAF) {
+    if !state.is_without(Path::Function, A::OBSTACLES) {
         return try_enter(attempt, thread, state, poll);
     }
     let level = thread.level();
@@ -161,13 +161,13 @@ pub(in crate::hook) fn try_open(
 
 /// As [`try_open`], for a graph only.
 #[inline(always)]
-pub(in crate::hook) fn try_enter(
-    attempt: impl Attempt<3>,
+pub(in crate::hook) fn try_enter<A: Attempt<3>>(
+    attempt: A,
     thread: &Thread,
     state: State,
     poll: Option<Poll>,
 ) -> Option<Token> {
-    if !state.is_without(Path::Graph, State::NOT_LEAF) {
+    if !state.is_without(Path::Graph, A::OBSTACLES) {
         return None;
     }
     enter(attempt, thread, state, poll)
@@ -202,7 +202,7 @@ pub(in crate::hook) fn try_enter_with(
     poll: Option<Poll>,
     args: &[u32],
 ) -> Option<Token> {
-    if state.has(State::SPLIT | State::PORTABLE) || panicking() {
+    if state.has(State::SPLIT) || panicking() {
         return None;
     }
     try_enter(WithValues(args), thread, state, poll)
@@ -235,15 +235,15 @@ pub(in crate::hook) fn try_return(attempt: impl Attempt<3>, thread: &Thread, tok
 /// returns those two. The caller must then pop the frame. `None` if the state has any of the
 /// flags in `obstacles`, or if anything else needs the top-only path.
 #[inline(always)]
-pub(in crate::hook) fn try_exit<const N: usize>(
-    attempt: impl Attempt<N>,
+pub(in crate::hook) fn try_exit<const N: usize, A: Attempt<N>>(
+    attempt: A,
     thread: &Thread,
     token: Token,
     obstacles: u32,
     record: impl Fn(Place, u64, u64) -> [u32; N],
 ) -> Option<(u64, u64)> {
     let (state, level) = (token.state(), token.level());
-    if !state.is_without(Path::Graph, State::NOT_LEAF | obstacles)
+    if !state.is_without(Path::Graph, A::OBSTACLES | obstacles)
         || thread.level() != level.deeper(true)
         || !buffer::top().allows_leaf_exit(level.top_depth())
     {

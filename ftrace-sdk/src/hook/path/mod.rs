@@ -2,8 +2,8 @@
 //!
 //! | Path | Serves |
 //! |---|---|
-//! | [`leaf`] | a site that only the top instance records, with no values and the default clock |
-//! | [`top_only`] | such a site with values or another clock |
+//! | [`leaf`] | a site that only the top instance records, with the default clock |
+//! | [`top_only`] | such a site with another clock, a full page, a failure or a request to report |
 //! | [`general`] | everything else: other instances, graph filters, triggers and the profiler |
 
 pub mod frame;

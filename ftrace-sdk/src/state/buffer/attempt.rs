@@ -4,9 +4,13 @@
 //! stamp is far from the ring's last one, so the attempt fails and the hook takes a slower path.
 
 use super::Buffer;
+use crate::state::site::State;
 
 /// A way to try to write a record whose head has `N` words.
 pub trait Attempt<const N: usize>: Copy {
+    /// The flags of a site's state with which it is sure to fail.
+    const OBSTACLES: u32 = State::NOT_LEAF | State::PORTABLE;
+
     /// Writes what `head` makes from the ticks, and returns those. After `None` nothing was written
     /// or counted.
     fn write(self, buffer: &Buffer, head: impl Fn(u64) -> Option<[u32; N]>) -> Option<u64>;
@@ -41,6 +45,8 @@ impl Attempt<3> for WithValues<'_> {
 }
 
 impl<const N: usize> Attempt<N> for Portable {
+    const OBSTACLES: u32 = State::NOT_LEAF;
+
     #[inline(always)]
     fn write(self, buffer: &Buffer, head: impl Fn(u64) -> Option<[u32; N]>) -> Option<u64> {
         buffer.ring.writer().try_portable(|| buffer.counter(), head)
