@@ -94,7 +94,8 @@ impl VisitMut for Awaits {
     }
 }
 
-fn is_known_attribute(attribute: &Attribute) -> bool {
+/// Whether `attribute` is sure not to be a macro.
+pub fn is_known_attribute(attribute: &Attribute) -> bool {
     attribute.path().segments.first().is_some_and(|first| is_among(KNOWN_ATTRIBUTES, &first.ident))
 }
 

@@ -6,12 +6,12 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use syn::{Attribute, Block, Error, Expr, ItemFn, ReturnType, Signature, Stmt, Type, parse_quote};
 
-use super::awaits::{self, await_in_call};
 use super::block::{guard_with, prepend, replace};
 use super::hooks::Hooks;
-use super::moved::{Moved, fix_result_type, forget_parameters};
+use super::moved::{Moved, fix_result_type};
 use super::options::Options;
 use super::returned::{Returned, future_output, sole_async_block};
+use super::{awaits, wrapped};
 use crate::OFF;
 use crate::sdk::{Sdk, local, local_at};
 
@@ -102,57 +102,33 @@ fn trace_plain(ItemFn { sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
     replace(block, statements);
 }
 
-fn trace_async_fn(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
-    let begin = hooks.begin();
-    if hook_awaits(block, attrs, &begin, hooks) {
+fn trace_async_fn(function: &mut ItemFn, hooks: &Hooks) {
+    let ItemFn { attrs, block, .. } = function;
+    if hook_awaits(block, attrs, &hooks.begin(), hooks) {
         return;
     }
-    let Moved { captured, body } = Moved::new(sig, block, hooks.options);
-    let (call, future) = (local("call"), local("future"));
-    let awaiting = await_in_call(hooks.retval(), Default::default());
-    // The body is built in the variable in which it is polled, as each move of it would take its
-    // size of stack. With no hook before it, the arguments too move there directly.
-    let build = if hooks.options.args.is_empty() {
-        quote!(let mut #future = async move #body; #call = #begin;)
+    if wrapped::may_drop_async(function, hooks.options) {
+        wrapped::as_returned_future(function, hooks);
     } else {
-        // A variable that was ever borrowed takes room in a future for as long as it is in scope,
-        // even once moved. So those that `args` borrows go out of scope before the await.
-        let captured = quote!(#(let mut #captured = #captured;)*);
-        quote!(let mut #future = { #captured #call = #begin; async move #body };)
-    };
-    // The await that never runs is for the layout. With only one await, the compiler puts the body
-    // between the arguments and the state. The optimiser then misses that the body is still
-    // uninitialised when a caller moves the new future, and copies all of it over the stack.
-    let forget = forget_parameters(sig);
-    let statements = quote! {
-        if false {
-            #forget
-            ::core::future::ready(false).await;
-            loop {}
-        }
-        let mut #call;
-        #build
-        #awaiting
-    };
-    replace(block, statements);
+        wrapped::as_inner_block(function, hooks);
+    }
 }
 
 /// For a function whose body is one async block. The call begins at that block's first poll.
 fn trace_async_block(ItemFn { attrs, sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
-    let (call, future, saved) = (local("call"), local("future"), local("saved"));
+    let saved = local("saved");
     // The block must not capture more than it does untraced, so arguments are read outside it.
     let save = hooks.save_args();
     let begin = if save.is_some() { quote!(#saved.begin()) } else { hooks.begin() };
-    let Some(body) = sole_async_block(block) else { return };
+    let Some(expr) = sole_async_block(block) else { return };
+    let Expr::Async(body) = expr else { return };
     if !hook_awaits(&mut body.block, attrs, &begin, hooks) {
-        if let Some(output) =
-            future_output(&sig.output).filter(|_| hooks.options.result().is_some())
-        {
+        if let Some(output) = future_output(&sig.output) {
             prepend(&mut body.block, fix_result_type(&output));
         }
-        let awaiting = await_in_call(hooks.retval(), Default::default());
-        let statements = quote!(let mut #call = #begin; let mut #future = #body; #awaiting);
-        replace(&mut body.block, statements);
+        prepend(&mut body.block, wrapped::spare_await(None));
+        let capture = body.capture.map(|_| quote!(move));
+        *expr = Expr::Verbatim(wrapped::future(capture, None, &begin, &*body, hooks));
     }
     if let Some(save) = save {
         prepend(block, quote!(let #saved = #save;));

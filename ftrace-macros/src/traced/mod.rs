@@ -12,9 +12,10 @@ mod hooks;
 mod moved;
 mod options;
 mod returned;
+mod wrapped;
 
 use proc_macro2::TokenStream;
-use quote::ToTokens;
+use quote::{ToTokens, quote};
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Error, ImplItem, Item, TraitItem, TraitItemFn, parse_quote};
 
@@ -32,7 +33,12 @@ pub fn expand(options: TokenStream, tokens: TokenStream) -> syn::Result<TokenStr
     }
     let sdk = options.sdk.take().or(handed_down).unwrap_or_default();
     if let Item::Fn(function) = &mut item {
+        let documented = function.sig.asyncness.map(|_| function.clone());
         function::trace(function, &options, &sdk)?;
+        // Tracing may turn an `async fn` into one that returns a future, which rustdoc must not show.
+        if let Some(documented) = documented.filter(|_| function.sig.asyncness.is_none()) {
+            return Ok(quote!(#[cfg(doc)] #documented #[cfg(not(doc))] #function));
+        }
         return Ok(item.into_token_stream());
     }
     let Some(members) = members(&mut item) else {

@@ -79,7 +79,7 @@ fn bind_again(
     let mut plain = (*parameter.pat).clone();
     let variables = take_variables(&mut plain);
 
-    let is_variable = matches!(plain, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }));
+    let is_variable = is_variable(&plain);
     if !is_variable && !variables.iter().any(|(_, name)| options.mentions(name)) {
         // Move the whole value, so that the parts that the pattern ignores keep their drop order.
         let whole = local(format_args!("arg{index}"));
@@ -130,6 +130,20 @@ impl VisitMut for Variables {
         self.0.push((mutability, pattern.ident.clone()));
         visit_mut::visit_pat_ident_mut(self, pattern);
     }
+}
+
+/// Whether `args` reads a variable that is only a part of a parameter.
+pub fn reads_a_pattern(signature: &Signature, options: &Options) -> bool {
+    signature.inputs.iter().any(|parameter| match parameter {
+        FnArg::Typed(PatType { pat, .. }) if !is_variable(pat) => {
+            take_variables(&mut pat.clone()).iter().any(|(_, name)| options.mentions(name))
+        }
+        _ => false,
+    })
+}
+
+fn is_variable(pattern: &Pat) -> bool {
+    matches!(pattern, Pat::Ident(PatIdent { by_ref: None, subpat: None, .. }))
 }
 
 /// Statements that move each parameter of a signature that [`Moved::new`] has simplified.

@@ -2,7 +2,7 @@
 
 use syn::visit_mut::{self, VisitMut};
 use syn::{
-    AssocType, Block, Expr, ExprAsync, ExprCall, ExprReturn, GenericArgument, Ident, Local, Pat,
+    AssocType, Block, Expr, ExprCall, ExprReturn, GenericArgument, Ident, Local, Pat,
     PathArguments, PathSegment, ReturnType, Stmt, Type, TypeParamBound,
 };
 
@@ -100,7 +100,7 @@ fn boxing_function(call: &ExprCall) -> Option<&Ident> {
 }
 
 /// The async block that is all of `block`, boxed or not. `#[async_trait]` makes such bodies.
-pub fn sole_async_block(block: &mut Block) -> Option<&mut ExprAsync> {
+pub fn sole_async_block(block: &mut Block) -> Option<&mut Expr> {
     let [statement] = after_items(block) else { return None };
     match statement {
         Stmt::Expr(expr, None) | Stmt::Expr(expr @ Expr::Return(_), _) => unboxed(expr),
@@ -108,10 +108,12 @@ pub fn sole_async_block(block: &mut Block) -> Option<&mut ExprAsync> {
     }
 }
 
-fn unboxed(expr: &mut Expr) -> Option<&mut ExprAsync> {
+fn unboxed(expr: &mut Expr) -> Option<&mut Expr> {
     const METHODS: [&str; 4] = ["boxed", "boxed_local", "fuse", "into"];
+    if let Expr::Async(_) = expr {
+        return Some(expr);
+    }
     match expr {
-        Expr::Async(future) => Some(future),
         Expr::Block(inner) => sole_async_block(&mut inner.block),
         Expr::Paren(inner) => unboxed(&mut inner.expr),
         Expr::Cast(inner) => unboxed(&mut inner.expr),

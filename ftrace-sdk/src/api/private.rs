@@ -5,7 +5,8 @@ pub use ftrace_macros::{printk, scope, traced};
 pub use crate::api::args::{ByDisplay, ByType, Fallible, FieldType, count, printed};
 pub use crate::api::macros::{Event, EventType, call_once};
 pub use crate::hook::{
-    AsyncGuard, Guard, IfBoxed, SavedArgs, Verdict, enter, enter_with, record_event, record_message,
+    AsyncGuard, Guard, IfBoxed, SavedArgs, Verdict, Wrapped, enter, enter_with, record_event,
+    record_message,
 };
 pub use crate::state::event::message::{MESSAGES, Message};
 pub use crate::state::event::{EVENTS, Tracepoint, with_constants};

@@ -22,6 +22,7 @@ pub use call::awaits::{AsyncGuard, SavedArgs};
 pub use call::guard::{Guard, Verdict, enter, enter_with};
 pub use call::link::{linked, linked_fn};
 pub use call::returned::IfBoxed;
+pub use call::wrapped::Wrapped;
 pub use event::message::record_message;
 pub use event::record_event;
 #[cfg(feature = "mcount")]

@@ -1,4 +1,4 @@
-//! What tracing does to a future: its polls, its size, its auto traits and the recursion limit.
+//! What tracing does to a future: its polls, its size and its auto traits.
 
 use std::cell::Cell;
 use std::hint::black_box;
@@ -114,25 +114,4 @@ fn a_level_adds_a_constant_and_one_copy_of_its_arguments() {
     let bare = size_of_val(&b0([0; PAGE]));
     assert!(size_of_val(&t0([0; PAGE])) <= bare + 10 * 128);
     assert!(size_of_val(&capturing([0; PAGE])) <= bare + level);
-}
-
-macro_rules! chain {
-    ($($outer:ident($inner:ident))*) => {$(
-        #[traced]
-        async fn $outer() {
-            $inner().await;
-        }
-    )*};
-}
-
-chain! {
-    c1(c2) c2(c3) c3(c4) c4(c5) c5(c6) c6(c7)
-    c7(c8) c8(c9) c9(c10) c10(c11) c11(c12) c12(c13) c13(c14)
-    c14(c15) c15(c16) c16(c17) c17(c18) c18(c19) c19(c20) c20(c21)
-    c21(c22) c22(c23) c23(c24) c24(c25) c25(pause)
-}
-
-#[test]
-fn a_long_chain_fits_the_default_recursion_limit() {
-    assert_eq!(calls(|| block_on(send(c1()))).len(), 25);
 }

@@ -7,6 +7,7 @@ mod args;
 mod async_trait;
 mod awaits;
 mod crate_path;
+mod depth;
 mod drop_order;
 mod event;
 mod fragments;

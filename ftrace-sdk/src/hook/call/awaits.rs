@@ -74,8 +74,33 @@ impl AsyncGuard {
         self.call.state_to_resume().is_some()
     }
 
+    /// Polls `future` as a part of this call, and suspends the call if that is pending.
     #[inline(always)]
-    fn resume(&mut self) {
+    pub(super) fn poll<F: Future>(
+        &mut self,
+        future: Pin<&mut F>,
+        context: &mut Context<'_>,
+        retval: &impl Retval<F::Output>,
+    ) -> Poll<F::Output> {
+        {
+            let _suppressed = thread::suppress_mcount_in_debug();
+            self.resume();
+            self.is_suspended = false;
+        }
+        let poll = self.call.poll(future, context, retval);
+        let _suppressed = thread::suppress_mcount_in_debug();
+        if poll.is_pending() {
+            self.is_suspended = true;
+            if self.call.token != Token::NONE {
+                self.call.close_poll(End::Pending);
+            }
+        }
+        poll
+    }
+
+    /// Opens a poll if the call is suspended.
+    #[inline(always)]
+    pub(super) fn resume(&mut self) {
         if self.is_suspended
             && let Some(state) = self.call.state_to_resume()
         {
@@ -160,19 +185,9 @@ impl<F: Future, R: Retval<F::Output> + Unpin> Future for Awaiting<'_, F, R> {
         let Self { guard: Resumer(guard), future, retval } = self.get_mut();
         let future = {
             let _suppressed = thread::suppress_mcount_in_debug();
-            guard.resume();
-            guard.is_suspended = false;
             future.as_mut()
         };
-        let poll = guard.call.poll(future, context, retval);
-        let _suppressed = thread::suppress_mcount_in_debug();
-        if poll.is_pending() {
-            guard.is_suspended = true;
-            if guard.call.token != Token::NONE {
-                guard.call.close_poll(End::Pending);
-            }
-        }
-        poll
+        guard.poll(future, context, retval)
     }
 }
 

@@ -11,6 +11,7 @@ mod progress;
 pub mod returned;
 #[cfg(feature = "tracing")]
 pub mod span;
+pub mod wrapped;
 
 pub(super) use polls::Call;
 pub(super) use progress::{Progress, new_id};

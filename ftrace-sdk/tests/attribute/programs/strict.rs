@@ -44,6 +44,42 @@ async fn wrapped(id: u8, _unused: u8, (first, _): (u8, u8), mut sum: u8) -> u8 {
 }
 
 #[tracer::traced(crate = tracer)]
+async fn borrowing(list: &mut [u8], _other: &str, index: impl Into<usize>) -> impl Copy {
+    list.get(unknown!(ready(index.into()).await)).copied()
+}
+
+trait Store {
+    async fn get(&self, key: &str) -> &str;
+
+    fn put(&mut self, key: &str) -> impl Future<Output = ()> + Send;
+
+    #[tracer::traced(crate = tracer, ret)]
+    async fn has(&self, key: &str) -> bool {
+        self.get(key).await.is_empty()
+    }
+}
+
+impl Store for String {
+    #[tracer::traced(crate = tracer, ret)]
+    async fn get(&self, key: &str) -> &str {
+        ready(self.trim_start_matches(key)).await
+    }
+
+    #[tracer::traced(crate = tracer, args(key), ret)]
+    async fn put(&mut self, key: &str) {
+        self.push_str(ready(key).await);
+    }
+}
+
+#[tracer::traced(crate = tracer, ret)]
+async fn recursive(depth: u8) -> u8 {
+    match depth.checked_sub(1) {
+        Some(less) => Box::pin(recursive(less)).await,
+        None => 0,
+    }
+}
+
+#[tracer::traced(crate = tracer)]
 async fn yields_a_future() -> Boxed {
     Box::pin(ready(unknown!(ready(0).await)))
 }
@@ -93,5 +129,7 @@ fn passed_on(id: u8) -> impl Future<Output = u8> {
 fn main() {
     drop((capturing(0, &[], 0, (0, 0)), hooked(0, 0), wrapped(0, 0, (0, 0), 0), yields_a_future()));
     drop((with_a_temporary(&std::sync::Mutex::new(0)), opaque(0), String::new()));
+    drop((borrowing(&mut [], "", 0_u8), recursive(1)));
+    drop((String::new().has(""), String::new().put("")));
     drop((endless(), impossible(), block(0), wrapped_block(0), prepared(0), passed_on(0)));
 }
