@@ -5,6 +5,7 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crate::fresh;
 use crate::support::{get, passes_in_child, records, set, stat};
@@ -49,6 +50,29 @@ fn a_callsite_that_is_first_reached_under_the_lock_is_listed_at_its_next_use() {
         ON_ALLOC.set(None);
         assert!(records("trace").contains(&"allocated: level=INFO message=more".to_owned()));
         assert!(get("available_events").contains("listed_by_the_allocator"));
+    });
+}
+
+#[test]
+fn threads_that_reach_a_new_callsite_together_lose_nothing() {
+    const THREADS: u64 = 4;
+    passes_in_child(&[], || {
+        let _turn = fresh();
+        set("current_tracer", "function");
+        set("set_event", "raced");
+        let (together, began) = (std::sync::Barrier::new(THREADS as usize), Instant::now());
+        let race = || {
+            together.wait();
+            // Listing allocates, so this lets the others run while one thread holds the lock.
+            ON_ALLOC.set(Some(std::thread::yield_now));
+            tracing::info_span!("raced").in_scope(|| tracing::info!(name: "raced", "too"));
+            ON_ALLOC.set(None);
+        };
+        std::thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(race))));
+        let may_have_timed_out = began.elapsed() >= Duration::from_millis(500);
+        let (recorded, dropped) = (records("trace").len() as u64, stat("", "dropped events"));
+        assert_eq!(recorded + dropped, 2 * THREADS);
+        assert!(dropped == 0 || may_have_timed_out, "{dropped} dropped");
     });
 }
 

@@ -1,12 +1,14 @@
 //! The site or the tracepoint of each callsite: listed once, and then found without a lock.
 //!
-//! Listing needs the settings lock. A callsite that cannot get it counts its uses. It is listed at
-//! its next use or the next file operation, and those uses are then reported as dropped.
+//! Entries are never removed, since sites last as long as the program. So a reader has nothing to pin.
+//!
+//! Listing needs the settings lock. A callsite that cannot get it in time counts its uses. It is
+//! listed at its next use or the next file operation, and those uses are then reported as dropped.
 
 use std::cell::Cell;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracing_core::Metadata;
 
@@ -20,7 +22,8 @@ use crate::state::event::{self, Tracepoint};
 use crate::state::site::{Info, Name, Path, Site};
 use crate::value::{Field, Kind};
 
-/// How long a callsite's first use waits for the settings, while anything is on.
+/// While anything is on, the uses of a new callsite wait for the settings until this long after the
+/// first.
 const TIMEOUT: Duration = Duration::from_millis(500);
 const BUCKET_BITS: u32 = 11;
 
@@ -41,6 +44,7 @@ pub struct KnownCallsite {
     target: Target,
     /// Set under the settings lock once it is listed. For an event, it holds the listed event.
     listed: OnceLock<Option<&'static event::Listed>>,
+    first_seen: Instant,
     /// Uses before it was listed.
     missed: AtomicU64,
     next: Link,
@@ -81,15 +85,13 @@ pub fn register(callsite: Callsite) -> bool {
     if !(callsite.is_span() || callsite.is_event()) || callsite.name().starts_with("enabled ") {
         return false;
     }
-    let may_wait = interest::is_active() && find(callsite).is_none();
-    let entry = listed(callsite, if may_wait { TIMEOUT } else { Duration::ZERO }, 0);
-    entry.map_or_else(interest::is_active, KnownCallsite::is_on)
+    listed(callsite, 0).map_or_else(interest::is_active, KnownCallsite::is_on)
 }
 
 /// `is_new` says that the span is being created, which counts as a loss if it cannot be listed.
 #[inline]
 pub fn site(span: Callsite, is_new: bool) -> Option<&'static Site> {
-    match &listed(span, Duration::ZERO, is_new.into())?.target {
+    match &listed(span, is_new.into())?.target {
         Target::Span(site) => Some(site),
         Target::Event(_) => None,
     }
@@ -98,25 +100,28 @@ pub fn site(span: Callsite, is_new: bool) -> Option<&'static Site> {
 /// For one occurrence of `event`, which is a loss if it cannot be listed.
 #[inline]
 pub fn point(event: Callsite) -> Option<&'static Tracepoint> {
-    match &listed(event, Duration::ZERO, 1)?.target {
+    match &listed(event, 1)?.target {
         Target::Event(point) => Some(point),
         Target::Span(_) => None,
     }
 }
 
 #[inline]
-fn listed(callsite: Callsite, timeout: Duration, uses: u64) -> Option<&'static KnownCallsite> {
+fn listed(callsite: Callsite, uses: u64) -> Option<&'static KnownCallsite> {
     let known = find(callsite).filter(|entry| entry.listed.get().is_some());
-    known.or_else(|| list(callsite, timeout, uses))
+    known.or_else(|| list(callsite, uses))
 }
 
 #[cold]
-fn list(callsite: Callsite, timeout: Duration, uses: u64) -> Option<&'static KnownCallsite> {
+fn list(callsite: Callsite, uses: u64) -> Option<&'static KnownCallsite> {
     let uses = if interest::is_active() { uses } else { 0 };
     let Some(entry) = find(callsite).or_else(|| insert(callsite)) else {
         (0..uses).for_each(|_| buffer::top().ring.count_dropped());
         return None;
     };
+    // Other threads wait too, or they would lose their uses while the first lists the callsite.
+    let patience = if interest::is_active() { TIMEOUT } else { Duration::ZERO };
+    let timeout = patience.saturating_sub(entry.first_seen.elapsed());
     let Some(mut control) = control_within(timeout) else {
         entry.missed.fetch_add(uses, SeqCst);
         HAS_BACKLOG.store(true, SeqCst);
@@ -134,7 +139,9 @@ fn insert(callsite: Callsite) -> Option<&'static KnownCallsite> {
     }
     let target = if callsite.is_span() { span(callsite) } else { event(callsite) };
     let (listed, missed, next) = Default::default();
-    let entry = &*Box::leak(Box::new(KnownCallsite { callsite, target, listed, missed, next }));
+    let entry =
+        KnownCallsite { callsite, target, listed, first_seen: Instant::now(), missed, next };
+    let entry = &*Box::leak(Box::new(entry));
     IS_ALLOCATING.set(false);
     while find(callsite).is_none() {
         let _ = link(callsite).set(entry);
