@@ -95,7 +95,7 @@ fn trace_plain(ItemFn { sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
     let Moved { body, .. } = Moved::new(sig, block, hooks.options);
     let statements = quote! {
         let #guard = #enter;
-        let #result = #sdk::call_once(move || #body);
+        let #result = #sdk::call_once(move || { #body });
         #guard.returned(|#encoder| { #inspect });
         #result
     };
@@ -176,7 +176,7 @@ fn trace_returned_future(function: &mut ItemFn, returned: Returned, hooks: &Hook
     };
     let statements = quote! {
         let #call = #begin;
-        let #future = #sdk::call_once(move || #body);
+        let #future = #sdk::call_once(move || { #body });
         #result
     };
     replace(block, statements);

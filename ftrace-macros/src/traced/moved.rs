@@ -17,7 +17,7 @@ use crate::sdk::local;
 pub struct Moved {
     /// The variables that `args` reads, but for any that an attribute might configure away.
     pub captured: Vec<Ident>,
-    /// With its braces.
+    /// Statements, without braces.
     pub body: TokenStream,
 }
 
@@ -44,19 +44,19 @@ impl Moved {
             ReturnType::Default => parse_quote!(()),
         };
         if matches!(output, Type::Never(_)) {
-            return Self { captured, body: quote!({ #bindings #block }) };
+            return Self { captured, body: quote!(#bindings #block) };
         }
         // With `return`, Clippy does not object to an async block that yields a future. With the
         // first arm, that `return` is not unreachable code after a block that diverges.
         let (hint, result) = (fix_result_type(&output), local("result"));
-        let body = quote!({
+        let body = quote! {
             #bindings
             #hint
             return match ::core::option::Option::None {
                 ::core::option::Option::Some(#result) => #result,
                 ::core::option::Option::None => #block,
             };
-        });
+        };
         Self { captured, body }
     }
 }

@@ -86,12 +86,12 @@ pub fn as_inner_block(ItemFn { sig, block, .. }: &mut ItemFn, hooks: &Hooks) {
     // The body is built in the variable in which it is polled, as each move of it would take its
     // size of stack. With no hook before it, the arguments too move there directly.
     let build = if hooks.options.args.is_empty() {
-        quote!(let mut #future = async move #body; #call = #begin;)
+        quote!(let mut #future = async move { #body }; #call = #begin;)
     } else {
         // A variable that was ever borrowed takes room in a future for as long as it is in scope,
         // even once moved. So those that `args` borrows go out of scope before the await.
         let captured = quote!(#(let mut #captured = #captured;)*);
-        quote!(let mut #future = { #captured #call = #begin; async move #body };)
+        quote!(let mut #future = { #captured #call = #begin; async move { #body } };)
     };
     let spare_await = spare_await(Some(forget_parameters(sig)));
     let statements = quote! {
