@@ -46,10 +46,35 @@ async fn async_root(calls: u64) {
     (0..calls).for_each(|n| _ = call(n));
 }
 
+#[traced(root, by = route)]
+async fn split_root(route: &str, calls: u64) {
+    suspend().await;
+    (0..calls).for_each(|n| _ = call(n));
+}
+
+#[traced(root)]
+async fn spawning_root(calls: u64) {
+    suspend().await;
+    ftrace_sdk::linked_fn(|| (1..calls).for_each(|n| _ = call(n)))();
+}
+
+fn complete(request: impl Future) {
+    let mut request = pin!(request);
+    while !is_done(request.as_mut()) {}
+}
+
 #[inline(never)]
 fn request(calls: u64) {
-    let mut request = pin!(async_root(calls));
-    while !is_done(request.as_mut()) {}
+    complete(async_root(calls));
+}
+
+#[inline(never)]
+fn split_request(calls: u64) {
+    complete(split_root(black_box("GET /orders/{id}"), calls));
+}
+
+fn spawning_request(calls: u64) {
+    complete(spawning_root(calls));
 }
 
 /// Few requests of one label and length are kept as trees, so these are split into 50 labels.
@@ -65,11 +90,12 @@ async fn long_request(number: u64) {
 type Run = fn(u64);
 
 fn costs() {
-    let subjects: [(&str, Run); 4] = [
+    let subjects: [(&str, Run); 5] = [
         ("floor", |count| (0..count).for_each(|n| _ = floor(n))),
         ("a call that is not a root", |count| (0..count).for_each(|n| _ = call(n))),
         ("a plain root", |count| (0..count).for_each(|n| _ = plain_root(n))),
         ("an async root of two polls", |count| (0..count).for_each(|_| request(0))),
+        ("the same, with `by`", |count| (0..count).for_each(|_| split_request(0))),
     ];
     let cases: Vec<(Run, &str)> =
         subjects.iter().flat_map(|&(_, run)| [(run, "0"), (run, "1")]).collect();
@@ -84,7 +110,7 @@ fn costs() {
 }
 
 /// Makes a request in each `pace` until `stop`, and gives their number. It never leaves its CPU.
-fn load(pace: Duration, stop: &AtomicBool) -> u64 {
+fn load(pace: Duration, request: Run, stop: &AtomicBool) -> u64 {
     let mut count = 0;
     while !stop.load(Relaxed) {
         let next = Instant::now() + pace;
@@ -116,10 +142,10 @@ fn worker_nanos() -> Option<u64> {
 }
 
 /// Runs `during` while two threads make requests, and prints what the background thread took.
-fn under_load(pace: Duration, during: impl FnOnce()) {
+fn under_load(pace: Duration, request: Run, during: impl FnOnce()) {
     let (stop, began, before) = (AtomicBool::new(false), Instant::now(), worker_nanos());
     let requests: u64 = std::thread::scope(|scope| {
-        let loads: Vec<_> = (0..2).map(|_| scope.spawn(|| load(pace, &stop))).collect();
+        let loads: Vec<_> = (0..2).map(|_| scope.spawn(|| load(pace, request, &stop))).collect();
         during();
         stop.store(true, Relaxed);
         loads.into_iter().map(|load| load.join().expect("it does not panic")).sum()
@@ -147,17 +173,21 @@ fn whole_long_requests() -> usize {
 
 fn main() {
     ftrace_sdk::always_on();
+    // The governor would mute the calls, and it shares the background thread.
+    set("overhead_budget", "0");
     costs();
-    set("kept/index", "");
-    print!(
-        "
-Full load: "
-    );
-    under_load(FULL_LOAD, || std::thread::sleep(Duration::from_secs(10)));
+    println!();
+    let loads: [(&str, Run); 3] =
+        [("", request), (", with `by`", split_request), (", with linked work", spawning_request)];
+    for (name, request) in loads {
+        set("kept/index", "");
+        print!("Full load{name}: ");
+        under_load(FULL_LOAD, request, || std::thread::sleep(Duration::from_secs(10)));
+    }
     for (name, pace) in [("The same", FULL_LOAD), ("Twice that", FULL_LOAD / 2)] {
         set("kept/index", "");
         print!("{name}, and long requests: ");
-        under_load(pace, long_requests);
+        under_load(pace, request, long_requests);
         println!("  {} of {LONG_REQUESTS} requests of 5 s are kept whole", whole_long_requests());
     }
 }

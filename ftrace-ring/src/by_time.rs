@@ -4,10 +4,11 @@
 //! It reads every page that has not been overwritten yet: on both sides, and whether or not its
 //! records were consumed or cleared.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::fence;
 
+use crate::decode::Decoder;
 use crate::lane::Lane;
 use crate::page::{MARK_WORDS, OPENING_WORDS, PAGE_WORDS, join};
 use crate::pages::{Bookmark, Pages};
@@ -61,14 +62,73 @@ impl View<'_> {
     }
 
     /// The time of a page's first record. `None` if the page is empty or overwritten.
-    fn opened_at(&self, sequence: u64) -> Option<u64> {
+    pub(crate) fn opened_at(&self, sequence: u64) -> Option<u64> {
+        (self.used(sequence) >= OPENING_WORDS).then_some(())?;
         let page = self.head.page_of(sequence);
         let mark = &self.ring.words[page * PAGE_WORDS..][2 * MARK_WORDS..OPENING_WORDS];
-        let is_used = self.used(sequence) >= OPENING_WORDS;
         let time = join(mark[1].load(Relaxed), mark[2].load(Relaxed));
         // If a writer changed those words, the load below sees its claim.
         fence(Acquire);
-        (is_used && self.ring.slots[page].claim.load(Relaxed) <= sequence).then_some(time)
+        (self.ring.slots[page].claim.load(Relaxed) <= sequence).then_some(time)
+    }
+
+    /// The first page from `sequence` on that has records, and the time of its first.
+    fn next_opened(&self, sequence: u64) -> Option<(u64, u64)> {
+        (sequence..=self.head.sequence).find_map(|it| Some((it, self.opened_at(it)?)))
+    }
+
+    /// As [`Self::next_opened`], for the oldest page.
+    fn oldest_opened(&self) -> Option<(u64, u64)> {
+        // Pages from before a ring's life are in use only if a resize has carried them over.
+        let (first, life) = (self.first_sequence(), self.ring.life());
+        let has_carried = (first..life).rev().take(4).any(|it| self.opened_at(it).is_some());
+        self.next_opened(if has_carried { first } else { first.max(life) })
+    }
+
+    /// Whether no page before this one has a record from `time` on.
+    ///
+    /// Its first record does not tell: a writer that was preempted after reading the clock opens a
+    /// page with a time from long before. So this looks at the second.
+    fn follows_only_earlier(&self, sequence: u64, time: u64) -> bool {
+        let mut page = [0; PAGE_WORDS];
+        let used = self.read_page(sequence, &mut page).unwrap_or(0);
+        let mut decoder = Decoder::default();
+        let second = std::iter::from_fn(|| decoder.next(&page[..used])).take(2).last();
+        second.is_some_and(|record| record.time < time)
+    }
+
+    /// The first page from `from` on that may hold a record from `time` or later.
+    fn search(&self, from: u64, time: u64) -> u64 {
+        let is_before = |sequence| self.next_opened(sequence).is_some_and(|(_, at)| at < time);
+        if !is_before(from + 1) {
+            return from;
+        }
+        let (mut low, mut high) = (from + 1, self.head.sequence + 1);
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            *if is_before(middle) { &mut low } else { &mut high } = middle;
+        }
+        (from + 1..=low).rev().find(|&it| self.follows_only_earlier(it, time)).unwrap_or(from)
+    }
+
+    /// The runs of pages from `next` on that may hold records from any of `times`.
+    fn runs_of(
+        &self,
+        times: &[RangeInclusive<u64>],
+        mut next: u64,
+    ) -> Result<Vec<Range<u64>>, Error> {
+        let mut runs: Vec<Range<u64>> = Vec::new();
+        for time in times {
+            let first = self.search(next, *time.start());
+            let is_later = |&it: &u64| self.opened_at(it).is_some_and(|at| at > *time.end());
+            next = (first..=self.head.sequence).find(is_later).unwrap_or(self.head.sequence + 1);
+            runs.try_reserve(1)?;
+            match runs.last_mut() {
+                Some(run) if run.end == first => run.end = next,
+                _ => runs.extend((first < next).then_some(first..next)),
+            }
+        }
+        Ok(runs)
     }
 }
 
@@ -80,7 +140,8 @@ impl Buffer {
     /// How far the rings have come. Pages later than `now` are ignored: another clock stamped them.
     #[doc(hidden)]
     pub fn fill(&self, now: impl Fn() -> u64) -> Fill {
-        let mut fill = Fill::default();
+        let mut fill =
+            Fill { laps: Vec::with_capacity(self.all_lanes().count()), ..Fill::default() };
         for (_, lane) in self.all_lanes() {
             let view = lane.ring().and_then(|_| view(lane)).map(|(view, _)| view);
             let view = view.filter(|view| view.head.pages > 0);
@@ -105,29 +166,15 @@ impl Buffer {
         let Some(earliest) = times.first().map(|first| *first.start()) else { return Ok(excerpt) };
         for (cpu, lane) in self.all_lanes().filter(|(_, lane)| lane.ring().is_some()) {
             let Some((view, is_still_valid)) = view(lane) else { continue };
-            // Each wanted page, with the time at which the next began. The newest comes first.
-            let (mut wanted, mut until, mut has_reached_earliest) = (Vec::new(), u64::MAX, false);
-            let mut oldest = None;
-            let mut sequences = (view.first_sequence()..=view.head.sequence).rev();
-            while !has_reached_earliest && let Some(sequence) = sequences.next() {
-                let Some(from) = view.opened_at(sequence) else { continue };
-                let next = times.get(times.partition_point(|time| *time.end() < from));
-                if next.is_some_and(|time| *time.start() <= until) {
-                    wanted.try_reserve(1)?;
-                    wanted.push((sequence, until));
-                }
-                (until, has_reached_earliest) = (from, from < earliest);
-                oldest = Some(sequence);
-            }
+            let oldest = (view.head.pages > 0).then(|| view.oldest_opened()).flatten();
+            let Some((oldest, opened)) = oldest else { continue };
             // A ring's life is the sequence of the first page written to it. Any before that one
             // were carried over by a resize, from a ring that may have lost older ones.
-            let may_lack_older = oldest.is_some_and(|oldest| oldest != view.ring.life());
-            if !has_reached_earliest && may_lack_older {
-                excerpt.complete_from = excerpt.complete_from.max(until);
+            if opened >= earliest && oldest != view.ring.life() {
+                excerpt.complete_from = excerpt.complete_from.max(opened);
             }
-            wanted.reverse();
             let count = excerpt.runs.len();
-            for run in wanted.chunk_by(|a, b| a.0 + 1 == b.0) {
+            for run in view.runs_of(times, oldest)? {
                 copy_run(&view, cpu, run, &mut excerpt)?;
             }
             if !is_still_valid() {
@@ -139,21 +186,25 @@ impl Buffer {
     }
 }
 
-/// Copies consecutive pages, each given with the time at which the next began.
+/// Copies consecutive pages.
 fn copy_run(
     view: &View<'_>,
     cpu: usize,
-    run: &[(u64, u64)],
+    run: Range<u64>,
     excerpt: &mut Excerpt,
 ) -> Result<(), Error> {
     let (mut words, mut len) = (Vec::new(), 0);
-    words.try_reserve_exact(run.len() * PAGE_WORDS)?;
-    words.resize(run.len() * PAGE_WORDS, 0);
-    for &(sequence, until) in run {
+    let size = (run.end - run.start) as usize * PAGE_WORDS;
+    words.try_reserve_exact(size)?;
+    words.resize(size, 0);
+    for sequence in run {
         match view.read_page(sequence, &mut words[len..]) {
             Some(used) => len += used,
             // Writers overwrite the oldest page first, so start afresh after it.
-            None => (len, excerpt.complete_from) = (0, excerpt.complete_from.max(until)),
+            None => {
+                let until = view.next_opened(sequence).map_or(u64::MAX, |(_, time)| time);
+                (len, excerpt.complete_from) = (0, excerpt.complete_from.max(until));
+            }
         }
     }
     words.truncate(len);
@@ -198,6 +249,23 @@ mod tests {
         let (found, complete_from) = times(&buffer, &wanted);
         assert!([700, 710, 3000, 3001, 5999].iter().all(|time| found.contains(time)));
         assert!(found.len() < 4 * 256 && complete_from <= 700, "{} {complete_from}", found.len());
+    }
+
+    #[test]
+    fn a_page_that_a_preempted_writer_opened_hides_no_page_before_it() {
+        /// A page holds so many records of three words.
+        const PAGE: u64 = 253;
+        for late_page in 1..10 {
+            let buffer = Buffer::new();
+            buffer.resize(None, 30 << 12).unwrap();
+            let late = 1000 + late_page * PAGE;
+            [1000..late, 5..6, late..4000].into_iter().for_each(|times| write(&buffer, times));
+            for time in (1000..4000).step_by(97) {
+                let runs = buffer.copy_times(&[time..=time]).unwrap().runs;
+                let mut records = runs.iter().flat_map(|run| run.iter());
+                assert!(records.any(|it| it.words[0] == time as u32), "{time}, page {late_page}");
+            }
+        }
     }
 
     #[test]

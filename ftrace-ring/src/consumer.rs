@@ -47,19 +47,6 @@ impl Consumer<'_> {
     /// Takes the oldest records, none later than `until`. It stops once it has `max_bytes`, so it
     /// may go over by less than one record.
     pub fn take(&mut self, until: u64, max_bytes: usize) -> Records {
-        self.take_with(until, max_bytes, |_| {})
-    }
-
-    /// As [`Self::take`], and gives each record to `each`, which saves decoding them twice. All
-    /// other readers wait meanwhile, so `each` must be quick and must not use any buffer.
-    #[doc(hidden)]
-    #[inline]
-    pub fn take_with(
-        &mut self,
-        until: u64,
-        max_bytes: usize,
-        mut each: impl FnMut(Record<'_>),
-    ) -> Records {
         let _readers = pool::lock();
         let mut readers: Vec<_> =
             self.views().map(|(cpu, view)| RingReader::new(cpu, view)).collect();
@@ -74,7 +61,6 @@ impl Consumer<'_> {
             && let Some(entry) = reader.next.filter(|entry| entry.time <= until)
         {
             records.count(entry);
-            Record::at(entry, reader.run.cpu, &reader.run.words).into_iter().for_each(&mut each);
             reader.accept(entry);
             queue.update_first(reader.next);
         }
@@ -82,6 +68,49 @@ impl Consumer<'_> {
             reader.finish(&mut records);
         }
         records
+    }
+
+    /// Takes all records up to the time `until`, and gives each to `each`: one ring's, and then the
+    /// next one's. All other readers wait meanwhile, so `each` may only copy what it is given.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn take_by_ring(&mut self, until: u64, mut each: impl FnMut(Record<'_>)) {
+        let _readers = pool::lock();
+        let mut page = [0; PAGE_WORDS];
+        for (cpu, view) in self.views() {
+            let mut progress = view.progress;
+            for sequence in view.sequences() {
+                let used = view.read_page(sequence, &mut page).unwrap_or(0);
+                let mut decoder = Decoder::new(progress);
+                let has_later = decoder.read_until(
+                    &page[..used],
+                    until,
+                    #[inline(always)]
+                    |time, lost, words| each(Record { time, cpu, lost, words }),
+                );
+                progress = decoder.progress;
+                if has_later || sequence == view.head.sequence {
+                    view.ring.set_bookmark(view.floor, progress);
+                    view.ring.tail.fetch_max(sequence, AcqRel);
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Times, in order, that divide the unread records into parts of about `pages` pages.
+    #[doc(hidden)]
+    pub fn times_every(&self, pages: usize) -> Vec<u64> {
+        let _readers = pool::lock();
+        if self.views().map(|(_, view)| view.page_count()).sum::<usize>() <= pages {
+            return Vec::new();
+        }
+        let opened = |(_, view): (usize, View<'static>)| {
+            view.sequences().filter_map(move |sequence| view.opened_at(sequence))
+        };
+        let mut times: Vec<u64> = self.views().flat_map(opened).collect();
+        times.sort_unstable();
+        times.into_iter().step_by(pages.max(1)).skip(1).collect()
     }
 
     /// Takes the counts of records that were dropped after the last record of a ring that has been
@@ -187,5 +216,44 @@ impl RingReader {
         ring.tail.fetch_max(self.uncopied.start.saturating_sub(1), AcqRel);
         self.run.words.truncate(len);
         records.add(self.run, progress.overrun - self.view.progress.overrun);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn write(buffer: &Buffer, times: Range<u64>) {
+        for time in times {
+            // One ring, wherever the test runs.
+            let on_cpu_zero = |_| (0, crate::append::Method::Portable);
+            let words = vec![time as u32; time as usize % 35];
+            buffer.writer().write_on(on_cpu_zero, || time << 22, |_| &words).unwrap();
+        }
+    }
+
+    #[test]
+    fn taking_by_ring_gives_the_records_and_losses_that_a_merged_take_does() {
+        let buffers = [Buffer::new(), Buffer::new()];
+        buffers.iter().for_each(|buffer| buffer.resize(None, 12 << 12).unwrap());
+        let own = |record: Record<'_>| (record.time, record.lost, record.words.to_vec());
+        let (mut taken, mut lost) = (0, 0);
+        // The second stretch laps the ring.
+        for times in [1..300, 300..2000, 2000..2400] {
+            buffers.iter().for_each(|buffer| write(buffer, times.clone()));
+            let [mut by_ring, mut merged] =
+                buffers.each_ref().map(|buffer| buffer.consumer(Side::Live, None).unwrap());
+            let parts = by_ring.times_every(2);
+            assert!(parts.len() >= 2);
+            for until in parts.into_iter().chain([(times.end - 9) << 22, u64::MAX]) {
+                let mut records = Vec::new();
+                by_ring.take_by_ring(until, |record| records.push(own(record)));
+                assert_eq!(records, Vec::from_iter(merged.take(until, usize::MAX).iter().map(own)));
+                assert!(records.len() < 200, "a part has {} records", records.len());
+                taken += records.len() as u64;
+                lost += records.iter().map(|record| record.1).sum::<u64>();
+            }
+        }
+        assert!(lost > 0 && taken + lost == 2399, "{taken} + {lost}");
     }
 }

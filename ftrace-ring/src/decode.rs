@@ -87,6 +87,39 @@ impl Decoder {
         }
     }
 
+    /// Gives `each` the time, the losses and the payload of every unread record up to the time
+    /// `until`. True if it has stopped before a later one. Quicker than calling [`Self::next`].
+    #[inline(always)]
+    pub(crate) fn read_until<'a>(
+        &mut self,
+        words: &'a [u32],
+        until: u64,
+        mut each: impl FnMut(u64, u64, &'a [u32]),
+    ) -> bool {
+        loop {
+            let before = *self;
+            let Some(entry) = self.next(words) else { return false };
+            if entry.time > until {
+                *self = before;
+                return true;
+            }
+            each(entry.time, entry.lost, &words[entry.payload..entry.end]);
+
+            // Up to the next mark, no record is skipped and none follows a loss.
+            let (mut rest, mut time, mut number) = (&words[entry.end..], entry.time, self.number);
+            while let Some((&header, after)) = rest.split_first()
+                && let len @ ..LONG = header % (1 << TYPE_BITS)
+                && let Some((payload, after)) = after.split_at_checked(len as usize)
+                && self.time(header) <= until
+            {
+                (rest, time, number) = (after, time.max(self.time(header)), number.wrapping_add(1));
+                each(time, 0, payload);
+            }
+            (self.at, self.number) = (words.len() - rest.len(), number);
+            (self.progress.next, self.progress.time) = (number, time);
+        }
+    }
+
     /// The index of the next word, and the marks with which a new decoder could start there.
     pub(crate) fn marks(&self) -> (usize, [[u32; MARK_WORDS]; 3]) {
         let time = Mark::Time.encode(self.earliest.wrapping_add(BEHIND));

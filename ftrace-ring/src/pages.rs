@@ -74,6 +74,18 @@ impl Pages {
         })
     }
 
+    /// Gives `each` the records, oldest first. Quicker than [`Self::iter`].
+    #[inline(always)]
+    pub fn for_each<'a>(&'a self, mut each: impl FnMut(Record<'a>)) {
+        let (mut decoder, cpu) = (self.0.start, self.0.cpu);
+        decoder.read_until(
+            &self.0.words,
+            u64::MAX,
+            #[inline(always)]
+            |time, lost, words| each(Record { time, cpu, lost, words }),
+        );
+    }
+
     /// Cuts the records from `position` on into a piece of about `bytes`, and moves past them.
     pub fn cut(&self, position: &mut Cut, bytes: usize) -> Option<Piece<'_>> {
         let decoder = position.0.get_or_insert(self.0.start);
@@ -147,7 +159,9 @@ impl PagesBuilder {
     }
 
     /// The pages, as those of `cpu`.
-    pub fn finish(self, cpu: usize) -> Pages {
+    pub fn finish(mut self, cpu: usize) -> Pages {
+        // They may be kept for long, under a budget that counts only their words.
+        self.words.shrink_to_fit();
         Pages::new(cpu, Bookmark::default(), self.words)
     }
 }
@@ -176,8 +190,10 @@ mod tests {
             assert!(pages.iter().eq(pieces.iter().flat_map(Pages::iter)));
 
             let mut builder = PagesBuilder::default();
-            pages.iter().for_each(|record| builder.push(record).unwrap());
-            assert!(pages.iter().eq(builder.finish(pages.cpu()).iter()));
+            pages.for_each(|record| builder.push(record).unwrap());
+            let rebuilt = builder.finish(pages.cpu());
+            assert!(pages.iter().eq(rebuilt.iter()));
+            assert_eq!(rebuilt.0.words.capacity() * 4, rebuilt.bytes());
         }
     }
 }

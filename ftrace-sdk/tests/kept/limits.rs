@@ -47,6 +47,24 @@ fn ten_thousand_stalled_requests_stay_within_the_budget() {
 }
 
 #[test]
+fn listing_open_roots_inside_each_other_stays_within_the_budget() {
+    #[traced(root, by = depth)]
+    fn descend(depth: u8) -> usize {
+        if depth > 0 {
+            return descend(depth - 1);
+        }
+        std::thread::sleep(Duration::from_millis(100));
+        (0..1000).for_each(|_| step());
+        assert_eq!(trees("").len(), 64);
+        kept_bytes()
+    }
+    let _turn = keeping();
+    set("kept/size_kb", "1024");
+    let bytes = descend(63);
+    assert!(bytes < 512 << 10, "{bytes}");
+}
+
+#[test]
 fn a_flood_of_failures_does_not_evict_the_only_failure_of_another_root() {
     #[traced(root, err, by = shard)]
     fn flood(shard: u8) -> Result<(), &'static str> {

@@ -13,14 +13,14 @@ const LAPS: usize = 6;
 
 /// Overwrites the whole buffer of each CPU that the thread runs on. Reading `kept/` does a round of
 /// the background work, so the result does not depend on when the background thread gets to run.
-fn lap() {
+pub fn lap() {
     for _ in 0..16 {
         (0..256).for_each(|_| step());
         get("kept/summary");
     }
 }
 
-fn keeping_with_a_small_buffer() -> impl Sized {
+pub fn keeping_with_a_small_buffer() -> impl Sized {
     let turn = keeping();
     set("buffer_size_kb", "64");
     turn

@@ -4,6 +4,7 @@
 
 mod choosing;
 mod files;
+mod gaps;
 mod limits;
 mod long;
 mod roots;

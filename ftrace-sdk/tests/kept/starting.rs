@@ -75,6 +75,26 @@ fn the_child_of_a_fork_keeps_its_own_requests() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn the_child_of_a_fork_keeps_its_requests_in_every_instance() {
+    passes_in_child(&[], || {
+        let instances = ["instances/a/", "instances/b/", "instances/c/"];
+        for instance in instances {
+            ftrace_sdk::fs::mkdir(instance).unwrap();
+            crate::support::set(&format!("{instance}kept/enable"), "1");
+            crate::support::set(&format!("{instance}current_tracer"), "function_graph");
+        }
+        for _ in 0..10 {
+            let status = ftrace_test_support::child::forked(|| {
+                ordinary_orders(1);
+                assert_eq!(instances.map(counts), [0; 3].map(|_| [counted("order", 1, 0)]));
+            });
+            assert_eq!(status, 0);
+        }
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn an_idle_program_stays_idle_and_its_next_request_is_kept() {
     /// How often the tracer's threads have gone to sleep.
     fn sleeps() -> u64 {

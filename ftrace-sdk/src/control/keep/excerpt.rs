@@ -1,5 +1,6 @@
 //! Finds the records of chosen requests in an instance's buffer, and copies them out.
 
+use std::cell::LazyCell;
 use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
@@ -89,6 +90,14 @@ struct Found {
     words: Range<usize>,
 }
 
+type TimesByThread = IdMap<u32, Vec<RangeInclusive<u64>>>;
+
+/// The first of `ranges`, which are in order, that does not end before `time`.
+#[inline(never)]
+fn next_of(ranges: &[RangeInclusive<u64>], time: u64) -> Option<&RangeInclusive<u64>> {
+    ranges.get(ranges.partition_point(|range| *range.end() < time))
+}
+
 /// `ranges` in order, with those that overlap joined.
 fn joined(mut ranges: Vec<RangeInclusive<u64>>) -> Vec<RangeInclusive<u64>> {
     ranges.sort_unstable_by_key(|range| *range.start());
@@ -115,41 +124,65 @@ impl Excerpt {
         ring: &ftrace_ring::Buffer,
         stretches: impl Iterator<Item = &'a Stretch>,
     ) -> Option<Self> {
-        let mut by_thread: IdMap<u32, Vec<RangeInclusive<u64>>> = IdMap::default();
+        let mut by_thread: TimesByThread = IdMap::default();
         stretches
             .filter(|it| it.from <= it.to)
             .for_each(|it| by_thread.entry(it.tid).or_default().push(it.from..=it.to));
         by_thread.values_mut().for_each(|times| *times = joined(std::mem::take(times)));
-        let copy =
-            ring.copy_times(&joined(by_thread.values().flatten().cloned().collect())).ok()?;
-
-        let (mut found, mut words, mut complete_from) =
-            (Vec::new(), Vec::new(), copy.complete_from);
+        let times = joined(by_thread.values().flatten().cloned().collect());
+        let copy = ring.copy_times(&times).ok()?;
+        let mut excerpt =
+            Self { found: Vec::new(), words: Vec::new(), complete_from: copy.complete_from };
         // The vectors double as they grow, so this allows them about a quarter of the share.
-        let most = if copy.runs.is_empty() { 0 } else { memory::share() as usize / 8 };
-        'runs: for (run, pages) in copy.runs.iter().enumerate() {
-            let (mut dropped, mut thread) = (0_u64, (u32::MAX, &[][..]));
-            for Record { time, cpu, lost, words: own } in pages.iter() {
-                dropped = dropped.saturating_add(lost);
-                let Some(tid) = record::thread_of(own) else { continue };
-                if thread.0 != tid {
-                    thread = (tid, by_thread.get(&tid).map_or(&[][..], Vec::as_slice));
-                }
-                let next = thread.1.get(thread.1.partition_point(|range| *range.end() < time));
-                if next.is_some_and(|range| range.contains(&time)) {
-                    if size_of_val(&found[..]) + size_of_val(&words[..]) > most {
-                        complete_from = u64::MAX;
-                        break 'runs;
+        let most = LazyCell::new(|| memory::share() as usize / 8);
+        for (run, pages) in copy.runs.iter().enumerate() {
+            // Most records of a page are of other times, so that is checked first.
+            let (mut dropped, mut wanted) = (0_u64, 0..=0);
+            pages.for_each(
+                #[inline(always)]
+                |Record { time, cpu, lost, words }| {
+                    dropped = dropped.saturating_add(lost);
+                    if time > *wanted.end() {
+                        wanted = next_of(&times, time).cloned().unwrap_or(u64::MAX..=u64::MAX);
                     }
-                    found.try_reserve(1).and(words.try_reserve(own.len())).ok()?;
-                    let place = words.len()..words.len() + own.len();
-                    found.push(Found { tid, time, run, cpu, dropped, words: place });
-                    words.extend_from_slice(own);
-                }
-            }
+                    if time >= *wanted.start()
+                        && let Some(tid) = record::thread_of(words)
+                    {
+                        let found = Found { tid, time, run, cpu, dropped, words: 0..0 };
+                        excerpt.add(found, words, &by_thread, &most);
+                    }
+                },
+            );
         }
+        let found = &mut excerpt.found;
         found.sort_unstable_by_key(|found| (found.tid, found.time, found.words.start));
-        Some(Self { found, words, complete_from })
+        Some(excerpt)
+    }
+
+    /// Adds a record if its thread's are wanted at its time, and all then take at most `most` bytes.
+    #[inline(never)]
+    fn add(
+        &mut self,
+        found: Found,
+        words: &[u32],
+        wanted: &TimesByThread,
+        most: &LazyCell<usize, impl FnOnce() -> usize>,
+    ) {
+        /// So many bytes are allowed without asking the system for its limits.
+        const FEW: usize = 64 << 10;
+        let next = wanted.get(&found.tid).and_then(|times| next_of(times, found.time));
+        if !next.is_some_and(|range| range.contains(&found.time)) {
+            return;
+        }
+        let bytes = size_of_val(&self.found[..]) + size_of_val(&self.words[..]);
+        if bytes > FEW && bytes > **most
+            || self.found.try_reserve(1).and(self.words.try_reserve(words.len())).is_err()
+        {
+            self.complete_from = u64::MAX;
+            return;
+        }
+        self.found.push(Found { words: self.words.len()..self.words.len() + words.len(), ..found });
+        self.words.extend_from_slice(words);
     }
 
     fn body(&self, found: &Found) -> Option<Body<'_>> {
@@ -193,7 +226,9 @@ impl Excerpt {
             }
             for found in found.iter().take(records.capacity() - records.len()) {
                 records.push((found, std::mem::take(&mut copied.ends_in_gap)));
-                if let (None, Some(Body::Entry(entry))) = (copied.call, self.body(found)) {
+                if copied.call.is_none()
+                    && let Some(Body::Entry(entry)) = self.body(found)
+                {
                     copied.call = Some(entry.poll.map_or(0, |poll| poll.call));
                 }
             }

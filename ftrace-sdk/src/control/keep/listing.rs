@@ -8,8 +8,9 @@ use ftrace_format::trace::RunningCall;
 use super::IdMap;
 use super::excerpt::{Copied, Excerpt, Stretch};
 use super::open::{Request, Rescue};
-use super::round::Keeping;
+use super::round::{Budget, Keeping};
 use super::stats::Labelled;
+use super::store::Store;
 use super::tracker::RunningPoll;
 use crate::record::{End, SiteId};
 use crate::state::{clock, open_calls};
@@ -44,7 +45,37 @@ struct Candidate {
 /// The polls that are running, with their records so far, by the request or the task they are of.
 type Polls = IdMap<Source, Vec<(RunningCall, Copied)>>;
 
+/// Copies the records of open requests for one reading, within the budget for open requests. Roots
+/// inside roots share records, so the buffer's size is no limit to their sum.
+struct Copier {
+    excerpt: Excerpt,
+    budget: Budget,
+    bytes: usize,
+}
+
+impl Copier {
+    fn new(excerpt: Excerpt, budget: Budget) -> Self {
+        Self { excerpt, budget, bytes: 0 }
+    }
+
+    fn copy_to(&mut self, copied: &mut Copied, stretches: &[Stretch]) {
+        let ((head, tail), before) = (self.budget.head_and_tail(), copied.bytes);
+        let part = if self.bytes < self.budget.open() { 1 } else { 32 };
+        self.excerpt.copy_to(copied, stretches, head / part, tail / part);
+        self.bytes += copied.bytes - before;
+    }
+}
+
 impl Keeping {
+    /// Gives each of these open requests what its threads have recorded so far in `running`.
+    pub(super) fn add_running(&mut self, indexes: &[usize], running: &[RunningCall]) {
+        let mut polls = self.copy_running(running.to_vec());
+        for &index in indexes {
+            let request = self.tracker.open[index].clone();
+            self.tracker.open[index] = self.assemble(request, Source::Followed(index), &mut polls);
+        }
+    }
+
     /// All that is kept. `running` are the polls that were running when the last round began.
     pub fn list(&mut self, running: Vec<RunningCall>) -> Kept {
         let mut polls = self.copy_running(running);
@@ -72,13 +103,19 @@ impl Keeping {
         chosen.sort_by_key(|&(place, _)| place);
         chosen.truncate(MAX_LISTED);
 
-        let requests: Vec<_> =
-            chosen.iter().map(|(_, it)| (it.source, self.assemble(it, &mut polls))).collect();
+        let assemble = |(_, it): &(usize, Candidate)| {
+            let request = match it.source {
+                Source::Followed(index) => self.tracker.open[index].clone(),
+                Source::Running(_) => Request::new(it.label, it.site, it.start),
+            };
+            (it.source, self.assemble(request, it.source, &mut polls))
+        };
+        let requests: Vec<_> = chosen.iter().map(assemble).collect();
         let excerpt = Excerpt::of(self.buffer, requests.iter().flat_map(|(_, it)| &it.stretches));
-        let ((head, tail), now) = (self.budget.head_and_tail(), self.tracker.now.ticks);
+        let (mut copier, now) = (Copier::new(excerpt, self.budget), self.tracker.now.ticks);
         for (source, mut request) in requests {
             let mut copied = request.rescue.take();
-            excerpt.copy_to(&mut copied, &request.stretches, head, tail);
+            copier.copy_to(&mut copied, &request.stretches);
             let has_failed = request.ending.is_some_and(|(end, _)| end != End::Returned);
             let name = (self.id_of(source), if has_failed { Reason::Failed } else { Reason::Slow });
             kept.trees.extend(self.tracker.tree(&request, copied, name, now).map(Arc::new));
@@ -100,10 +137,11 @@ impl Keeping {
 
     fn candidates(&mut self, polls: &Polls) -> Vec<Candidate> {
         let tracker = &mut self.tracker;
-        let age = |start: u64| clock::nanos_in(tracker.now.ticks.saturating_sub(start));
-        let mut is_slow = |label: Labelled, start: u64| {
+        let now = tracker.now.ticks;
+        let age = |start: u64| clock::nanos_in(now.saturating_sub(start));
+        let is_slow = |store: &mut Store, label: Labelled, start: u64| {
             age(start) >= LISTED_FROM
-                && label.id.is_some_and(|label| tracker.store.is_slow(label, age(start)))
+                && label.id.is_some_and(|label| store.is_slow(label, age(start)))
         };
         let mut candidates = Vec::new();
         for (index, request) in tracker.open.iter_mut() {
@@ -114,11 +152,14 @@ impl Keeping {
             };
             let is_wanted = match ending {
                 None => {
-                    (is_slow(label, start) || request.is_asked_for && age(start) >= LISTED_FROM)
+                    (is_slow(&mut tracker.store, label, start)
+                        || request.is_asked_for && age(start) >= LISTED_FROM)
                         && is_open()
                 }
                 Some((end, _)) => {
-                    end != End::Returned || request.is_asked_for || is_slow(label, start)
+                    end != End::Returned
+                        || request.is_asked_for
+                        || is_slow(&mut tracker.store, label, start)
                 }
             };
             if is_wanted {
@@ -141,9 +182,8 @@ impl Keeping {
             if site == SiteId::SPAWNED || age(start) < LISTED_FROM {
                 continue;
             }
-            let value = tracker.said.get(&tid).map_or(&[][..], |said| said.value(start));
-            let label = tracker.stats.label(site, value);
-            if is_slow(label, start) {
+            let label = tracker.label_of(tid, site, start);
+            if is_slow(&mut tracker.store, label, start) {
                 candidates.push(Candidate {
                     source,
                     site,
@@ -157,13 +197,9 @@ impl Keeping {
         candidates
     }
 
-    /// A copy of the request, with its running polls and the work that those have spawned.
-    fn assemble(&self, candidate: &Candidate, polls: &mut Polls) -> Request {
-        let mut request = match candidate.source {
-            Source::Followed(index) => self.tracker.open[index].clone(),
-            Source::Running(_) => Request::new(candidate.label, candidate.site, candidate.start),
-        };
-        let mut sources = vec![candidate.source];
+    /// `request` with its running polls, and with the work that those have spawned.
+    fn assemble(&self, mut request: Request, source: Source, polls: &mut Polls) -> Request {
+        let mut sources = vec![source];
         while let Some(source) = sources.pop() {
             for (poll, copied) in polls.remove(&source).unwrap_or_default() {
                 request.rescue.join(Rescue::Copied(copied.into()));
@@ -195,13 +231,12 @@ impl Keeping {
             Stretch { tid, from, to: now, site, depth, has_entry: from == start, has_exit: false }
         };
         let stretches: Vec<Stretch> = running.iter().map(stretch).collect();
-        let (excerpt, (head, tail)) =
-            (Excerpt::of(self.buffer, stretches.iter()), self.budget.head_and_tail());
+        let mut copier = Copier::new(Excerpt::of(self.buffer, stretches.iter()), self.budget);
         let mut polls = Polls::default();
         for (poll, stretch) in running.into_iter().zip(stretches) {
             let rescued = tracker.running.get(&key(&poll));
             let mut copied = rescued.map(|it| it.rescue.clone().take()).unwrap_or_default();
-            excerpt.copy_to(&mut copied, &[stretch], head, tail);
+            copier.copy_to(&mut copied, &[stretch]);
             let followed = copied.call.and_then(|call| tracker.open.find(call));
             let source = followed.map_or(Source::Running(key(&poll)), Source::Followed);
             polls.entry(source).or_default().push((poll, copied));

@@ -3,35 +3,37 @@
 //! Hooks only write [notices](crate::hook::notice). All else is done by the background worker, in
 //! rounds that come several times for each lap of the instance's buffer.
 
+mod batch;
 mod excerpt;
+mod keeper;
 mod listing;
 mod open;
 mod rescue;
 mod round;
+mod said;
 mod stats;
 mod store;
+mod tally;
 mod tracker;
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use ftrace_format::hash::IdMap;
-use ftrace_format::kept::{Kept, Root};
+use ftrace_format::kept::Root;
 use ftrace_format::time::Unit;
-use ftrace_ring::{Fill, Side};
+use ftrace_ring::Side;
 
-use self::rescue::Danger;
-use self::round::{Budget, Keeping};
+use self::keeper::Keeper;
 use super::{Control, FunctionSet, Instance};
 use crate::error::{Errno, Error, Result};
-use crate::hook::plan::Plan;
+use crate::hook::plan::{self, Plan};
 use crate::hook::tracer::Calls;
-use crate::state::buffer::{self, Buffer};
+use crate::state::buffer::Buffer;
 use crate::state::clock::{self, Clock};
 use crate::state::site::{self, Listed};
-use crate::state::worker::{Job, Next};
-use crate::sys::{self, memory};
+use crate::state::worker::Job;
+use crate::sys::memory;
 
 /// In nanoseconds.
 const MINUTE: u64 = 60_000_000_000;
@@ -42,11 +44,6 @@ const LEAST_BYTES: u64 = 256 << 10;
 /// A CPU's ring of notices is this fraction of its ring of records, within these sizes.
 const NOTICE_PART: usize = 4;
 const NOTICE_BYTES: (usize, usize) = (8 << 10, 1 << 20);
-
-const ROUNDS_PER_LAP: f64 = 6.0;
-const PERIODS: (Duration, Duration) = (Duration::from_millis(1), Duration::from_millis(50));
-/// After so long with nothing recorded, the worker sleeps until a hook wakes it.
-const IDLE_AFTER: Duration = Duration::from_secs(1);
 
 /// An instance's settings for requests.
 #[derive(Default)]
@@ -59,90 +56,6 @@ pub struct Requests {
     keeper: Option<Arc<Keeper>>,
     /// Present while keeping is on.
     job: Option<Job>,
-}
-
-/// What an instance has kept, shared by the worker and by readers.
-pub struct Keeper {
-    /// `kept/size_kb` in bytes. It is outside the lock, so that a write need not wait for a reader.
-    size: AtomicU64,
-    state: Mutex<State>,
-}
-
-struct State {
-    keeping: Keeping,
-    /// How far the rings of records and of notices had come at the last round, and when that was.
-    fills: [Fill; 2],
-    last_round: Instant,
-    period: Duration,
-    last_busy: Instant,
-}
-
-impl Keeper {
-    fn new(buffer: &'static Buffer, bytes: u64) -> Self {
-        let (keeping, now) =
-            (Keeping::new(buffer, Budget(bytes as usize), buffer::forked()), Instant::now());
-        let state = State {
-            keeping,
-            fills: Default::default(),
-            last_round: now,
-            period: PERIODS.0,
-            last_busy: now,
-        };
-        Self { size: AtomicU64::new(bytes), state: Mutex::new(state) }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        state.keeping.budget = Budget(self.size.load(SeqCst) as usize);
-        state
-    }
-
-    /// All that is kept, up to this moment.
-    pub fn read(&self) -> Kept {
-        let keeping = &mut self.lock().keeping;
-        let fill = keeping.buffer.ring.fill(clock::ticks);
-        let (_, running) =
-            keeping.round(Danger { due: fill.third_of_a_lap_ago, gone: fill.lap_ago });
-        keeping.list(running)
-    }
-
-    /// The background job.
-    fn run(&self) -> Next {
-        let state = &mut *self.lock();
-        let cpu_nanos = || sys::thread_cpu_nanos(0);
-        let (buffer, now, cpu_before) = (state.keeping.buffer, Instant::now(), cpu_nanos());
-        let fills = [buffer.ring.fill(clock::ticks), buffer.notices.fill(clock::ticks)];
-        let laps = fills[0].laps_since(&state.fills[0]).max(fills[1].laps_since(&state.fills[1]));
-        // Nothing must be left to rescue while the worker sleeps.
-        let is_falling_asleep = buffer.keeper_sleeps.load(SeqCst);
-        let due = if is_falling_asleep { u64::MAX } else { fills[0].third_of_a_lap_ago };
-        let (has_notices, _) = state.keeping.round(Danger { due, gone: fills[0].lap_ago });
-
-        let elapsed = now - std::mem::replace(&mut state.last_round, now);
-        let fitting = Duration::try_from_secs_f64(elapsed.as_secs_f64() / laps / ROUNDS_PER_LAP);
-        state.period =
-            fitting.unwrap_or(PERIODS.1).min(2 * state.period).clamp(PERIODS.0, PERIODS.1);
-        state.fills = fills;
-        let was_asleep = elapsed > IDLE_AFTER;
-        if has_notices || laps > 0.0 || was_asleep || state.keeping.waits_for_links() {
-            state.last_busy = now;
-        }
-        // One more round follows the setting of the flag, for a hook that has just missed it.
-        let is_idle = now - state.last_busy >= IDLE_AFTER;
-        if is_idle != is_falling_asleep {
-            buffer.keeper_sleeps.store(is_idle, SeqCst);
-        }
-        let sleeps = is_idle && is_falling_asleep;
-        if sleeps {
-            (state.period, state.last_busy) = (PERIODS.0, now);
-        }
-        // However much there is to do, the worker leaves most of a CPU to the program. Time for which
-        // it was preempted does not count, or it would fall further behind on a busy machine.
-        let worked =
-            cpu_nanos().zip(cpu_before).map_or(0, |(after, before)| after.saturating_sub(before));
-        let rest = Duration::from_nanos(worked * 3).min(PERIODS.1);
-        Next { rest, period: (!sleeps).then_some(state.period) }
-    }
 }
 
 /// Gives each CPU a ring of notices that suits its ring of records.
@@ -194,6 +107,13 @@ impl Requests {
         site::all().filter(|listed| self.is_root(listed)).map(root).collect()
     }
 
+    /// Stops keeping, and forgets all that was kept. Gives whether keeping was on.
+    fn retire(&mut self) -> bool {
+        // A round may be under way, and a reader may begin one yet.
+        self.keeper.take().iter().for_each(|keeper| keeper.signals.is_retired.store(true, SeqCst));
+        self.job.take().is_some()
+    }
+
     fn start(&mut self, buffer: &'static Buffer) -> Result<()> {
         size_notices(buffer)?;
         buffer.keeper_sleeps.store(false, SeqCst);
@@ -203,6 +123,12 @@ impl Requests {
         self.job = Some(Job::start(move || working.run())?);
         self.keeper = Some(keeper);
         Ok(())
+    }
+}
+
+impl Drop for Requests {
+    fn drop(&mut self) {
+        self.retire();
     }
 }
 
@@ -233,13 +159,8 @@ impl Instance {
 
     /// Forgets all that is kept, and starts afresh if keeping is on.
     pub fn forget_kept(&mut self) -> Result<()> {
-        self.buffer().notices.clear(Side::Live, None);
-        self.replace_keeper()
-    }
-
-    fn replace_keeper(&mut self) -> Result<()> {
-        let (buffer, was_on) = (self.buffer(), self.requests.job.take().is_some());
-        self.requests.keeper = None;
+        let (buffer, was_on) = (self.buffer(), self.requests.retire());
+        buffer.notices.clear(Side::Live, None);
         if was_on { self.requests.start(buffer) } else { Ok(()) }
     }
 
@@ -248,6 +169,12 @@ impl Instance {
     pub(super) fn plan_requests(&self, plan: &mut Plan) {
         let bit = plan.graphs & 1 << self.slot;
         let Some(job) = self.requests.job.as_ref().filter(|_| bit != 0) else { return };
+        if plan::current().is_none_or(|published| published.instances[self.slot].keeper.is_none()) {
+            self.requests
+                .keeper
+                .iter()
+                .for_each(|it| it.signals.resumed.store(clock::ticks(), SeqCst));
+        }
         plan.instances[self.slot].keeper = Some(job.waker());
         plan.spawned.notices |= bit;
         if !self.requests.has_roots() {
@@ -271,7 +198,7 @@ impl Control {
         self.check_kept_size(index, bytes)?;
         let requests = &mut self.instances[index].requests;
         requests.size = Some(bytes);
-        requests.keeper.iter().for_each(|keeper| keeper.size.store(bytes, SeqCst));
+        requests.keeper.iter().for_each(|keeper| keeper.signals.size.store(bytes, SeqCst));
         Ok(())
     }
 
@@ -296,12 +223,17 @@ impl Control {
     /// In the child of a fork, what is kept is the parent's, and may be halfway through a change.
     /// The notices stay, since the child may have served requests already.
     pub(super) fn restart_keeping(&mut self) -> Result<()> {
-        let mut keeping =
-            self.instances.iter_mut().filter(|it| it.requests.keeper.is_some()).peekable();
-        if keeping.peek().is_some() {
-            keeping.try_for_each(Instance::replace_keeper)?;
+        // All go before any new one starts the worker, which would wait for ever for an old one's lock.
+        let were_on: Vec<bool> = self.instances.iter_mut().map(|it| it.requests.retire()).collect();
+        let mut result = Ok(());
+        for (instance, _) in self.instances.iter_mut().zip(&were_on).filter(|(_, was_on)| **was_on)
+        {
+            let buffer = instance.buffer();
+            result = result.and(instance.requests.start(buffer));
+        }
+        if were_on.contains(&true) {
             self.publish();
         }
-        Ok(())
+        result
     }
 }

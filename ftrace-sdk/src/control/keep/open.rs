@@ -49,9 +49,11 @@ impl Rescue {
 
     /// Takes out the records that have been rescued.
     pub fn take(&mut self) -> Copied {
-        let mut copied = self.copied().map(std::mem::take).unwrap_or_default();
-        if let Self::Refused = self {
-            copied.lose_earlier_polls();
+        let mut copied = Copied::default();
+        match self {
+            Self::NotNeeded => {}
+            Self::Copied(rescued) => std::mem::swap(&mut copied, rescued),
+            Self::Refused => copied.lose_earlier_polls(),
         }
         copied
     }

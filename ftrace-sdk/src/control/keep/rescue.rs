@@ -115,13 +115,42 @@ impl RunningPoll {
     }
 }
 
+fn is_due(stretches: &[Stretch], before: u64, most: usize) -> bool {
+    stretches.len() >= most || stretches.iter().any(|it| it.from < before)
+}
+
 impl Keeping {
-    /// Copies the records of open requests that have some which are due.
-    pub(super) fn rescue(&mut self, danger: Danger, running: &[RunningCall]) {
+    /// Copies the records of open requests that have some which are due. Gives whether any that are
+    /// left are halfway to being due.
+    pub(super) fn rescue(&mut self, danger: Danger, running: &[RunningCall]) -> bool {
+        // The lists of stretches take memory too, and they grow even if the buffer stands still.
+        let each = self.budget.open() / 2 / self.tracker.open.len().max(1);
+        let most = (each / size_of::<Stretch>()).clamp(8, 4096);
+        let aging = danger.due.max(danger.due.midpoint(self.tracker.now.ticks));
+        if !self.has_records_before(aging, most, running) {
+            return false;
+        }
+        self.copy_due(danger, most, running);
+        self.has_records_before(aging, usize::MAX, running)
+    }
+
+    /// Whether the buffer alone has records of an open request from before `time`, or `most` stretches.
+    fn has_records_before(&mut self, time: u64, most: usize, running: &[RunningCall]) -> bool {
+        let Tracker { open, running: polls, .. } = &mut self.tracker;
+        let is_old = |poll: &RunningCall| {
+            let rescued = || polls.get(&(poll.tid, poll.depth, poll.start));
+            poll.start < time && rescued().is_none_or(|it| it.next < time)
+        };
+        running.iter().any(is_old)
+            || open.iter_mut().any(|(_, it)| is_due(&it.stretches, time, most))
+    }
+
+    /// A request's records are also due once it has `most` stretches.
+    fn copy_due(&mut self, danger: Danger, most: usize, running: &[RunningCall]) {
         let Tracker { open, running: polls, losses, now, .. } = &mut self.tracker;
+        let (size, (head, _)) = (self.budget.open(), self.budget.head_and_tail());
         let sites: IdMap<_, _> =
             running.iter().map(|poll| ((poll.tid, poll.depth, poll.start), poll.site)).collect();
-        let (size, (head, _)) = (self.budget.open(), self.budget.head_and_tail());
         let mut room = Room { size, head, used: 0, by_owner: IdMap::default() };
         open.iter_mut().for_each(|(_, it)| room.take((it.site, it.label.id), it.rescue.bytes()));
         for (key, &site) in sites.iter().filter(|(key, _)| key.2 < danger.due) {
@@ -130,13 +159,11 @@ impl Keeping {
         }
         let mut work = Work { room: room.clone(), copies: Vec::new(), refused: 0 };
 
-        // The lists of stretches take memory too, and they grow even if the buffer stands still.
-        let most = (size / 2 / size_of::<Stretch>() / open.len().max(1)).clamp(8, 4096);
         for (_, Request { site, label, stretches, rescue, .. }) in open.iter_mut() {
-            let Some(oldest) = stretches.iter().map(|it| it.from).min() else { continue };
-            let is_short = stretches.len() < most;
-            if oldest < danger.due || !is_short {
-                work.add((*site, label.id), rescue, stretches, is_short && oldest >= danger.gone);
+            if is_due(stretches, danger.due, most) {
+                let can_wait =
+                    stretches.len() < most && stretches.iter().all(|it| it.from >= danger.gone);
+                work.add((*site, label.id), rescue, stretches, can_wait);
             }
         }
 

@@ -2,19 +2,22 @@
 //! requests, and rescue those of open ones that the buffer is about to overwrite.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use ftrace_format::calls::Outcome;
 use ftrace_format::catalog::{Catalog, ThreadName};
 use ftrace_format::kept::{KeptTree, Reason};
 use ftrace_format::trace::RunningCall;
+use ftrace_ring::Side;
 
+use super::MINUTE;
+use super::batch::Batch;
 use super::excerpt::{Copied, Excerpt};
 use super::open::{OpenRequests, Request};
 use super::rescue::Danger;
 use super::tracker::{Moment, Tracker};
-use super::{IdMap, MINUTE};
-use crate::hook::plan;
+use crate::hook::{notice, plan};
 use crate::read::LiveCatalog;
 use crate::record::{CallId, End};
 use crate::state::buffer::Buffer;
@@ -50,14 +53,37 @@ impl Budget {
     }
 }
 
+/// What the settings tell the rounds. It is outside their lock, so that a write to a control file
+/// need not wait for a reader.
+#[derive(Default)]
+pub struct Signals {
+    /// `kept/size_kb` in bytes.
+    pub size: AtomicU64,
+    /// The ticks when this keeper was made, or when the plan last began to ask for notices.
+    pub resumed: AtomicU64,
+    /// Whether all that was kept is to be forgotten. The notices are then another keeper's.
+    pub is_retired: AtomicBool,
+}
+
 pub struct Keeping {
+    signals: Arc<Signals>,
+    batch: Batch,
     pub buffer: &'static Buffer,
     pub budget: Budget,
     pub tracker: Tracker,
-    /// In ticks, when the medians and the check for calls that ended unnoticed are next due.
+    /// In ticks, when open requests are next checked for having ended unnoticed or waited enough.
     next_check: u64,
     /// In UTC, when the statistics are next compacted.
     next_compaction: u64,
+}
+
+/// What a round has found.
+pub struct Round {
+    pub has_notices: bool,
+    /// Whether an open request has records that are halfway to being due for a rescue.
+    pub has_aging_records: bool,
+    /// The polls that were running at its start.
+    pub running: Vec<RunningCall>,
 }
 
 pub fn ticks_in(time: Duration) -> u64 {
@@ -66,11 +92,13 @@ pub fn ticks_in(time: Duration) -> u64 {
 
 impl Keeping {
     /// It ignores notices from before the time `since`.
-    pub fn new(buffer: &'static Buffer, budget: Budget, since: u64) -> Self {
+    pub fn new(buffer: &'static Buffer, signals: Arc<Signals>, since: u64) -> Self {
         Self {
             buffer,
-            budget,
-            tracker: Tracker { since, ..Tracker::default() },
+            budget: Budget(signals.size.load(SeqCst) as usize),
+            signals,
+            batch: Batch::new(since),
+            tracker: Tracker::default(),
             next_check: 0,
             next_compaction: 0,
         }
@@ -80,15 +108,17 @@ impl Keeping {
     pub fn running_polls(&self, before: u64) -> Vec<RunningCall> {
         let (slot, mut running) =
             (self.buffer.slot(), open_calls::running(self.buffer.slot(), before));
-        let plan = plan::current();
-        running.retain(|call| {
-            plan.as_ref().is_some_and(|it| it.noticing(call.site, call.depth) >> slot & 1 == 1)
-        });
+        if !running.is_empty() {
+            let plan = plan::current();
+            running.retain(|call| {
+                plan.as_ref().is_some_and(|it| it.noticing(call.site, call.depth) >> slot & 1 == 1)
+            });
+            running.iter_mut().for_each(|call| call.tid = notice::short_tid(call.tid));
+        }
         running
     }
 
-    /// Runs one round. Gives whether there were any notices, and the polls that were running at its start.
-    pub fn round(&mut self, danger: Danger) -> (bool, Vec<RunningCall>) {
+    pub fn round(&mut self, danger: Danger) -> Round {
         // Whatever is found to have ended here has its notice among those that are taken below.
         let began = clock::ticks();
         let running = self.running_polls(began);
@@ -97,26 +127,42 @@ impl Keeping {
 
         let utc =
             SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
+        self.budget = Budget(self.signals.size.load(SeqCst) as usize);
+        self.tracker.now = Moment { ticks: clock::ticks(), utc };
+        self.tracker.max_open = self.budget.open() / OpenRequests::BYTES_EACH;
+        let has_notices = self.take_notices();
         let tracker = &mut self.tracker;
-        tracker.now = Moment { ticks: clock::ticks(), utc };
-        tracker.max_open = self.budget.open() / OpenRequests::BYTES_EACH;
-        let has_notices = tracker.take_notices(self.buffer);
+        tracker.resumed = self.signals.resumed.load(SeqCst).max(self.buffer.started());
         ended.into_iter().for_each(|call| tracker.forget_call(call));
-        let mut outermost = IdMap::default();
-        running.iter().for_each(|poll| _ = outermost.entry(poll.tid).or_insert(poll.start));
-        tracker.forget_said(began, |tid| outermost.get(&tid).copied());
+        tracker.forget_said(began, &running);
         if !tracker.running.is_empty() {
             let mut known = std::mem::take(&mut tracker.running);
             let keys = running.iter().map(|poll| (poll.tid, poll.depth, poll.start));
             tracker.running.extend(keys.filter_map(|key| known.remove_entry(&key)));
         }
 
-        self.stop_waiting_for_links();
-        self.tracker.update_medians(is_check_due);
+        if is_check_due {
+            self.stop_waiting_for_links(&running);
+        }
+        self.tracker.update_medians();
         self.copy_admitted();
-        self.rescue(danger, &running);
+        let has_aging_records = self.rescue(danger, &running);
         self.fit_budget();
-        (has_notices, running)
+        Round { has_notices, has_aging_records, running }
+    }
+
+    /// Takes the notices up to the round's time. False if there were none.
+    fn take_notices(&mut self) -> bool {
+        // That time was read before this flag, so no notice of a later keeper is taken.
+        while !self.signals.is_retired.load(SeqCst) {
+            match self.buffer.notices.consumer(Side::Live, None) {
+                Ok(mut consumer) => return self.batch.take_all(&mut consumer, &mut self.tracker),
+                // A retired keeper is finishing its last round.
+                Err(ftrace_ring::Error::Busy) => std::thread::sleep(Duration::from_micros(100)),
+                Err(_) => break,
+            }
+        }
+        false
     }
 
     /// The calls that are followed, but which the program no longer lists as open.
@@ -135,7 +181,7 @@ impl Keeping {
         self.tracker.open.iter_mut().any(|(_, request)| request.ending.is_some())
     }
 
-    fn stop_waiting_for_links(&mut self) {
+    fn stop_waiting_for_links(&mut self, running: &[RunningCall]) {
         let tracker = &mut self.tracker;
         let (now, patience) = (tracker.now.ticks, ticks_in(LINKED_FOR));
         let is_overdue = |request: &Request| {
@@ -144,7 +190,12 @@ impl Keeping {
                 .is_some_and(|(_, wall)| now.saturating_sub(request.start) > wall + patience)
         };
         let overdue = tracker.open.iter_mut().filter(|(_, request)| is_overdue(request));
-        for index in overdue.map(|(index, _)| index).collect::<Vec<_>>() {
+        let overdue: Vec<usize> = overdue.map(|(index, _)| index).collect();
+        if !overdue.is_empty() {
+            self.add_running(&overdue, running);
+        }
+        let tracker = &mut self.tracker;
+        for index in overdue {
             tracker.open.unfollow_all(index);
             tracker.open[index].last = now;
             tracker.decide(index);
@@ -171,8 +222,8 @@ impl Keeping {
             let mut copied = request.rescue.take();
             excerpt.copy_to(&mut copied, &request.stretches, head, tail);
             // An ordinary request that is not whole would teach false counts.
-            let is_whole =
-                copied.lost_polls == 0 && (request.call == 0 || request.start > tracker.last_loss);
+            let (start, last) = (request.start, request.last);
+            let is_whole = copied.lost_polls == 0 && !tracker.may_lack_notices(start, last);
             let is_useful = reason != Reason::Typical || is_whole || tracker.store.is_worst(id);
             if is_useful && !copied.pages.is_empty() {
                 let request = &tracker.open[index];
@@ -231,7 +282,7 @@ impl Tracker {
             copied: Clock::Local.timebase().time(until),
             threads,
             cut_records: copied.cut_records,
-            lost_polls: copied.lost_polls,
+            lost_polls: copied.lost_polls.max(self.may_lack_notices(request.start, until).into()),
         })
     }
 }

@@ -1,14 +1,18 @@
 //! The statistics of all requests, by label and by stretch of time.
 
 use std::collections::HashMap;
+use std::hash::Hasher;
 use std::sync::Arc;
 
+use ftrace_format::hash::IdHasher;
 use ftrace_format::kept::{self, RootStats, TimeSlice};
 
-use super::{HOUR, MINUTE};
+use super::tally::Tally;
+use super::{HOUR, IdMap, MINUTE};
 use crate::record::SiteId;
 use crate::state::site;
 use crate::value::Values;
+use crate::value::words::join;
 
 /// The most labels in an instance, and the most values of `by` for one root.
 pub const MAX_LABELS: usize = 1024;
@@ -21,20 +25,32 @@ const HOURS_FOR: u64 = 14 * 24 * HOUR;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct LabelId(pub u16);
 
-/// The labels of one root.
-#[derive(Default)]
-struct RootLabels {
-    plain: Option<LabelId>,
-    /// By the encoded value of `by`.
-    split: Vec<(Box<[u32]>, LabelId)>,
-}
-
 #[derive(Default)]
 pub struct Stats {
     /// By [`LabelId`].
     pub roots: Vec<RootStats>,
     by_text: HashMap<Arc<str>, LabelId>,
-    by_site: super::IdMap<SiteId, RootLabels>,
+    /// By the [`hash`] of the root and the encoded value of `by`, which is empty if there is none.
+    /// A second pair of one hash is past the limit.
+    by_value: IdMap<u64, (SiteId, Box<[u32]>, LabelId)>,
+    /// How many values each root has had.
+    values: IdMap<SiteId, usize>,
+    /// By [`SiteId`]: the label of each root that has no `by`, once it has had a request.
+    only_labels: Vec<Option<LabelId>>,
+    /// By [`LabelId`]: how many more requests it takes for its median to be due. Zero while it is.
+    until_median: Vec<u64>,
+    /// The labels whose medians are due.
+    due_medians: Vec<LabelId>,
+}
+
+#[inline]
+fn hash(site: SiteId, value: &[u32]) -> u64 {
+    let mut hasher = IdHasher::default();
+    hasher.write_u32(site.0);
+    let (pairs, rest) = value.as_chunks();
+    pairs.iter().for_each(|&[low, high]| hasher.write_u64(join(low, high)));
+    rest.iter().for_each(|&word| hasher.write_u32(word));
+    hasher.finish()
 }
 
 /// The label of a request.
@@ -50,29 +66,35 @@ impl Stats {
     /// The label for a call of `site`, with the encoded value of `by` if it has one.
     #[inline]
     pub fn label(&mut self, site: SiteId, value: &[u32]) -> Labelled {
-        let known = self.by_site.get(&site).and_then(|labels| match value {
-            [] => labels.plain,
-            _ => labels.split.iter().find(|(known, _)| **known == *value).map(|&(_, id)| id),
-        });
-        match known {
-            Some(id) => Labelled { id: Some(id), is_past_limit: false },
-            None => self.add_label(site, value),
+        match self.by_value.get(&hash(site, value)) {
+            Some((its_site, its_value, id)) if *its_site == site && its_value.iter().eq(value) => {
+                Labelled { id: Some(*id), is_past_limit: false }
+            }
+            taken => self.add_label(site, value, taken.is_some()),
         }
     }
 
+    /// The label that every call of `site` has, if it is known to have just one.
+    #[inline(always)]
+    pub fn only_label(&self, site: SiteId) -> Option<LabelId> {
+        *self.only_labels.get(site.0 as usize)?
+    }
+
     #[cold]
-    fn add_label(&mut self, site: SiteId, value: &[u32]) -> Labelled {
-        let values = self.by_site.get(&site).map_or(0, |labels| labels.split.len());
-        if self.roots.len() >= MAX_LABELS || !value.is_empty() && values >= MAX_VALUES {
+    fn add_label(&mut self, site: SiteId, value: &[u32], is_hash_taken: bool) -> Labelled {
+        let has_all_values = !value.is_empty() && self.values.get(&site) >= Some(&MAX_VALUES);
+        if self.roots.len() >= MAX_LABELS || has_all_values || is_hash_taken {
             let id = if value.is_empty() { None } else { self.label(site, &[]).id };
             return Labelled { id, is_past_limit: true };
         }
         let name = site::get(site).map_or("?", |listed| listed.name);
         let id = self.label_named(kept::label(name, Values::new(value).next()).into());
-        let labels = self.by_site.entry(site).or_default();
-        match value {
-            [] => labels.plain = Some(id),
-            _ => labels.split.push((value.into(), id)),
+        self.by_value.insert(hash(site, value), (site, value.into(), id));
+        *self.values.entry(site).or_default() += usize::from(!value.is_empty());
+        if value.is_empty() && site::get(site).is_none_or(|listed| listed.site.info.by.is_none()) {
+            let index = site.0 as usize;
+            self.only_labels.resize(self.only_labels.len().max(index + 1), None);
+            self.only_labels[index] = Some(id);
         }
         Labelled { id: Some(id), is_past_limit: false }
     }
@@ -81,39 +103,52 @@ impl Stats {
     pub fn label_named(&mut self, label: Arc<str>) -> LabelId {
         *self.by_text.entry(label.clone()).or_insert_with(|| {
             self.roots.push(RootStats { label, ..RootStats::default() });
+            self.until_median.push(1);
             LabelId(self.roots.len() as u16 - 1)
         })
     }
 
     /// Counts a request that ended at `utc`. False if there was no memory for that.
-    #[inline]
     pub fn count(&mut self, label: LabelId, utc: u64, wall: u64, has_failed: bool) -> bool {
-        let slices = &mut self.roots[usize::from(label.0)].slices;
+        self.slice_for(label, utc, 1).is_some_and(|slice| slice.record(wall, has_failed).is_ok())
+    }
+
+    /// As [`Self::count`], for the requests of `tally`.
+    pub fn count_all(&mut self, label: LabelId, utc: u64, tally: &Tally) -> bool {
+        self.slice_for(label, utc, tally.count()).is_some_and(|slice| tally.add_to(slice))
+    }
+
+    /// The slice to which so many requests are about to be added.
+    fn slice_for(&mut self, label: LabelId, utc: u64, requests: u64) -> Option<&mut TimeSlice> {
+        let index = usize::from(label.0);
+        let (slices, until_median) = (&mut self.roots[index].slices, &mut self.until_median[index]);
         // A wall clock that is set back adds to the latest slice, which keeps them in order.
         if slices.last().is_none_or(|slice| utc >= slice.end) {
             let start = utc - utc % MINUTE;
             slices.push(TimeSlice::new(start, start + MINUTE));
+            *until_median = (*until_median).min(1);
         }
-        slices.last_mut().is_some_and(|slice| slice.record(wall, has_failed).is_ok())
+        if (1..=requests).contains(until_median) {
+            self.due_medians.push(label);
+        }
+        *until_median = until_median.saturating_sub(requests);
+        slices.last_mut()
     }
 
-    /// Whether the label has had so many requests lately that a few more hardly move its median.
-    pub fn is_well_known(&self, label: LabelId) -> bool {
-        let recent = self.roots[usize::from(label.0)].slices.iter().rev().take(2);
-        recent.map(|slice| slice.count).sum::<u64>() >= 20_000
-    }
-
-    /// The median wall time of the label's recent requests.
-    pub fn median(&self, label: LabelId) -> u64 {
+    /// A label whose median is due, and the median wall time of its recent requests. That is next
+    /// due in a new minute, or when those requests have become a sixteenth more.
+    pub fn next_median(&mut self) -> Option<(LabelId, u64)> {
         /// As many slices are taken as it takes to have so many requests, but at least two.
         const ENOUGH: u64 = 100;
+        let label = self.due_medians.pop()?;
         let mut recent = TimeSlice::default();
         for (index, slice) in self.roots[usize::from(label.0)].slices.iter().rev().enumerate() {
             if index >= 2 && recent.count >= ENOUGH || recent.merge(slice).is_err() {
                 break;
             }
         }
-        recent.percentile(50.0).unwrap_or(0)
+        self.until_median[usize::from(label.0)] = recent.count / 16 + 1;
+        Some((label, recent.percentile(50.0).unwrap_or(0)))
     }
 
     pub fn bytes(&self) -> usize {

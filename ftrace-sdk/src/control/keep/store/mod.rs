@@ -4,20 +4,21 @@
 //! request of each outcome, a sample of each power-of-two latency, and a random sample of all.
 //! Eviction then thins those out with age, fairly between labels.
 
-use std::cmp::Reverse;
+mod eviction;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ftrace_format::kept::{KeptTree, Reason};
 
 use super::stats::LabelId;
-use super::{HOUR, IdMap, MINUTE};
+use super::{IdMap, MINUTE};
 
 /// How many requests of a minute make up its random sample. As many are taken of each latency,
 /// before further ones are taken ever more rarely.
 const SAMPLE: u64 = 32;
-/// The worst request of each hour is among the last to go, for this long.
-const HOURLY_FOR: u64 = 48 * HOUR;
+/// So many of each latency are taken in a minute, however many the minute before had.
+const LEAST_SAMPLE: u64 = 4;
 
 /// The reasons for which a request is wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,6 +53,20 @@ pub struct Ended {
     pub is_asked_for: bool,
 }
 
+/// How many requests of some kind there are in this minute, and were in the one before. Sampling by
+/// the latter spreads a sample over the minute, and saves copying trees that later ones would replace.
+#[derive(Clone, Copy, Default)]
+struct Count {
+    so_far: u64,
+    last_minute: u64,
+}
+
+impl Count {
+    fn for_next_minute(self) -> Self {
+        Self { so_far: 0, last_minute: self.so_far }
+    }
+}
+
 /// What has been admitted of one label in the current minute.
 #[derive(Default)]
 struct Admitted {
@@ -59,14 +74,38 @@ struct Admitted {
     until: u64,
     /// Shorter requests that succeed are ordinary. It outlives the minute.
     slow_from: u64,
-    count: u64,
+    count: Count,
+    /// The count at which a request next joins the random sample.
+    next_sampled: u64,
+    /// Requests that succeed and are shorter than this are neither slow nor the worst.
+    plain_below: u64,
     asked_for: u64,
     /// By whether they failed: the length and the id of the worst.
     worst: [Option<(u64, u64)>; 2],
     /// How many there were of each outcome and power of two.
-    by_latency: IdMap<u32, u64>,
+    by_latency: IdMap<u32, Count>,
     /// The ids of the random sample.
     sample: Vec<u64>,
+}
+
+impl Admitted {
+    fn update_plain_below(&mut self) {
+        self.plain_below = self.slow_from.min(self.worst[0].map_or(0, |worst| worst.0));
+    }
+
+    /// Begins the minute of `utc`.
+    #[cold]
+    fn begin_minute(&mut self, utc: u64) {
+        let until = utc - utc % MINUTE + MINUTE;
+        let last =
+            std::mem::replace(self, Self { until, slow_from: self.slow_from, ..Self::default() });
+        if until == last.until + MINUTE {
+            let by_latency = last.by_latency.into_iter().filter(|(_, count)| count.so_far > 0);
+            self.by_latency =
+                by_latency.map(|(key, count)| (key, count.for_next_minute())).collect();
+            self.count = last.count.for_next_minute();
+        }
+    }
 }
 
 struct Entry {
@@ -99,6 +138,7 @@ impl Store {
         ((u128::from(self.random) * u128::from(bound)) >> 64) as u64
     }
 
+    #[inline(always)]
     fn admitted(&mut self, label: LabelId) -> &mut Admitted {
         let index = usize::from(label.0);
         if index >= self.admitted.len() {
@@ -109,57 +149,106 @@ impl Store {
 
     /// Sets the label's usual wall time. Requests are slow from twice that.
     pub fn set_median(&mut self, label: LabelId, median: u64) {
-        self.admitted(label).slow_from = median.saturating_mul(2);
+        let admitted = self.admitted(label);
+        admitted.slow_from = median.saturating_mul(2);
+        admitted.update_plain_below();
     }
 
     pub fn is_slow(&mut self, label: LabelId, length: u64) -> bool {
         length >= self.admitted(label).slow_from
     }
 
+    /// As [`Self::admit`] for a request that has succeeded, if it is plain that it is not wanted.
+    /// After false, nothing has changed.
+    #[inline(always)]
+    pub fn passes_over(&mut self, label: LabelId, utc: u64, length: u64) -> bool {
+        let Some(it) = self.admitted.get_mut(usize::from(label.0)) else { return false };
+        let is_plain = length < it.plain_below
+            && it.count.so_far + 1 < it.next_sampled
+            && it.until.wrapping_sub(utc).wrapping_sub(1) < MINUTE;
+        if is_plain {
+            it.count.so_far += 1;
+        }
+        is_plain
+    }
+
     /// Decides whether the request is wanted. If so, gives the id under which [`Self::fill`] or
     /// [`Self::give_up`] must follow. `id` is the one that it has been listed under while open.
-    #[inline]
     pub fn admit(&mut self, ended: Ended, id: Option<u64>) -> Option<u64> {
         let admitted = self.admitted(ended.label);
         // The wall clock can also be set back.
         if ended.utc >= admitted.until || ended.utc + 2 * MINUTE < admitted.until {
-            let until = ended.utc - ended.utc % MINUTE + MINUTE;
-            *admitted = Admitted { until, slow_from: admitted.slow_from, ..Admitted::default() };
+            admitted.begin_minute(ended.utc);
+            self.choose_next_sampled(ended.label);
         }
-        admitted.count += 1;
-        admitted.asked_for += u64::from(ended.is_asked_for);
-        let (count, asked_for) = (admitted.count, admitted.asked_for);
-        let is_worst =
-            admitted.worst[usize::from(ended.has_failed)].is_none_or(|it| ended.length > it.0);
-        let alike = (ended.has_failed || ended.length >= admitted.slow_from).then(|| {
-            let key = band(ended.length) << 1 | u32::from(ended.has_failed);
-            let alike = admitted.by_latency.entry(key).or_default();
-            *alike += 1;
-            *alike
-        });
-        let place = if count <= SAMPLE { count - 1 } else { self.below(count) };
+        let admitted = self.admitted(ended.label);
+        admitted.count.so_far += 1;
+        let is_unusual = ended.has_failed || ended.length >= admitted.slow_from;
         let wanted = Wanted {
             id: 0,
-            is_worst,
-            is_latency_sample: alike.is_some_and(|alike| self.below(alike) < SAMPLE),
-            is_random_sample: place < SAMPLE,
-            is_asked_for: ended.is_asked_for && self.below(asked_for) < 32 * SAMPLE,
+            is_worst: admitted.worst[usize::from(ended.has_failed)]
+                .is_none_or(|it| ended.length > it.0),
+            is_random_sample: admitted.count.so_far >= admitted.next_sampled,
+            is_latency_sample: is_unusual && self.samples_latency(ended),
+            is_asked_for: ended.is_asked_for && self.grants_wish(ended.label),
         };
-        wanted.is_any().then(|| self.reserve(ended, wanted, id, place as usize))
+        if wanted.is_random_sample {
+            self.choose_next_sampled(ended.label);
+        }
+        wanted.is_any().then(|| self.reserve(ended, wanted, id))
+    }
+
+    /// Draws how many requests the random sample skips. It is as if each had the chance [`SAMPLE`]
+    /// in the minute's count, or in the last minute's while that is higher.
+    #[cold]
+    fn choose_next_sampled(&mut self, label: LabelId) {
+        let uniform = (self.below(1 << 53) + 1) as f64 / (1_u64 << 53) as f64;
+        let admitted = self.admitted(label);
+        let Count { so_far, last_minute } = admitted.count;
+        let expected = so_far.max(last_minute);
+        if so_far.max(last_minute.saturating_sub(1)) < SAMPLE {
+            admitted.next_sampled = so_far + 1;
+            return;
+        }
+        // The gap as a multiple of the count. Past the last minute's count, that grows as it goes.
+        let (gap, steady) = (-uniform.ln() / SAMPLE as f64, 1.0 - so_far as f64 / expected as f64);
+        let growth = if gap < steady { 1.0 + gap - steady } else { (gap - steady).exp() };
+        admitted.next_sampled = ((expected as f64 * growth) as u64).max(so_far) + 1;
+    }
+
+    /// Whether a slow or failed request joins the sample of its latency.
+    fn samples_latency(&mut self, ended: Ended) -> bool {
+        let key = band(ended.length) << 1 | u32::from(ended.has_failed);
+        let alike = self.admitted(ended.label).by_latency.entry(key).or_default();
+        alike.so_far += 1;
+        let Count { so_far, last_minute } = *alike;
+        // Past the expected count the sample is full, and takes about 6 more for each doubling.
+        let expected = last_minute.max(SAMPLE);
+        let among = if so_far <= expected { expected } else { 4 * so_far };
+        so_far <= LEAST_SAMPLE || self.below(among) < SAMPLE
+    }
+
+    /// Whether a request that a trigger has asked for is kept for that reason.
+    fn grants_wish(&mut self, label: LabelId) -> bool {
+        let admitted = self.admitted(label);
+        admitted.asked_for += 1;
+        let asked_for = admitted.asked_for;
+        self.below(asked_for) < 32 * SAMPLE
     }
 
     #[cold]
-    fn reserve(&mut self, ended: Ended, wanted: Wanted, id: Option<u64>, place: usize) -> u64 {
-        let id = id.unwrap_or_else(|| self.new_id());
+    fn reserve(&mut self, ended: Ended, wanted: Wanted, id: Option<u64>) -> u64 {
+        let (id, place) = (id.unwrap_or_else(|| self.new_id()), self.below(SAMPLE) as usize);
         self.entries.insert(id, Entry { ended, wanted: Wanted { id, ..wanted }, tree: None });
         let admitted = self.admitted(ended.label);
         let worst = &mut admitted.worst[usize::from(ended.has_failed)];
         let outdone = wanted.is_worst.then(|| worst.replace((ended.length, id))).flatten();
+        admitted.update_plain_below();
         let mut replaced = None;
-        match admitted.sample.get_mut(place) {
+        match admitted.sample.len() as u64 {
             _ if !wanted.is_random_sample => {}
-            Some(place) => replaced = Some(std::mem::replace(place, id)),
-            None => admitted.sample.push(id),
+            ..SAMPLE => admitted.sample.push(id),
+            _ => replaced = Some(std::mem::replace(&mut admitted.sample[place], id)),
         }
         outdone.into_iter().for_each(|(_, id)| self.change(id, |it| it.is_worst = false));
         replaced.into_iter().for_each(|id| self.change(id, |it| it.is_random_sample = false));
@@ -215,97 +304,11 @@ impl Store {
         let worst =
             &mut self.admitted(entry.ended.label).worst[usize::from(entry.ended.has_failed)];
         worst.take_if(|worst| worst.1 == id && entry.tree.is_none());
+        self.admitted(entry.ended.label).update_plain_below();
     }
 
     pub fn trees(&self) -> impl Iterator<Item = &Arc<KeptTree>> {
         self.entries.values().filter_map(|entry| entry.tree.as_ref())
-    }
-
-    /// If the trees take more than `budget`, lets the least valuable go until they take a tenth
-    /// less. Gives how many went.
-    pub fn evict(&mut self, utc: u64, budget: usize) -> u64 {
-        if self.bytes <= budget {
-            return 0;
-        }
-        let (mut order, mut evicted) = (self.eviction_order(utc), 0);
-        while self.bytes > budget - budget / 10
-            && let Some((_, _, id)) = order.pop()
-        {
-            self.give_up(id);
-            evicted += 1;
-        }
-        evicted
-    }
-
-    /// The id of every tree, those to go first at the end. Trees go by *tier*. Within a tier, the
-    /// label and outcome that take most bytes lose their oldest, so a flood evicts only itself.
-    fn eviction_order(&self, utc: u64) -> Vec<(u32, usize, u64)> {
-        let mut entries: Vec<(&Entry, &KeptTree)> = self
-            .entries
-            .values()
-            .filter_map(|entry| Some((entry, entry.tree.as_deref()?)))
-            .collect();
-        // The longest come first. Ordinary ones are shuffled, so that any part is a random sample.
-        entries.sort_unstable_by_key(|(entry, tree)| {
-            let is_shuffled = tree.reason == Reason::Typical && !entry.wanted.is_worst;
-            let shuffled = tree.id.wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            (Reverse(if is_shuffled { 0 } else { entry.ended.length }), shuffled)
-        });
-        // How many earlier ones each group has had.
-        let mut earlier: IdMap<(LabelId, bool, Group, u64), u32> = IdMap::default();
-        let mut tiered: Vec<_> = (entries.into_iter())
-            .map(|(entry, tree)| {
-                let Ended { label, has_failed, utc: ended, .. } = entry.ended;
-                let tier = tier(entry, tree, utc.saturating_sub(ended), |group, period| {
-                    let count =
-                        earlier.entry((label, has_failed, group, ended / period)).or_default();
-                    std::mem::replace(count, *count + 1)
-                });
-                (tier, label, has_failed, Reverse(entry.wanted.id), bytes(tree))
-            })
-            .collect();
-        tiered.sort_unstable();
-        let mut order = Vec::with_capacity(tiered.len());
-        for group in tiered.chunk_by(|a, b| (a.0, a.1, a.2) == (b.0, b.1, b.2)) {
-            let mut newer_bytes = 0;
-            for &(tier, _, _, Reverse(id), bytes) in group {
-                order.push((tier, newer_bytes, id));
-                newer_bytes += bytes;
-            }
-        }
-        order.sort_unstable();
-        order
-    }
-}
-
-/// A set of trees that stand for the same thing.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Group {
-    Ever,
-    Hour,
-    Minute,
-    Typical,
-    Latency(u32),
-}
-
-/// Lower tiers are kept longer. `place` gives how many trees rank before it in a group and a
-/// period of so many nanoseconds, and counts this one.
-fn tier(entry: &Entry, tree: &KeptTree, age: u64, mut place: impl FnMut(Group, u64) -> u32) -> u32 {
-    let is_recent = age < HOURLY_FOR;
-    let is_worst_ever = place(Group::Ever, u64::MAX) == 0;
-    let is_worst_of_hour = place(Group::Hour, HOUR) == 0;
-    let is_worst_of_minute = place(Group::Minute, MINUTE) == 0;
-    // Each further tier of a sample holds as many trees as all before it.
-    let sampled = match tree.reason {
-        Reason::Typical => 1 + (place(Group::Typical, HOUR) / 8 + 1).ilog2(),
-        _ => 1 + (2 * place(Group::Latency(band(entry.ended.length)), HOUR) + 1).ilog2(),
-    };
-    match () {
-        () if is_worst_ever || is_worst_of_hour && is_recent => 0,
-        () if !is_recent => 32 + sampled,
-        () if entry.wanted.is_asked_for => 1,
-        () if is_worst_of_minute && age < HOUR => sampled.min(2),
-        () => sampled,
     }
 }
 

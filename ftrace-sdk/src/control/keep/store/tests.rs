@@ -2,6 +2,7 @@ use ftrace_format::calls::Outcome;
 use ftrace_ring::pages::{Bookmark, Pages};
 
 use super::*;
+use crate::control::keep::HOUR;
 use crate::control::keep::stats::Stats;
 use crate::record::SiteId;
 
@@ -11,6 +12,9 @@ const MILLISECOND: u64 = 1_000_000;
 /// Offers a request whose records take `bytes`, as the worker does.
 fn offer(store: &mut Store, label: u16, utc: u64, length: u64, has_failed: bool, bytes: usize) {
     let ended = Ended { label: LabelId(label), utc, length, has_failed, is_asked_for: false };
+    if !has_failed && store.passes_over(ended.label, utc, length) {
+        return;
+    }
     let Some(id) = store.admit(ended, None) else { return };
     let Some(reason) = store.reason(id) else { return };
     store.fill(KeptTree {
@@ -77,6 +81,26 @@ fn a_busy_minute_keeps_its_worst_and_a_sample_from_all_of_it() {
     assert!(store.trees().any(|tree| tree.wall == 1900));
     let late = store.trees().filter(|tree| tree.utc >= 50_000_000).count();
     assert!((8..=24).contains(&late), "{late} of the sample are from the second half");
+}
+
+#[test]
+fn a_minute_like_the_last_admits_little_more_than_it_keeps_and_samples_all_of_itself() {
+    let mut store = Store::default();
+    store.set_median(LabelId(0), 1000);
+    let mut admitted_in = |minute: u64| {
+        let before = store.last_id;
+        for index in 0..60_000 {
+            let length = if index % 10 == 0 { 5000 } else { 1000 };
+            offer(&mut store, 0, minute * MINUTE + index * MILLISECOND, length, false, 100);
+        }
+        store.last_id - before
+    };
+    let (first, second) = (admitted_in(1), admitted_in(2));
+    assert!(second < 3 * SAMPLE && second < first / 4, "{first} and then {second}");
+    for (half, wall) in [(0, 1000), (1, 1000), (0, 5000), (1, 5000)] {
+        let trees = store.trees().filter(|it| it.utc / (MINUTE / 2) == 4 + half && it.wall == wall);
+        assert!(trees.count() >= 6, "too few of {wall} ns in half {half}");
+    }
 }
 
 #[test]

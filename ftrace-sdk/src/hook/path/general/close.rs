@@ -263,6 +263,8 @@ impl Exit<'_> {
             if self.plan.noticing(site, self.depth(slot)) >> slot & 1 == 1 {
                 let poll =
                     PollEnded::new((site, self.depth(slot)), time.clone(), end, totals, call);
+                // A trigger may have read the clock again for a record of its own.
+                let poll = PollEnded { until: clock::ticks(), ..poll };
                 notice::poll_ended(buffer, self.thread.tid(), poll);
             }
         }

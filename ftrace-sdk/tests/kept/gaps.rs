@@ -1,0 +1,106 @@
+//! A tree that may lack a part says so.
+
+use std::pin::pin;
+use std::task::{Context, Waker};
+
+use ftrace_sdk::traced;
+
+use crate::support::{get, set};
+use crate::*;
+
+/// Runs a request of three polls, with `before` and `after` around the second.
+fn three_polls(before: impl FnOnce(), after: impl FnOnce()) -> Value {
+    #[traced(root)]
+    async fn transfer() {
+        for _ in 0..2 {
+            step();
+            tokio::task::yield_now().await;
+        }
+    }
+    let (mut request, mut context) = (pin!(transfer()), Context::from_waker(Waker::noop()));
+    assert!(request.as_mut().poll(&mut context).is_pending());
+    // The first poll is rescued, so that nothing is wrong with the records that are found.
+    long::lap();
+    before();
+    assert!(request.as_mut().poll(&mut context).is_pending());
+    after();
+    assert!(request.as_mut().poll(&mut context).is_ready());
+    tree("root=*transfer")
+}
+
+#[test]
+fn a_request_that_was_polled_during_any_kind_of_pause_is_not_whole() {
+    for (file, off, on) in [
+        ("tracing_on", "0", "1"),
+        ("kept/enable", "0", "1"),
+        ("current_tracer", "nop", "function_graph"),
+        ("ftrace_enabled", "0", "1"),
+    ] {
+        let _turn = long::keeping_with_a_small_buffer();
+        assert!(!is_whole(&three_polls(|| set(file, off), || set(file, on))), "{file}");
+    }
+}
+
+#[test]
+fn a_change_of_another_setting_leaves_a_request_whole() {
+    let _turn = long::keeping_with_a_small_buffer();
+    assert!(is_whole(&three_polls(|| set("set_root_function", "stall"), || ())));
+}
+
+#[test]
+fn a_request_whose_notice_was_overwritten_is_not_whole() {
+    #[traced(root)]
+    fn ping() {}
+    let _turn = long::keeping_with_a_small_buffer();
+    crate::support::wait_until("the background thread does not come in between", || {
+        set("kept/index", "");
+        let kept = three_polls(|| (), || (0..1200).for_each(|_| ping()));
+        let has_all_polls = shape(&kept) == ["transfer", "  step x2"]
+            || shape(&kept) == ["transfer", "  step", "  step"];
+        assert!(has_all_polls || !is_whole(&kept), "{kept}");
+        loss("uncounted") > 0
+    });
+}
+
+#[test]
+fn no_request_goes_to_a_keeper_that_has_been_told_to_forget() {
+    let _turn = keeping();
+    let is_over = std::sync::atomic::AtomicBool::new(false);
+    let counts: Vec<_> = std::thread::scope(|scope| {
+        scope.spawn(|| {
+            while !is_over.load(std::sync::atomic::Ordering::Relaxed) {
+                get("kept/index");
+            }
+        });
+        let afresh = |_| {
+            set("kept/index", "");
+            ordinary_orders(1);
+            counts("")
+        };
+        let counts = (0..200).map(afresh).collect();
+        is_over.store(true, std::sync::atomic::Ordering::Relaxed);
+        counts
+    });
+    assert!(counts.iter().all(|it| *it == [counted("order", 1, 0)]), "{counts:?}");
+}
+
+#[test]
+#[ignore = "waits for 10 s; .ci/extra/slow runs it"]
+fn a_linked_thread_that_outlasts_the_wait_for_it_is_shown_where_it_is() {
+    #[traced]
+    fn flush(released: std::sync::mpsc::Receiver<()>) {
+        released.recv().unwrap();
+    }
+    #[traced(root)]
+    fn commit(released: std::sync::mpsc::Receiver<()>) -> std::thread::JoinHandle<()> {
+        std::thread::spawn(ftrace_sdk::linked_fn(|| flush(released)))
+    }
+    let _turn = keeping();
+    let (release, released) = std::sync::mpsc::channel();
+    let thread = commit(released);
+    std::thread::sleep(Duration::from_millis(11_500));
+    let kept = tree("");
+    release.send(()).unwrap();
+    thread.join().unwrap();
+    assert_eq!(shape(&kept), ["commit", "    flush [open]"]);
+}
