@@ -2,7 +2,7 @@
 
 use crate::page::{AHEAD, Cursor, LONG, Mark, Prefix, header};
 use crate::ring::Ring;
-use crate::sync::{Acquire, AtomicU64, Relaxed, SeqCst};
+use crate::sync::{Acquire, AtomicU64, Relaxed, Release, SeqCst, fence};
 use crate::{pin, rseq};
 
 /// How the words are copied and the cursor is moved. All writers of one ring use the same method,
@@ -181,8 +181,13 @@ impl Attempt<'_> {
             }
             // A restartable sequence takes no pin itself. It must still skip a page that is pinned
             // by a resize, or by a portable writer from before the ring was reused.
-            if matches!(self.method, Method::Rseq { .. }) && slot.pin.load(SeqCst) {
-                continue;
+            if matches!(self.method, Method::Rseq { .. }) {
+                if slot.pin.load(SeqCst) {
+                    continue;
+                }
+                // Keeps the claim before every sequence's stores into the page: a reader that sees
+                // one of the words also sees that its copy is invalid.
+                fence(Release);
             }
             match self.commit_time_mark(self.cursor.turned_to(page), prefix.words(), payload, time)
             {

@@ -11,7 +11,8 @@ use crate::{os, pool};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Mode {
-    /// By restartable sequences, with no atomic instruction: x86-64 Linux with glibc 2.35 or later.
+    /// By restartable sequences, with no atomic instruction: Linux with glibc 2.35 or later, on
+    /// x86-64 and aarch64.
     Rseq,
     /// By compare-and-swap: everywhere else.
     Atomic,

@@ -2,7 +2,8 @@
 
 #[cfg(not(all(
     target_os = "linux",
-    target_arch = "x86_64",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    target_endian = "little",
     target_env = "gnu",
     target_pointer_width = "64",
     not(loom),
@@ -12,13 +13,14 @@
 mod system;
 #[cfg(all(
     target_os = "linux",
-    target_arch = "x86_64",
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    target_endian = "little",
     target_env = "gnu",
     target_pointer_width = "64",
     not(loom),
     not(miri)
 ))]
-#[path = "x86_64.rs"]
+#[path = "linux.rs"]
 mod system;
 
 pub(crate) use system::{Area, barrier};

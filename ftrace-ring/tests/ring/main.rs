@@ -49,7 +49,7 @@ fn add_stats(mut sum: Stats, buffer: &Buffer, side: Side) -> Stats {
 
 #[test]
 #[cfg_attr(
-    not(all(target_arch = "x86_64", target_env = "gnu")),
+    not(all(any(target_arch = "x86_64", target_arch = "aarch64"), target_env = "gnu")),
     ignore = "the other tests use the portable writer already"
 )]
 fn the_portable_writer_passes_too() {

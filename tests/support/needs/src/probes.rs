@@ -13,6 +13,7 @@ pub fn probe(name: &str) -> Option<(&'static str, bool)> {
     Some(match name {
         "no_emulator" => ("to run without an emulator", is_native),
         "two_cpus" => ("two CPUs", scheduler::reachable().len() >= 2),
+        "rseq" => ("restartable sequences", is_native && has_rseq()),
         "seccomp" => ("seccomp filters", is_native && has_seccomp()),
         "locked_memory" => ("permission to lock 4 MiB", can_lock(4 << 20)),
         "real_time_policy" => ("permission to use SCHED_FIFO", may_use(libc::SCHED_FIFO)),
@@ -20,6 +21,17 @@ pub fn probe(name: &str) -> Option<(&'static str, bool)> {
         "tsc" => ("a kernel that keeps time by the TSC and can trap reads of it", has_tsc()),
         _ => return None,
     })
+}
+
+/// Whether glibc registers them, and `membarrier` can abort them.
+fn has_rseq() -> bool {
+    const MEMBARRIER_RSEQ: libc::c_long = 1 << 7;
+    // SAFETY: the name ends in a NUL, and is that of a 32-bit constant if glibc has it.
+    let size =
+        unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__rseq_size".as_ptr()).cast::<u32>().as_ref() };
+    // SAFETY: command 0 only lists the commands.
+    let commands = unsafe { libc::syscall(libc::SYS_membarrier, 0, 0, 0) };
+    size.is_some_and(|&size| size > 0) && commands.max(0) & MEMBARRIER_RSEQ != 0
 }
 
 /// A kernel that has filters tries to read the null one, and fails with `EFAULT`.
