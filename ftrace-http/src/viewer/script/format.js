@@ -13,17 +13,19 @@ const TIME_UNITS = [
  * @param {number} nanos
  */
 export function timeUnit(nanos) {
-  return TIME_UNITS.find(([, size]) => nanos >= size * 0.9995) ?? TIME_UNITS[3];
+  return TIME_UNITS.find(([, size]) => Math.round(nanos) >= size) ?? TIME_UNITS[3];
 }
 
 /**
- * To three digits: `1.25 ms`.
+ * Cut to three digits, as the text files show it: `1.25 ms`.
  * @param {number} nanos
  */
 export function duration(nanos) {
-  const [unit, size] = timeUnit(nanos);
-  const value = nanos / size;
-  return `${value.toFixed(size === 1 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2)} ${unit}`;
+  const whole = Math.round(nanos);
+  const [unit, size] = timeUnit(whole);
+  const places = size === 1 || whole >= 100 * size ? 0 : whole >= 10 * size ? 1 : 2;
+  const digits = Math.trunc(whole / (size / 10 ** places));
+  return `${(digits / 10 ** places).toFixed(places)} ${unit}`;
 }
 
 /**
