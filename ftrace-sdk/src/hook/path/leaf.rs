@@ -23,7 +23,7 @@ pub(in crate::hook) const EXIT_WORK: u32 = State::NOTICED | State::PROBED;
 #[inline(never)]
 pub fn open(state: State) -> Token {
     let _suppressed = thread::suppress_mcount();
-    if state.is_without(Path::Graph, State::NOT_LEAF | State::PORTABLE) {
+    if state.is_without(Path::Graph, State::NOT_LEAF | State::PORTABLE | State::NOTICED) {
         open_in_graph(state)
     } else if state.is(Path::Parent) {
         open_as_parent(state)
@@ -167,10 +167,11 @@ pub(in crate::hook) fn try_enter<A: Attempt<3>>(
     state: State,
     poll: Option<Poll>,
 ) -> Option<Token> {
-    if !state.is_without(Path::Graph, A::OBSTACLES) {
-        return None;
-    }
-    enter(attempt, thread, state, poll)
+    // The top-only path wakes the background worker for a request.
+    let suits = state.is_without(Path::Graph, A::OBSTACLES | State::NOTICED)
+        || state.is_without(Path::Graph, A::OBSTACLES)
+            && !buffer::top().keeper_sleeps.load(Relaxed);
+    if suits { enter(attempt, thread, state, poll) } else { None }
 }
 
 /// As [`try_enter`], for a state that is known to suit it.

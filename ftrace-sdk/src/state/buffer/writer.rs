@@ -12,6 +12,8 @@ use crate::value::words::{Words, split};
 
 /// The words in the longest head of a record.
 const MAX_HEAD: usize = 10;
+/// Words that hold the values of most records.
+const FEW_WORDS: usize = 80;
 
 impl Buffer {
     #[inline(always)]
@@ -132,18 +134,23 @@ fn write_slowly<const N: usize>(
     head: [u32; N],
     values: &[u32],
 ) -> Result<u64, Refused> {
-    /// Apart, since it takes much stack.
+    /// Apart, and in two sizes, since a signal handler may have little stack.
     #[inline(never)]
-    fn write_joined(writer: RecordWriter, head: &[u32], values: &[u32]) -> Result<u64, Refused> {
-        let mut words = Words::<{ MAX_HEAD + Encoder::MAX_WORDS }>::new();
+    fn write_joined<const ROOM: usize>(
+        writer: RecordWriter,
+        head: &[u32],
+        values: &[u32],
+    ) -> Result<u64, Refused> {
+        let mut words = Words::<ROOM>::new();
         words.extend(head);
         words.extend(values);
         writer.try_write(words.as_slice())
     }
     const { assert!(N <= MAX_HEAD) };
     let writer = RecordWriter { buffer, ring_writer, ticks };
-    match values {
-        [] => ring_writer.write_fixed(|| writer.stamp(), |_| head),
-        _ => write_joined(writer, &head, values),
+    match values.len() {
+        0 => ring_writer.write_fixed(|| writer.stamp(), |_| head),
+        ..=FEW_WORDS => write_joined::<{ MAX_HEAD + FEW_WORDS }>(writer, &head, values),
+        _ => write_joined::<{ MAX_HEAD + Encoder::MAX_WORDS }>(writer, &head, values),
     }
 }

@@ -79,8 +79,8 @@ pub fn open_plain(state: State) -> Token {
     }
 }
 
-/// Accounts for a call on a thread that is muted or is capturing values. That looks at how much
-/// stack is in use, so call this before any large stack frame is made.
+/// Accounts for a call on a thread that is muted or is capturing values. That is cheapest while
+/// little stack is in use, so call this before any large stack frame is made.
 #[inline(always)]
 fn is_skipped(state: State, begins: bool) -> bool {
     let thread = thread::existing().filter(|thread| thread.limit.load(Relaxed) == 0);
