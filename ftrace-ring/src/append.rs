@@ -85,7 +85,7 @@ impl Attempt<'_> {
         {
             return Outcome::Blocked;
         }
-        self.commit(self.cursor, &[header(time, payload.len() as u32)], payload)
+        self.commit(self.cursor, time, &[header(time, payload.len() as u32)], payload)
     }
 
     #[inline(always)]
@@ -94,9 +94,9 @@ impl Attempt<'_> {
     }
 
     #[inline(always)]
-    fn commit(&self, at: Cursor, prefix: &[u32], payload: &[u32]) -> Outcome {
+    fn commit(&self, at: Cursor, time: u64, prefix: &[u32], payload: &[u32]) -> Outcome {
         match self.method {
-            Method::Rseq { area, cpu } => area.commit(cpu, self, at, prefix, payload),
+            Method::Rseq { area, cpu } => area.commit(cpu, self, at, time, prefix, payload),
             Method::Portable => pin::commit(self, at, prefix, payload),
         }
     }
@@ -108,7 +108,7 @@ impl Attempt<'_> {
     /// Otherwise a record could be checked against one mark and decoded against another.
     fn commit_time_mark(&self, at: Cursor, prefix: &[u32], payload: &[u32], time: u64) -> Outcome {
         let placeholder = self.ring.invalidate_time_mark(time);
-        let outcome = self.commit(at, prefix, payload);
+        let outcome = self.commit(at, time, prefix, payload);
         if outcome == Outcome::Written {
             let _ = self.ring.time_mark.compare_exchange(placeholder, time, SeqCst, Relaxed);
         }
@@ -135,7 +135,7 @@ impl Attempt<'_> {
         if !is_full && self.cursor.fits(prefix.words().len() + payload.len()) {
             outcome = match marks_time {
                 true => self.commit_time_mark(self.cursor, prefix.words(), payload, time),
-                false => self.commit(self.cursor, prefix.words(), payload),
+                false => self.commit(self.cursor, time, prefix.words(), payload),
             };
         }
         if outcome == Outcome::Blocked {

@@ -77,7 +77,7 @@ pub(crate) struct Ring {
     /// How many ticks past `time_mark` a record needs no mark. Zero while the count of drops has
     /// changed and no mark holds it yet, which sends the next append to the slow path.
     pub(crate) time_window: AtomicU64,
-    /// The time of the last record, or `u64::MAX` if that is unknown. An append by shortcut reads
+    /// The time of the last record by restartable sequence, or `u64::MAX` if that is unknown. An append by shortcut reads
     /// the clock before it sees the cursor, so it checks against this to keep records in order.
     pub(crate) newest: AtomicU64,
     /// The address of `words`, for assembly: a slice has no fixed layout.

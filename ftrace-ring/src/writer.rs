@@ -39,8 +39,9 @@ impl<'a> Writer<'a> {
         fill: impl Fn(u64) -> [u32; N],
     ) -> Result<u64, Refused> {
         if self.can_append() {
-            let time = clock();
-            if self.try_append(time, fill(time)) {
+            if let Some(time) = self.time_to_append(&clock)
+                && self.try_append(time, fill(time))
+            {
                 return Ok(time);
             }
         } else if Area::get().is_none()
@@ -54,13 +55,21 @@ impl<'a> Writer<'a> {
     /// Writes `words`, and returns the record's time. More than [`MAX_RECORD`] bytes are dropped.
     #[inline]
     pub fn write(self, clock: impl Fn() -> u64, words: &[u32]) -> Result<u64, Refused> {
-        if let Some((&head, tail)) = words.split_first_chunk().filter(|_| self.can_append()) {
-            let time = clock();
-            if self.try_append_with(time, head, tail) {
-                return Ok(time);
-            }
+        if let Some((&head, tail)) = words.split_first_chunk().filter(|_| self.can_append())
+            && let Some(time) = self.time_to_append(&clock)
+            && self.try_append_with(time, head, tail)
+        {
+            return Ok(time);
         }
         self.write_on(cpu_and_method, clock, |_| words)
+    }
+
+    /// Reads `clock`. `None` if the buffer changed meanwhile, as it does when it gets another clock.
+    #[inline(always)]
+    fn time_to_append(self, clock: impl Fn() -> u64) -> Option<u64> {
+        let before = self.buffer.live.load(Acquire);
+        let time = clock();
+        (self.buffer.live.load(Acquire) == before).then_some(time)
     }
 
     /// Makes one attempt to write a record of up to 11 words by restartable sequence, with no
@@ -136,7 +145,6 @@ impl<'a> Writer<'a> {
             if !lane.holds(attempt.ring) {
                 continue;
             }
-            attempt.ring.newest.store(time, Relaxed);
             let payload = fill(time);
             let outcome = match payload.as_ref() {
                 words if size_of_val(words) <= MAX_RECORD => attempt.append(time, words),

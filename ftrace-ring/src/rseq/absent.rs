@@ -18,7 +18,15 @@ impl Area {
         match self {}
     }
 
-    pub(crate) fn commit(self, _: u32, _: &Attempt, _: Cursor, _: &[u32], _: &[u32]) -> Outcome {
+    pub(crate) fn commit(
+        self,
+        _: u32,
+        _: &Attempt,
+        _: Cursor,
+        _: u64,
+        _: &[u32],
+        _: &[u32],
+    ) -> Outcome {
         match self {}
     }
 }

@@ -203,6 +203,7 @@ impl Area {
         cpu: u32,
         attempt: &Attempt,
         at: Cursor,
+        time: u64,
         prefix: &[u32],
         payload: &[u32],
     ) -> Outcome {
@@ -220,6 +221,7 @@ impl Area {
                 "jne 8f",
                 "cmp qword ptr [{cursor}], {from}",
                 "jne 8f",
+                "movq qword ptr [{cursor} + {newest}], {time}",
                 "xor {tmp:e}, {tmp:e}",
                 "jmp 6f",
                 "5: mov {cpu:e}, dword ptr [{prefix} + 4 * {tmp}]",
@@ -250,6 +252,9 @@ impl Area {
                 cursor = in(reg) attempt.ring.cursor.as_ptr(),
                 from = in(reg) attempt.cursor.0,
                 to = in(reg) at.after(len).0,
+                // No ordinary register is left.
+                time = in(xmm_reg) time,
+                newest = const offset_of!(Ring, newest),
                 target = inout(reg) target.as_ptr() => _,
                 prefix = in(reg) prefix.as_ptr(),
                 prefix_len = in(reg) prefix.len(),

@@ -36,7 +36,11 @@ fn a_writer_that_is_overtaken_reads_the_clock_again() {
 fn a_time_from_before_a_clear_or_a_resize_is_not_written_after_it() {
     let buffer = pinned_buffer(16).0;
     write_ids(&buffer, 1000..1001);
-    let clock = preempted(1001, || buffer.clear(Side::Live, None), 5);
+    let change_clocks = || {
+        buffer.clear(Side::Live, None);
+        write_ids(&buffer, 4..5);
+    };
+    let clock = preempted(1001, change_clocks, 5);
     assert_eq!(buffer.writer().write(clock, &[0; 5]), Ok(5));
 
     let resize = || {
@@ -44,7 +48,7 @@ fn a_time_from_before_a_clear_or_a_resize_is_not_written_after_it() {
         buffer.resize(None, 64 << 10).unwrap();
     };
     assert_eq!(buffer.writer().write(preempted(6, resize, 8), &[0; 5]), Ok(8));
-    assert_eq!(times(&buffer), [5, 7, 8]);
+    assert_eq!(times(&buffer), [4, 5, 7, 8]);
 }
 
 #[test]
