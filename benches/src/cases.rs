@@ -6,7 +6,7 @@ use ftrace_sdk::fs;
 
 use crate::subjects::{
     bare, bare_spans, bare_stores, bridged_spans, call, event, floor, message, nested_polls, polls,
-    stores, with_value, with_values,
+    request, stores, with_value, with_values,
 };
 
 /// One thing to time.
@@ -155,6 +155,7 @@ pub const CASES: &[Case] = &[
     case("async call of one poll", &[GRAPH], times!(|_| polls(1)), Target::Floors(1.25)),
     case("async call of two polls", &[GRAPH], times!(|_| polls(2)), Target::Floors(2.5)),
     case("three nested async calls", &[GRAPH], times!(|_| nested_polls(2)), Target::Floors(4.5)),
+    case("a request of two polls", &[GRAPH, ("kept/enable", "1")], times!(request), Target::None),
     case("async call, off", &[], times!(|_| polls(1)), Target::None),
     case("an argument and a result", &[GRAPH], times!(with_value), Target::Floors(1.5)),
     case("two arguments and a result", &[GRAPH], times!(with_values), Target::None),

@@ -115,6 +115,24 @@ pub fn polls(count: u64) -> u64 {
     count
 }
 
+#[traced(root, args(id))]
+async fn handle(id: u64) {
+    let mut has_waited = false;
+    std::future::poll_fn(|_| match std::mem::replace(&mut has_waited, true) {
+        true => Poll::Ready(()),
+        false => Poll::Pending,
+    })
+    .await;
+}
+
+/// A request: an async call of a root, with one argument and two polls.
+#[inline(never)]
+pub fn request(id: u64) -> u64 {
+    let mut call = pin!(handle(id));
+    while call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {}
+    id
+}
+
 #[traced]
 async fn middle(times: u64) {
     suspends(times).await;

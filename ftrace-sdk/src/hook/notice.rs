@@ -184,8 +184,15 @@ fn write(buffer: &'static Buffer, time: u64, words: &[u32]) {
 /// As [`write()`], but quicker.
 #[inline(always)]
 fn write_fixed<const N: usize>(buffer: &'static Buffer, time: u64, words: [u32; N]) {
-    if buffer.ring.is_on() {
+    #[cold]
+    #[inline(never)]
+    fn slowly<const N: usize>(buffer: &'static Buffer, time: u64, words: [u32; N]) {
         let _ = buffer.notices.writer().write_fixed(|| time, |_| words);
+    }
+    if buffer.ring.is_on() {
+        if !buffer.notices.writer().try_append(time, words) {
+            slowly(buffer, time, words);
+        }
         wake_keeper(buffer);
     }
 }

@@ -33,15 +33,16 @@ pub fn run_inside(names: &[String]) -> Result<()> {
     let cpu = core_affinity::get_core_ids().and_then(|cpus| cpus.first().copied());
     let cpu =
         cpu.filter(|&cpu| core_affinity::set_for_current(cpu)).ok_or("cannot pin a thread")?;
-    if !is_portable {
-        rseq::pretend_registered(cpu.id)?;
-    }
+    let pretend = |cpu| if is_portable { Ok(()) } else { rseq::pretend_registered(cpu) };
+    pretend(cpu.id)?;
     let writer = fs::read_to_string("ring_mode")?;
     if writer.trim() != if is_portable { "atomic" } else { "rseq" } {
         return Err(format!("the wrong writer would be counted: {writer}").into());
     }
     for case in cases {
+        pretend(rseq::UNREGISTERED)?;
         case.prepare();
+        pretend(cpu.id)?;
         fs::write("buffer_size_kb", RING_KB)?;
         let instances = case.settings.iter().filter(|(path, _)| path.ends_with('/'));
         for (instance, _) in instances {

@@ -7,8 +7,12 @@
 
 use crate::Result;
 
-/// Tells this process that glibc has registered the area, and that this thread runs on `cpu`.
-/// Call it before the tracer is first used, and before any other thread is started.
+/// The CPU of a thread whose area is not registered.
+pub const UNREGISTERED: usize = u32::MAX as usize;
+
+/// Tells this process that glibc has registered the area, and that this thread runs on `cpu`. The
+/// first call must come before the tracer is used. glibc aborts if it starts a thread while `cpu` is
+/// not [`UNREGISTERED`].
 #[cfg(all(target_os = "linux", target_arch = "x86_64", target_env = "gnu"))]
 pub fn pretend_registered(cpu: usize) -> Result<()> {
     const PAGE: usize = 4096;
@@ -26,7 +30,7 @@ pub fn pretend_registered(cpu: usize) -> Result<()> {
     if unsafe { libc::mprotect(page, PAGE, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
         return Err(std::io::Error::last_os_error().into());
     }
-    // SAFETY: the symbols have these types, and no other thread reads them. The area begins with two
+    // SAFETY: the symbols have these types, and no other thread reads them by now. The area begins with two
     // 32-bit fields, `cpu_id_start` and `cpu_id`, which the kernel does not write while unregistered.
     unsafe {
         size.cast::<u32>().write(SIZE);

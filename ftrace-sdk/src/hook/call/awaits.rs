@@ -111,12 +111,8 @@ impl AsyncGuard {
     #[inline(never)]
     fn end(&mut self) {
         let _suppressed = thread::suppress_mcount();
-        if self.call.progress.is_resumed { self.end_and_free() } else { self.end_in_first_poll() }
-    }
-
-    #[inline(never)]
-    fn end_in_first_poll(&mut self) {
-        if !self.call.try_finish_first_poll() {
+        // A call that the leaf path ends in its first poll holds nothing that needs freeing.
+        if self.call.progress.is_resumed || !self.call.try_finish(false) {
             self.end_and_free();
         }
     }
@@ -127,8 +123,8 @@ impl AsyncGuard {
         if call.token != Token::NONE && self.is_suspended {
             let has_panicked = std::thread::panicking() && !call.token.began_unwinding();
             call.close_poll(if has_panicked { End::Panicked } else { End::Cancelled });
-        } else if call.token != Token::NONE && !call.try_finish_later_poll() {
-            call.finish_top_only();
+        } else if call.token != Token::NONE {
+            call.finish();
         }
         call.progress.listing = OpenCallSlot::default();
         call.progress.extras = Extras::default();

@@ -9,12 +9,13 @@ use ftrace_format::trace::SuspendedCall;
 
 use super::Call;
 use super::guard::Verdict;
+use crate::hook::notice::{self, PollEnded};
 use crate::hook::path::frame::{self, Token};
 use crate::hook::path::general::Closing;
 use crate::hook::path::{leaf, top_only};
 use crate::hook::values;
 use crate::record::{End, encode};
-use crate::state::buffer::Rseq;
+use crate::state::buffer::{self, Rseq};
 use crate::state::open_calls::OpenCallSlot;
 use crate::state::site::{Path, State};
 use crate::state::thread::{self, Thread};
@@ -35,46 +36,29 @@ impl Call {
     #[inline(never)]
     pub(in crate::hook) fn finish(&mut self) {
         let _suppressed = thread::suppress_mcount();
-        if !self.try_finish_first_poll() && !self.try_finish_later_poll() {
+        if self.token.state().has(State::NOTICED) {
+            self.finish_request();
+        } else if !self.try_finish(false) {
             self.finish_top_only();
         }
     }
 
-    /// Ends a call that returned without ever being suspended, if the leaf path serves. Such a call
-    /// holds nothing that needs freeing.
-    #[inline(always)]
-    pub(in crate::hook) fn try_finish_first_poll(&mut self) -> bool {
-        if self.progress.is_resumed {
-            return false;
+    #[inline(never)]
+    fn finish_request(&mut self) {
+        if !self.try_finish(true) {
+            self.finish_top_only();
         }
-        let Some(thread) = leaf::calm_thread() else { return false };
-        let is_closed = leaf::try_return(Rseq, thread, self.token);
-        if is_closed {
-            self.token = Token::NONE;
-        }
-        is_closed
     }
 
-    /// Ends a call that returned after it was suspended, if the leaf path serves.
+    /// Ends a call that returned, if the leaf path serves.
     #[inline(always)]
-    pub(in crate::hook) fn try_finish_later_poll(&mut self) -> bool {
-        let Some(thread) = leaf::calm_thread().filter(|_| self.progress.is_resumed) else {
-            return false;
-        };
-        let last_exit = |(tag, site, depth), start: u64, duration| {
-            let totals = self.progress.totals_with(start, duration, End::Returned);
-            encode::last_exit(tag, site, depth, duration, End::Returned, totals)
-        };
-        let is_closed =
-            leaf::try_exit(Rseq, thread, self.token, leaf::EXIT_WORK, last_exit).is_some();
-        if is_closed {
-            frame::pop(thread, std::mem::take(&mut self.token).level());
-        }
-        is_closed
+    pub(in crate::hook) fn try_finish(&mut self, is_request: bool) -> bool {
+        let Some(thread) = leaf::calm_thread() else { return false };
+        self.try_close(thread, End::Returned, is_request)
     }
 
     #[inline(never)]
-    pub(in crate::hook) fn finish_top_only(&mut self) {
+    fn finish_top_only(&mut self) {
         self.close_top_only(Closing::plain(self.token).end);
     }
 
@@ -82,10 +66,9 @@ impl Call {
     fn suspend(&mut self) {
         let _suppressed = thread::suppress_mcount();
         let Some(thread) = thread::existing() else { return self.close_top_only(End::Pending) };
-        let is_request = self.token.state().has(State::NOTICED);
-        if self.progress.listing.is_taken()
-            || !is_request && (self.progress.polls != 0 || is_in_async_call(thread, self.token))
-        {
+        if self.token.state().has(State::NOTICED) {
+            self.suspend_request(thread);
+        } else if self.progress.polls != 0 || is_in_async_call(thread, self.token) {
             self.record_suspension(thread);
         } else {
             self.list_and_suspend(thread);
@@ -93,25 +76,68 @@ impl Call {
     }
 
     #[inline(never)]
-    fn list_and_suspend(&mut self, thread: &Thread) {
-        if !self.token.state().is_untimed() {
-            self.list_if_outermost(thread);
+    fn suspend_request(&mut self, thread: &Thread) {
+        self.list_if_outermost(thread);
+        if !self.try_close(thread, End::Pending, true) {
+            self.close_top_only(End::Pending);
         }
+    }
+
+    #[inline(never)]
+    fn list_and_suspend(&mut self, thread: &Thread) {
+        self.list_if_outermost(thread);
         self.record_suspension(thread);
     }
 
     #[inline(never)]
     fn record_suspension(&mut self, thread: &Thread) {
-        let exit = |(tag, site, depth), _, duration| {
-            encode::exit(tag, site, depth, duration, End::Pending)
-        };
-        match leaf::try_exit(Rseq, thread, self.token, State::NOTICED, exit) {
-            Some((start, duration)) => {
-                frame::pop(thread, std::mem::take(&mut self.token).level());
-                self.progress.add_poll(start, duration, End::Pending);
-            }
-            None => self.close_top_only(End::Pending),
+        if !self.try_close(thread, End::Pending, false) {
+            self.close_top_only(End::Pending);
         }
+    }
+
+    /// Closes the poll by the leaf path, as returned or pending. `is_request` says that the
+    /// background worker wants a notice of it. After false nothing has changed.
+    #[inline(always)]
+    fn try_close(&mut self, thread: &Thread, end: End, is_request: bool) -> bool {
+        let (token, progress) = (self.token, &mut self.progress);
+        let obstacles = if is_request { 0 } else { State::NOTICED }
+            | if end == End::Pending { 0 } else { State::PROBED };
+        let timed = if end != End::Pending && progress.is_resumed {
+            leaf::try_exit(
+                Rseq,
+                thread,
+                token,
+                obstacles,
+                #[inline(always)]
+                |(tag, site, depth), start, duration| {
+                    let totals = progress.totals_with(start, duration, end);
+                    encode::last_exit(tag, site, depth, duration, end, totals)
+                },
+            )
+        } else {
+            leaf::try_exit(
+                Rseq,
+                thread,
+                token,
+                obstacles,
+                #[inline(always)]
+                |(tag, site, depth), _, duration| encode::exit(tag, site, depth, duration, end),
+            )
+        };
+        let Some((start, duration)) = timed else { return false };
+        if is_request {
+            let place = (token.state().id(), token.level().top_depth());
+            let (totals, now) =
+                (progress.add_poll(start, duration, end), start.wrapping_add(duration));
+            let poll = PollEnded::new(place, start..now, end, totals, Some(progress));
+            notice::poll_ended(buffer::top(), thread.tid(), poll);
+        } else if end == End::Pending {
+            progress.add_poll(start, duration, end);
+        }
+        frame::pop(thread, token.level());
+        self.token = Token::NONE;
+        true
     }
 
     #[inline(never)]
@@ -131,6 +157,9 @@ impl Call {
     /// is listed wherever it is called.
     #[inline(always)]
     fn list_if_outermost(&mut self, thread: &Thread) {
+        if self.progress.listing.is_taken() || self.token.state().is_untimed() {
+            return;
+        }
         let frames = thread.open_frames().get(..=self.token.level().height());
         let Some((frame, outer)) = frames.and_then(<[_]>::split_last) else { return };
         let mut graphs = frame.graphs();

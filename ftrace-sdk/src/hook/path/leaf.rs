@@ -17,7 +17,7 @@ use crate::state::site::{Path, State};
 use crate::state::thread::{self, Thread};
 
 /// Flags with which a call's exit has more to do than this path does.
-pub(in crate::hook) const EXIT_WORK: u32 = State::NOTICED | State::PROBED;
+const EXIT_WORK: u32 = State::NOTICED | State::PROBED;
 
 /// Opens a plain call.
 #[inline(never)]
@@ -219,7 +219,7 @@ pub(in crate::hook) fn try_leave(thread: &Thread, token: Token) -> bool {
     is_innermost
 }
 
-/// Closes a plain call that returned, or an async call that returned in its first poll. After
+/// Closes a plain call that returned. After
 /// false nothing has changed, and the caller must use the top-only path.
 #[inline(always)]
 pub(in crate::hook) fn try_return(attempt: impl Attempt<3>, thread: &Thread, token: Token) -> bool {
@@ -251,10 +251,14 @@ pub(in crate::hook) fn try_exit<const N: usize, A: Attempt<N>>(
         return None;
     }
     let start = thread.frame_at(level).start.load(Relaxed);
-    let now = attempt.write(buffer::top(), |now| {
-        let duration = now.wrapping_sub(start);
-        let place = (thread.tag(), state.id(), level.top_depth());
-        encode::is_exact(duration).then(|| record(place, start, duration))
-    })?;
+    let now = attempt.write(
+        buffer::top(),
+        #[inline(always)]
+        |now| {
+            let duration = now.wrapping_sub(start);
+            let place = (thread.tag(), state.id(), level.top_depth());
+            encode::is_exact(duration).then(|| record(place, start, duration))
+        },
+    )?;
     Some((start, now.wrapping_sub(start)))
 }
