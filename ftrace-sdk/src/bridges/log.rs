@@ -108,6 +108,6 @@ fn record_log(record: &Record<'_>) {
         encoder.debug(record.args());
     });
     if is_captured {
-        bridged::record(point_of(record.level()), &mut encoder);
+        bridged::record(point_of(record.level()), &encoder);
     }
 }

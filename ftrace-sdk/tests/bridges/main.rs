@@ -8,6 +8,7 @@ mod listing;
 mod logger;
 mod own_log;
 mod patterns;
+mod requests;
 mod spans;
 
 use std::sync::{MutexGuard, Once};

@@ -42,15 +42,19 @@ pub fn visit(layout: Layout, record: impl FnOnce(&mut dyn Visit), then: impl FnO
     let mut encoder = Encoder::new(layout.count, layout.text_limit);
     let mut order = Order { places: [0; bridged::MAX_VALUES], len: 0, is_shuffled: false };
     let mut has_finished = false;
-    let is_captured = bridged::capture(&mut encoder, |encoder| {
-        if let Some(level) = layout.level {
-            order.push(0);
-            encoder.value(Value::Str(level));
-        }
-        let first = order.len;
-        record(&mut Visitor { encoder, order: &mut order, first, count: layout.count });
-        has_finished = true;
-    });
+    let is_captured = bridged::capture(
+        &mut encoder,
+        #[inline(always)]
+        |encoder| {
+            if let Some(level) = layout.level {
+                order.push(0);
+                encoder.value(Value::Str(level));
+            }
+            let first = order.len;
+            record(&mut Visitor { encoder, order: &mut order, first, count: layout.count });
+            has_finished = true;
+        },
+    );
     if is_captured {
         // After a panic, the encoder has values for fields that were never visited.
         order.is_shuffled |= !has_finished;
@@ -69,7 +73,7 @@ impl<'a> Visited<'a> {
     /// All of the record's values, in order. One that was not visited comes from the encoded values
     /// `old`, or else is absent.
     #[inline(always)]
-    pub fn over(mut self, old: &[u32]) -> &'a mut Encoder {
+    pub fn over(mut self, old: &[u32]) -> &'a Encoder {
         if self.order.is_shuffled || !old.is_empty() {
             self.rearrange(old);
         } else {
@@ -129,7 +133,11 @@ impl Visitor<'_> {
 
     #[inline(always)]
     fn add_value(&mut self, field: &Field, value: Value<'_>) {
-        self.add(field, |encoder| encoder.value(value));
+        self.add(
+            field,
+            #[inline(always)]
+            |encoder| encoder.value(value),
+        );
     }
 }
 

@@ -153,7 +153,8 @@ impl Tracker {
     #[inline]
     fn begin(&mut self, tid: u32, poll: &PollEnded, known: Known) -> Option<usize> {
         let is_pending = poll.end == End::Pending;
-        if is_pending && self.open.len() >= self.max_open {
+        // A poll that an outer call has ended does not say which call it is of.
+        if is_pending && (poll.call == 0 || self.open.len() >= self.max_open) {
             return None;
         }
         let label = known.label.unwrap_or_else(|| self.label_of(tid, poll.site, poll.start));

@@ -7,13 +7,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread::panicking;
 
 use super::Call;
-use super::progress::Extras;
+use super::progress::{Extras, new_id};
 use crate::hook::path::frame::{self, Token};
-use crate::hook::path::top_only;
+use crate::hook::path::general::Opening;
+use crate::hook::path::{leaf, top_only};
 use crate::hook::plan;
-use crate::record::End;
+use crate::record::{End, Poll, encode};
+use crate::state::buffer::{self, Rseq};
 use crate::state::clock;
-use crate::state::site::{Path, Site, UNLINKED};
+use crate::state::open_calls::OpenCallSlot;
+use crate::state::site::{Path, Site, State, UNLINKED};
 use crate::state::thread::{self, Thread};
 
 /// Whether a span that has no call could need one.
@@ -28,6 +31,8 @@ pub struct SpanCall {
     /// Whether its first poll is yet to come.
     is_new: bool,
     has_panicked: bool,
+    /// Whether a poll has been the outermost call while the top instance took those for requests.
+    is_request: bool,
     /// The encoded arguments.
     args: Vec<u32>,
     visits: Vec<Visit>,
@@ -78,30 +83,41 @@ struct Visit {
     was_panicking: bool,
 }
 
+#[inline(always)]
 fn start_of(thread: &Thread, token: Token) -> Option<u64> {
     let frame = thread.open_frames().get(token.level().height())?;
     (frame.state.load(Relaxed) == token.state().0).then(|| frame.start.load(Relaxed))
 }
 
 /// Whether anything would look at the arguments of a call of `site` here and now.
+#[inline(always)]
 pub fn wants_args(site: &Site) -> bool {
-    !site.info.args.is_empty() && site.state().is_some_and(top_only::wants_values)
+    site.arg_count != 0 && site.state().and_then(top_only::thread_wanting_values).is_some()
 }
 
 impl Default for SpanCall {
     fn default() -> Self {
-        let (is_new, has_panicked, args, visits, times) = Default::default();
-        Self { call: Call::unopened(&UNLINKED), is_new, has_panicked, args, visits, times }
+        let (is_new, has_panicked, is_request, args, visits, times) = Default::default();
+        Self {
+            call: Call::unopened(&UNLINKED),
+            is_new,
+            has_panicked,
+            is_request,
+            args,
+            visits,
+            times,
+        }
     }
 }
 
 impl SpanCall {
     /// Makes this the call of another span. `is_new` is false for one that was created while its
     /// site was off. `args` are encoded.
-    #[inline]
+    #[inline(always)]
     pub fn start(&mut self, site: &'static Site, is_new: bool, args: &[u32]) {
         self.call = Call::unopened(site);
-        (self.is_new, self.has_panicked, self.times) = (is_new, false, Times::default());
+        (self.is_new, self.has_panicked, self.is_request) = (is_new, false, false);
+        self.times = Times::default();
         self.visits.clear();
         self.set_args(args);
     }
@@ -127,8 +143,7 @@ impl SpanCall {
             self.visits[index].nested += 1;
             return;
         }
-        self.open_poll();
-        let token = std::mem::take(&mut self.call.token);
+        let token = self.open_poll(thread);
         if token != Token::NONE {
             let (start, was_panicking) = (start_of(thread, token), panicking());
             if !token.state().is_untimed() {
@@ -164,31 +179,77 @@ impl SpanCall {
     }
 
     pub fn close(&mut self) {
-        self.open_poll();
-        if self.call.token != Token::NONE {
-            if self.call.token.state().is(Path::General) {
-                self.call.progress.extras = Extras::keeping(&self.args);
+        if let Some(thread) = thread::current() {
+            self.call.token = self.open_poll(thread);
+            if self.call.token != Token::NONE {
+                self.call.progress.set_sums(self.times.start, self.times.busy, self.times.entries);
+                if !self.try_end_at_once(thread) {
+                    self.end();
+                }
             }
-            self.call.progress.set_sums(self.times.start, self.times.busy, self.times.entries);
-            self.call.close_poll(if self.has_panicked { End::Panicked } else { End::Returned });
         }
-        // Takes the call off the list of open calls.
-        self.call = Call::unopened(self.call.site);
+        self.call.progress.listing = OpenCallSlot::default();
     }
 
+    /// Ends the call at the time at which its last poll began, which saves reading the clock. False
+    /// if its end needs more than a record in the top instance.
+    #[inline(always)]
+    fn try_end_at_once(&mut self, thread: &Thread) -> bool {
+        let Call { token, progress, .. } = &self.call;
+        let (state, level) = (token.state(), token.level());
+        let is_plain = state.is_without(Path::Graph, leaf::EXIT_WORK)
+            && buffer::top().allows_leaf_exit(level.top_depth())
+            && progress.is_resumed
+            && !self.has_panicked;
+        if is_plain {
+            let now = thread.frame_at(level).start.load(Relaxed);
+            let totals = progress.totals_with(now, 0, End::Returned);
+            let (tag, depth) = (thread.tag(), level.top_depth());
+            let exit = encode::last_exit(tag, state.id(), depth, 0, End::Returned, totals);
+            buffer::top().writer().at(now).write_with(exit, &[]);
+            frame::pop(thread, level);
+        }
+        is_plain
+    }
+
+    #[inline(never)]
+    fn end(&mut self) {
+        if self.call.token.state().is(Path::General) {
+            self.call.progress.extras = Extras::keeping(&self.args);
+        }
+        self.call.close_poll(if self.has_panicked { End::Panicked } else { End::Returned });
+    }
+
+    #[inline(always)]
     fn visit_of(&self, thread: &Thread) -> Option<usize> {
         self.visits.iter().position(|visit| std::ptr::eq(visit.thread, thread))
     }
 
-    fn open_poll(&mut self) {
+    #[inline(always)]
+    fn open_poll(&mut self, thread: &Thread) -> Token {
         let is_first = std::mem::take(&mut self.is_new);
         let state = if is_first { self.call.site.state() } else { self.call.state_to_resume() };
-        let Some(state) = state else { return };
-        if is_first && !self.args.is_empty() {
-            self.call =
-                Call::begin_with(self.call.site, |args| args.restore(self.args.iter().copied()));
-        } else {
-            self.call.open_poll(state, is_first);
+        let Some(mut state) = state else { return Token::NONE };
+        // A request's later polls and its close can come inside other calls, and are still its own.
+        if plan::outermost_are_roots() && !state.is_untimed() {
+            self.is_request |= thread.level().top_depth() == 0;
+            state.0 |= if self.is_request { State::NOTICED } else { 0 };
         }
+        let progress = &mut self.call.progress;
+        if progress.id == 0 {
+            progress.id = new_id(thread);
+        }
+        progress.is_resumed = !is_first;
+        let poll = Some(Poll { call: progress.id, is_first });
+        let args = if is_first { &self.args[..] } else { &[] };
+        let token = match args {
+            [] if !panicking() => leaf::try_enter(Rseq, thread, state, poll),
+            _ => leaf::try_enter_with(thread, state, poll, args),
+        };
+        // The span keeps its arguments itself, whether or not a probe at its end needs them.
+        let keep = Some(&mut false);
+        token.unwrap_or_else(|| {
+            top_only::open(state, Opening { poll, args, keep, ..Opening::default() })
+        })
     }
 }

@@ -29,13 +29,16 @@ pub fn capture(encoder: &mut Encoder, fill: impl FnOnce(&mut Encoder)) -> bool {
         values::skip(thread, |lose| lose(0));
         return false;
     }
-    sys::keeping_errno(|| values::collect(thread, encoder, fill));
+    sys::keeping_errno(
+        #[inline(always)]
+        || values::collect(thread, encoder, fill),
+    );
     true
 }
 
 /// Records one occurrence of `point`, whose values `encoder` has.
 #[inline]
-pub fn record(point: &'static Tracepoint, encoder: &mut Encoder) {
+pub fn record(point: &'static Tracepoint, encoder: &Encoder) {
     let Some((id, is_top_only)) = point.state() else { return };
     match thread::existing().filter(|_| is_top_only) {
         Some(thread) => {

@@ -15,12 +15,6 @@ use crate::state::site::{Path, State};
 use crate::state::thread::{self, Thread};
 use crate::state::{buffer, clock};
 
-/// Whether a call's arguments or result would be used right now, and so are worth capturing.
-#[cfg(feature = "tracing")]
-pub fn wants_values(state: State) -> bool {
-    thread_wanting_values(state).is_some()
-}
-
 /// This thread's state, if a call's arguments or result are worth capturing right now.
 #[inline(always)]
 pub fn thread_wanting_values(state: State) -> Option<&'static Thread> {

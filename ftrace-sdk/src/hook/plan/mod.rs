@@ -176,6 +176,13 @@ pub(super) fn top_wants_notice(state: State, level: Level) -> bool {
     state.has(State::NOTICED) || level.top_depth() == 0 && OUTERMOST_ARE_ROOTS.load(Relaxed)
 }
 
+/// Whether the top instance keeps requests and has no root, so that each outermost call is one.
+#[cfg(feature = "tracing")]
+#[inline(always)]
+pub(super) fn outermost_are_roots() -> bool {
+    OUTERMOST_ARE_ROOTS.load(Relaxed)
+}
+
 #[inline(always)]
 pub(super) fn top_only_exits() -> Option<u64> {
     Some(TOP_ONLY_EXITS.load(Relaxed)).filter(|&ticks| ticks != 0)

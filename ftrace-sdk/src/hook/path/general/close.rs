@@ -259,8 +259,11 @@ impl Exit<'_> {
     #[inline(never)]
     fn notify(self, graphs: u32, end: End, totals: Option<Totals>, call: Option<&Progress>) {
         let (site, time) = (self.state.id(), self.frame.start.load(Relaxed)..self.now);
+        // A span that is no root says so itself, if an earlier poll was the top instance's outermost.
+        let was_outermost = self.state.has(State::NOTICED) && self.plan.noticing(site, 1) == 0;
+        let earlier = if was_outermost { self.plan.outermost_are_roots & TOP } else { 0 };
         for (slot, buffer) in buffer::each(graphs) {
-            if self.plan.noticing(site, self.depth(slot)) >> slot & 1 == 1 {
+            if (self.plan.noticing(site, self.depth(slot)) | earlier) >> slot & 1 == 1 {
                 let poll =
                     PollEnded::new((site, self.depth(slot)), time.clone(), end, totals, call);
                 // A trigger may have read the clock again for a record of its own.
