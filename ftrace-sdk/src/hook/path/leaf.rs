@@ -17,7 +17,7 @@ use crate::state::site::{Path, State};
 use crate::state::thread::{self, Thread};
 
 /// Flags with which a call's exit has more to do than this path does.
-const EXIT_WORK: u32 = State::NOTICED | State::PROBED;
+pub(in crate::hook) const EXIT_WORK: u32 = State::NOTICED | State::PROBED;
 
 /// Opens a plain call.
 #[inline(never)]
