@@ -15,6 +15,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("set_graph_function", ""),
     ("set_graph_notrace", ""),
     ("set_root_function", ""),
+    ("overhead_budget", "0"),
     ("max_graph_depth", "0"),
     ("tracing_thresh", "0"),
     ("set_ftrace_pid", "no pid"),

@@ -8,6 +8,19 @@ pub fn tree() {
     println!("{}", root(black_box(1)));
 }
 
+/// Calls `leaf` until some function is patched off, and prints `dyn_ftrace_total_info` as it was then.
+pub fn overspend() {
+    let read = || ftrace_sdk::fs::read_to_string("dyn_ftrace_total_info").unwrap_or_default();
+    let (before, start) = (read(), std::time::Instant::now());
+    loop {
+        (0..10_000).for_each(|n| _ = leaf(n));
+        let info = read();
+        if info != before || start.elapsed().as_secs() > 60 {
+            return print!("{info}");
+        }
+    }
+}
+
 #[inline(never)]
 fn root(n: u64) -> u64 {
     black_box(branch(n) + leaf(n + 1))

@@ -44,6 +44,7 @@ fn take(step: &str) -> Result<(), fs::Error> {
 fn scenario(name: &str) -> fn() {
     match name {
         "tree" => calls::tree,
+        "overspend" => calls::overspend,
         "kinds" => calls::kinds,
         "recursion" => calls::recursion,
         "dropped" => dropped,

@@ -42,6 +42,8 @@ pub struct Governor {
 struct Running {
     job: Job,
     policy: Policy,
+    /// Whether outermost calls were requests in the last plan.
+    outermost_are_roots: bool,
 }
 
 /// What only the job uses.
@@ -89,7 +91,11 @@ impl Governor {
             None => {
                 let work = Mutex::new(Work::default());
                 let run = move || work.lock().unwrap_or_else(PoisonError::into_inner).run();
-                self.running = Some(Running { job: Job::start(run)?, policy: Policy::new(share) });
+                self.running = Some(Running {
+                    job: Job::start(run)?,
+                    policy: Policy::new(share),
+                    outermost_are_roots: false,
+                });
             }
         }
         self.budget = budget;
@@ -186,7 +192,12 @@ impl Control {
     /// After a plan is published: unmutes the sites that the new settings do not let be muted.
     pub(super) fn review_muting(&mut self) {
         let Some(mut running) = self.governor.running.take() else { return };
-        let changes = running.policy.unmute_exempt(self.exemptions());
+        // Muting changes which calls are outermost, so what was seen of that no longer holds.
+        let now = plan::current().is_some_and(|plan| plan.outermost_are_roots & plan::TOP != 0);
+        let changes = match std::mem::replace(&mut running.outermost_are_roots, now) != now {
+            true => running.policy.unmute_all(),
+            false => running.policy.unmute_exempt(self.exemptions()),
+        };
         self.governor.apply(&changes);
         // The profiler and the latency tracers must also see calls that began while muted.
         let exemption = self.exemptions();

@@ -31,6 +31,15 @@ fn only_the_functions_that_are_wanted_call_the_hook() {
 
 #[test]
 #[ignore = "needs instrumented builds"]
+fn a_muted_function_is_patched_off_and_on_again() {
+    let (filter, budget) = ("set_ftrace_filter=calls::lea* calls::branc*", "overhead_budget=0.001");
+    let [.., muted, _, unmuted] =
+        ONE_CRATE.run([filter, FUNCTION, budget, "@overspend", "overhead_budget=0", INFO]);
+    assert_eq!([counts(&muted)[2], counts(&unmuted)[2]], [1, 2]);
+}
+
+#[test]
+#[ignore = "needs instrumented builds"]
 fn crates_built_without_the_flags_are_not_listed() {
     let listed =
         |build: &build::Build| build.last(["available_filter_functions"]).contains("\ngimli::");
