@@ -75,6 +75,5 @@ fn nothing_is_muted_under_a_latency_tracer_or_a_threshold() {
         mute_both();
         set(file, value);
         assert!(get("muted_functions").starts_with("# nothing is muted: "));
-        set("overhead_budget", "0");
     }
 }

@@ -80,6 +80,15 @@ fn recorded(name: &str, work: impl FnOnce()) -> usize {
     support::records("trace").iter().filter(|line| line.trim_start().starts_with(&call)).count()
 }
 
+/// Does nothing until the governor has unmuted all and gone to sleep.
+fn idle() {
+    support::wait_until("the governor sleeps", || {
+        // Even a read may count as work, so none is made for longer than the governor waits.
+        std::thread::sleep(Duration::from_millis(1300));
+        get("muted_functions").contains("nothing has been recorded lately")
+    });
+}
+
 /// Waits out any turn in the rotation.
 #[track_caller]
 fn await_silence(name: &str, work: fn()) {

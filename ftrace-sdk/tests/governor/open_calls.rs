@@ -58,7 +58,6 @@ fn is_recorded_whole_or_not_at_all<F: Future>(name: &str, callee: fn() -> F) {
         let tree = open_tree();
         assert_eq!(tree.iter().map(|it| (&*it.0, &*it.1)).collect::<Vec<_>>(), lines);
     };
-    // The load goes to other CPUs' rings or is cleared, so only the call's last poll is looked at.
     let mut early = Box::pin(serve(callee()));
     assert!(!poll(early.as_mut()));
     work_until("it is muted", load, || is_muted(name) && recorded(name, load) == 0);
@@ -67,18 +66,12 @@ fn is_recorded_whole_or_not_at_all<F: Future>(name: &str, callee: fn() -> F) {
     expect(&[("serve", "open"), (name, "returned")]);
     drop(early);
 
-    let mut late;
-    loop {
-        late = Box::pin(serve(callee()));
-        if recorded(name, || assert!(!poll(late.as_mut()))) == 0 {
-            break;
-        }
+    let mut late = Box::pin(serve(callee()));
+    work_until("a call begins muted", load, || {
         late.set(serve(callee()));
-    }
-    crate::support::wait_until("it is unmuted", || {
-        std::thread::sleep(Duration::from_millis(200));
-        !is_muted(name)
+        recorded(name, || assert!(!poll(late.as_mut()))) == 0
     });
+    idle();
     assert!(!poll(late.as_mut()));
     expect(&[("serve", "open")]);
     drop(late);

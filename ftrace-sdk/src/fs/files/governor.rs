@@ -116,7 +116,7 @@ fn functions(report: &Report) -> String {
     functions.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
     for (name, Sums { calls, timed, wall, share, is_slow }) in functions {
         let mean = if timed > 0.0 { format!("{:.3}", 1e6 * wall / timed) } else { "-".into() };
-        let slow = if is_slow { "  # seen to be slow" } else { "" };
+        let slow = if is_slow { "  # has taken 1 ms lately" } else { "" };
         let _ = writeln!(text, "{calls:12.0} {mean:>12} {:10.2}%  {name}{slow}", 100.0 * share);
     }
     text
