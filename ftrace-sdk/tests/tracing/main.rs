@@ -1,6 +1,8 @@
 //! Tracing real calls: choosing them, triggers, instances and buffers.
 
 mod buffers;
+#[cfg(not(feature = "off"))]
+mod governed;
 mod graph;
 mod instances;
 mod losses;
