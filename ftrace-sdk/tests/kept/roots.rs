@@ -102,6 +102,22 @@ fn a_root_is_recorded_whatever_the_filter_says() {
 }
 
 #[test]
+fn values_of_every_length_split_a_root_among_other_arguments_too() {
+    #[traced(root, args(before, name, after), by = name)]
+    fn among(before: &str, name: &str, after: u64) {}
+    let _turn = keeping();
+    let names: Vec<String> = (0..160).step_by(3).map(|length| "x".repeat(length)).collect();
+    for (index, name) in names.iter().chain(&names).enumerate() {
+        apply(name);
+        among(&index.to_string(), name, index as u64);
+    }
+    let of = |root| names.iter().map(move |name| counted(&format!("{root}{{{name}}}"), 2, 0));
+    let mut expected: Vec<_> = of("among").chain(of("apply")).collect();
+    expected.sort();
+    assert_eq!(counts(""), expected);
+}
+
+#[test]
 fn a_value_stays_text_in_its_label() {
     let _turn = keeping();
     apply("a\n# b\"\u{1b}");

@@ -4,17 +4,18 @@
 //! counted here, with no map and no allocation, in whatever order the CPUs' rings give them. Only
 //! the notices of the others are sorted by time and go on to the [`Tracker`].
 
-use std::ops::Range;
+mod notices;
 
 use ftrace_ring::{Consumer, Record};
 
+use self::notices::{Fate, FirstPolls, Other, Poll, SLOTS, Split, first_poll};
 use super::MINUTE;
 use super::stats::{LabelId, Labelled};
 use super::store::Ended;
 use super::tally::Tally;
 use super::tracker::{Known, Tracker};
 use crate::hook::notice::{Notice, ShortPoll};
-use crate::record::{End, SiteId};
+use crate::record::End;
 use crate::state::clock;
 
 /// A batch has about so many pages of notices for each CPU, within these limits.
@@ -22,65 +23,8 @@ const PAGES_PER_CPU: usize = 4;
 const PAGES: (usize, usize) = (32, 128);
 /// The notices of so many minutes are told apart, if the worker has been held up for that long.
 const MINUTES: u64 = 60;
-/// The size of [`FirstPolls`]. Calls' ids come nearly in sequence, so few collide.
-const SLOTS: usize = 1 << 15;
 /// A value for `by` is looked for among so many of the polls that follow it in its ring.
 const VALUE_REACH: usize = 4;
-
-/// What becomes of a request. Only its first poll and its last say.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Fate {
-    Undecided,
-    /// The tracker gets its notices.
-    Followed,
-    /// It has been counted, and is not wanted.
-    Done,
-}
-
-/// Whether a poll has been given the label for its value of `by`. See [`Labelled`].
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Split {
-    No,
-    Yes,
-    PastLimit,
-}
-
-/// The notice of a poll, in half a cache line.
-#[derive(Clone, Copy)]
-struct Poll {
-    time: u64,
-    words: ShortPoll,
-    label: LabelId,
-    split: Split,
-    fate: Fate,
-}
-
-impl Poll {
-    /// Whether a call of `site` began with it, on that thread and at that time.
-    #[inline(always)]
-    fn begins(&self, tid: u32, site: SiteId, start: u64) -> bool {
-        let poll = self.words.decode(self.time);
-        (self.words.tid(), poll.site, poll.start, poll.is_first) == (tid, site, start, true)
-    }
-
-    fn label(&self) -> Option<Labelled> {
-        let is_past_limit = self.split == Split::PastLimit;
-        (self.split != Split::No).then_some(Labelled { id: Some(self.label), is_past_limit })
-    }
-}
-
-/// Any other notice.
-struct Other {
-    time: u64,
-    /// How many polls were taken before it.
-    position: usize,
-    /// Where it is in [`Batch::words`]. Empty once it has been dealt with.
-    words: Range<usize>,
-}
-
-/// For a call's id modulo [`SLOTS`], the index of its first poll in a batch. It is never emptied, and
-/// is checked when read. A call that has lost its slot to another is left to the tracker.
-type FirstPolls = [u16; SLOTS + 1];
 
 /// The notices of one stretch of time. Its memory is reused.
 pub struct Batch {
@@ -99,17 +43,6 @@ pub struct Batch {
     /// By [`LabelId`], and the labels whose tallies are open.
     tallies: Vec<Tally>,
     tallied: Vec<LabelId>,
-}
-
-/// The index of the first poll of the call that the poll at `index` is of, if that is known.
-#[inline(always)]
-fn first_poll(polls: &[Poll], first_polls: &FirstPolls, index: usize) -> Option<usize> {
-    let Poll { time, words, .. } = &polls[index];
-    if words.is_first() {
-        return Some(index);
-    }
-    let first = usize::from(first_polls[words.decode(*time).call as usize % SLOTS]);
-    polls.get(first)?.words.precedes(words).then_some(first)
 }
 
 /// Counts a request that its label's tally has refused, and opens that for the next if it is closed.

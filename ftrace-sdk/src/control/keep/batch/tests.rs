@@ -3,6 +3,7 @@ use ftrace_format::kept::RootStats;
 use super::*;
 use crate::control::keep::tracker::Moment;
 use crate::hook::notice::PollEnded;
+use crate::record::SiteId;
 use crate::value::{Encoder, Value};
 
 const PLAIN: SiteId = SiteId(90_001);
