@@ -5,6 +5,8 @@ use std::task::Poll;
 
 use ftrace_benches::misses::{four_stores, load, scramble};
 
+use crate::tracers::Tracer;
+
 pub trait Body {
     fn run(n: u64) -> u64;
 }
@@ -49,10 +51,35 @@ impl Body for Stores {
     }
 }
 
-/// The body of an async function that takes so many `polls`.
-pub fn suspend(mut polls: u64) -> impl Future<Output = ()> {
-    std::future::poll_fn(move |_| {
-        polls = black_box(polls) - 1;
-        if polls == 0 { Poll::Ready(()) } else { Poll::Pending }
-    })
+/// The body of an async function.
+pub trait AsyncBody {
+    /// How many traced calls it makes, one inside the other.
+    const CALLS: u64;
+
+    /// It takes so many `polls`.
+    fn run<T: Tracer>(polls: u64) -> impl Future<Output = ()>;
+}
+
+pub struct Suspend;
+
+impl AsyncBody for Suspend {
+    const CALLS: u64 = 0;
+
+    fn run<T: Tracer>(mut polls: u64) -> impl Future<Output = ()> {
+        std::future::poll_fn(move |_| {
+            polls = black_box(polls) - 1;
+            if polls == 0 { Poll::Ready(()) } else { Poll::Pending }
+        })
+    }
+}
+
+/// Awaits a traced call, whose body is `B`.
+pub struct Await<B>(B);
+
+impl<B: AsyncBody> AsyncBody for Await<B> {
+    const CALLS: u64 = 1 + B::CALLS;
+
+    fn run<T: Tracer>(polls: u64) -> impl Future<Output = ()> {
+        T::async_call::<B>(polls)
+    }
 }

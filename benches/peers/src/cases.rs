@@ -1,6 +1,6 @@
 //! Each kind of work under each tracer.
 
-use crate::bodies::{Arithmetic, Empty, Load, Stores};
+use crate::bodies::{Arithmetic, Await, Empty, Load, Stores, Suspend};
 use crate::tracers::{Backbeat, Bare, Fastrace, Floor, Ftrace, Puffin, Tracer, Tracing};
 use crate::work::{AsyncCall, Call, Message, REQUEST, Work};
 
@@ -99,8 +99,9 @@ pub fn checked_rows() -> Result<Vec<Row>, String> {
         row::<Call<Empty>>("on", Mode::On),
         row::<Call<Empty>>("on, collection not timed", Mode::Uncollected),
         row::<Call<Empty>>("two threads", Mode::TwoThreads),
-        row::<AsyncCall<1>>("async call of one poll", Mode::On),
-        row::<AsyncCall<2>>("async call of two polls", Mode::On),
+        row::<AsyncCall<Suspend, 1>>("async call of one poll", Mode::On),
+        row::<AsyncCall<Suspend, 2>>("async call of two polls", Mode::On),
+        row::<AsyncCall<Await<Await<Suspend>>, 2>>("three nested async calls", Mode::On),
         row::<Message>("message", Mode::On),
         row::<Call<Arithmetic>>("arithmetic", Mode::On),
         row::<Call<Load>>("a load that misses", Mode::On),

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::pin::pin;
 use std::task::{Context, Waker};
 
-use crate::bodies::Body;
+use crate::bodies::{AsyncBody, Body};
 use crate::tracers::Tracer;
 
 /// How many calls share a root span or an outer scope.
@@ -41,17 +41,17 @@ impl<B: Body> Work for Call<B> {
     }
 }
 
-pub struct AsyncCall<const POLLS: u64>;
+pub struct AsyncCall<B, const POLLS: u64>(B);
 
-impl<const POLLS: u64> Work for AsyncCall<POLLS> {
+impl<B: AsyncBody, const POLLS: u64> Work for AsyncCall<B, POLLS> {
     #[inline(never)]
     fn once<T: Tracer>(_: u64) {
-        let mut call = pin!(T::async_call(black_box(POLLS)));
+        let mut call = pin!(T::async_call::<B>(black_box(POLLS)));
         while call.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {}
     }
 
     fn records<T: Tracer>() -> u64 {
-        T::RECORDS_A_SPAN * if T::SPANS_EACH_POLL { POLLS } else { 1 }
+        (1 + B::CALLS) * T::RECORDS_A_SPAN * if T::SPANS_EACH_POLL { POLLS } else { 1 }
     }
 }
 

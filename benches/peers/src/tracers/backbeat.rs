@@ -7,7 +7,7 @@ use backbeat::zerocopy::{Immutable, IntoBytes};
 use backbeat::{Event, global};
 
 use super::Tracer;
-use crate::bodies::{Body, suspend};
+use crate::bodies::{AsyncBody, Body};
 
 #[derive(Event, IntoBytes, Immutable)]
 #[event(namespace = "peers", span = enter)]
@@ -78,9 +78,9 @@ impl Tracer for Backbeat {
         B::run(n)
     }
 
-    async fn async_call(polls: u64) {
+    async fn async_call<B: AsyncBody>(polls: u64) {
         let _span = span();
-        suspend(polls).await;
+        B::run::<Self>(polls).await;
     }
 
     fn message(a: u64, b: u64) {

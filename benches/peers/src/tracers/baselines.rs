@@ -5,7 +5,7 @@ use std::hint::black_box;
 use ftrace_benches::subjects::counter;
 
 use super::{Tracer, guard_each_poll};
-use crate::bodies::{Body, suspend};
+use crate::bodies::{AsyncBody, Body};
 
 pub struct Bare;
 
@@ -25,8 +25,8 @@ impl Tracer for Bare {
         B::run(n)
     }
 
-    async fn async_call(polls: u64) {
-        suspend(polls).await;
+    async fn async_call<B: AsyncBody>(polls: u64) {
+        B::run::<Self>(polls).await;
     }
 
     fn message(_: u64, _: u64) {}
@@ -61,8 +61,8 @@ impl Tracer for Floor {
         B::run(n)
     }
 
-    fn async_call(polls: u64) -> impl Future<Output = ()> {
-        guard_each_poll(polls, || Timed(counter()))
+    fn async_call<B: AsyncBody>(polls: u64) -> impl Future<Output = ()> {
+        guard_each_poll::<Self, B, _>(polls, || Timed(counter()))
     }
 
     fn message(_: u64, _: u64) {

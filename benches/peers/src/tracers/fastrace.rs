@@ -11,7 +11,7 @@ use fastrace::local::LocalSpan;
 use fastrace::{Event, Span};
 
 use super::Tracer;
-use crate::bodies::{Body, suspend};
+use crate::bodies::{AsyncBody, Body};
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
 static REPORTED: AtomicU64 = AtomicU64::new(0);
@@ -62,8 +62,8 @@ impl Tracer for Fastrace {
     }
 
     #[fastrace::trace(short_name = true)]
-    async fn async_call(polls: u64) {
-        suspend(polls).await;
+    async fn async_call<B: AsyncBody>(polls: u64) {
+        B::run::<Self>(polls).await;
     }
 
     /// Its values are strings.

@@ -3,7 +3,7 @@
 use ftrace_sdk::{fs, trace_printk, traced};
 
 use super::Tracer;
-use crate::bodies::{Body, suspend};
+use crate::bodies::{AsyncBody, Body};
 
 pub struct Ftrace;
 
@@ -14,8 +14,8 @@ fn call<B: Body>(n: u64) -> u64 {
 }
 
 #[traced]
-async fn async_call(polls: u64) {
-    suspend(polls).await;
+async fn async_call<B: AsyncBody>(polls: u64) {
+    B::run::<Ftrace>(polls).await;
 }
 
 impl Tracer for Ftrace {
@@ -44,8 +44,8 @@ impl Tracer for Ftrace {
         call::<B>(n)
     }
 
-    fn async_call(polls: u64) -> impl Future<Output = ()> {
-        async_call(polls)
+    fn async_call<B: AsyncBody>(polls: u64) -> impl Future<Output = ()> {
+        async_call::<B>(polls)
     }
 
     fn message(a: u64, b: u64) {

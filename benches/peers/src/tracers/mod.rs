@@ -15,7 +15,7 @@ pub use self::fastrace::Fastrace;
 pub use self::ftrace::Ftrace;
 pub use self::puffin::Puffin;
 pub use self::tracing::Tracing;
-use crate::bodies::{Body, suspend};
+use crate::bodies::{AsyncBody, Body};
 
 pub trait Tracer {
     const NAME: &str;
@@ -41,14 +41,14 @@ pub trait Tracer {
     /// A traced function, never inlined.
     fn call<B: Body>(n: u64) -> u64;
 
-    fn async_call(polls: u64) -> impl Future<Output = ()>;
+    fn async_call<B: AsyncBody>(polls: u64) -> impl Future<Output = ()>;
 
     fn message(a: u64, b: u64);
 }
 
 /// An async call for a tracer that knows none: a guard lives through each poll.
-async fn guard_each_poll<G>(polls: u64, guard: impl Fn() -> G) {
-    let mut body = pin!(suspend(polls));
+async fn guard_each_poll<T: Tracer, B: AsyncBody, G>(polls: u64, guard: impl Fn() -> G) {
+    let mut body = pin!(B::run::<T>(polls));
     std::future::poll_fn(|context| {
         let _guard = guard();
         body.as_mut().poll(context)

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use puffin::{FrameData, GlobalProfiler};
 
 use super::{Tracer, guard_each_poll};
-use crate::bodies::Body;
+use crate::bodies::{AsyncBody, Body};
 
 static SCOPES: AtomicU64 = AtomicU64::new(0);
 static OUTER_SCOPES: AtomicU64 = AtomicU64::new(0);
@@ -54,8 +54,8 @@ impl Tracer for Puffin {
     }
 
     /// A scope must not live across an await.
-    fn async_call(polls: u64) -> impl Future<Output = ()> {
-        guard_each_poll(polls, || puffin::profile_scope_custom!("poll"))
+    fn async_call<B: AsyncBody>(polls: u64) -> impl Future<Output = ()> {
+        guard_each_poll::<Self, B, _>(polls, || puffin::profile_scope_custom!("poll"))
     }
 
     /// It has no messages. The nearest thing is an empty scope with a string.

@@ -16,7 +16,7 @@ use tracing::{Event, Subscriber};
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::Tracer;
-use crate::bodies::{Body, suspend};
+use crate::bodies::{AsyncBody, Body};
 
 const RING: usize = 1 << 15;
 
@@ -102,8 +102,8 @@ impl Tracer for Tracing {
     }
 
     #[tracing::instrument(skip_all)]
-    async fn async_call(polls: u64) {
-        suspend(polls).await;
+    async fn async_call<B: AsyncBody>(polls: u64) {
+        B::run::<Self>(polls).await;
     }
 
     fn message(a: u64, b: u64) {
