@@ -21,8 +21,8 @@ use axum::routing::get;
 use ftrace_sdk::traced;
 use tokio::net::TcpListener;
 
-use crate::db::Order;
-use crate::settings::Settings;
+use self::db::Order;
+use self::settings::Settings;
 
 /// Answers `GET /orders/ID`.
 #[traced(root, args(id))]
@@ -53,16 +53,20 @@ fn render(order: &Order, cents: u64) -> String {
     format!("order {}: {} items, {cents} cents\n", order.id, order.items.len())
 }
 
+/// The shop. The benchmark in `benches/service` serves it too.
+pub fn routes() -> Router {
+    Router::new().route("/orders/{id}", get(|Path(id)| handle(id)))
+}
+
 async fn run(settings: Settings) -> Result<(), Box<dyn Error>> {
     let endpoint = ftrace_http::serve(&settings.endpoint)?;
     if std::env::var_os("FTRACE").is_none() {
         ftrace_sdk::always_on();
     }
 
-    let app = Router::new().route("/orders/{id}", get(|Path(id)| handle(id)));
     let listener = TcpListener::bind(&settings.listen).await?;
     let address = listener.local_addr()?;
-    let shop = tokio::spawn(axum::serve(listener, app).into_future());
+    let shop = tokio::spawn(axum::serve(listener, routes()).into_future());
 
     load::Customer::connect(address).await?.ask(1).await?;
     tour::print(address, endpoint.local_addr())?;

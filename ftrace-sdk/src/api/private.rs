@@ -4,6 +4,8 @@ pub use ftrace_macros::{printk, scope, traced};
 
 pub use crate::api::args::{ByDisplay, ByType, Fallible, FieldType, count, printed};
 pub use crate::api::macros::{Event, EventType, call_once};
+#[cfg(feature = "testing")]
+pub use crate::control::pause::Pause;
 pub use crate::hook::{
     AsyncGuard, Guard, IfBoxed, SavedArgs, Verdict, Wrapped, enter, enter_with, record_event,
     record_message,

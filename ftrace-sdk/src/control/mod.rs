@@ -15,6 +15,8 @@ pub mod limit;
 mod lock;
 mod measuring;
 pub mod memory;
+#[cfg(feature = "testing")]
+pub mod pause;
 mod triggers;
 
 pub use error_log::ErrorLog;

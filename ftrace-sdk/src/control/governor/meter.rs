@@ -22,6 +22,14 @@ pub struct Meter {
     phase: f64,
 }
 
+/// The time, and the process's CPU time.
+fn clocks() -> (Instant, Option<u64>) {
+    let clocks = (Instant::now(), sys::process_cpu_nanos());
+    #[cfg(feature = "testing")]
+    let clocks = crate::control::pause::without_pauses(clocks);
+    clocks
+}
+
 /// The seconds from `then` to `now`, which becomes `then`.
 fn advance(then: &mut Option<u64>, now: Option<u64>) -> Option<f64> {
     Some(now?.saturating_sub(std::mem::replace(then, now).or(now)?) as f64 / 1e9)
@@ -41,7 +49,7 @@ impl Meter {
 
     /// Begins the round anew. The worker's own time so far still counts.
     pub fn skip(&mut self) {
-        (self.began, self.process_cpu) = (Instant::now(), sys::process_cpu_nanos());
+        (self.began, self.process_cpu) = clocks();
         buffer::top().ring.sample(&mut self.cursor, 0, 0.0);
     }
 
@@ -50,10 +58,10 @@ impl Meter {
         /// Steps of this size never fall into a cycle with the program's work.
         const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
         self.phase = (self.phase + GOLDEN_RATIO).fract();
-        let (ring, now) = (&buffer::top().ring, Instant::now());
+        let (ring, (now, process_cpu)) = (&buffer::top().ring, clocks());
         let seconds = (now - std::mem::replace(&mut self.began, now)).as_secs_f64();
         // Where the system does not tell, the program is taken to keep one CPU busy.
-        let cpu = advance(&mut self.process_cpu, sys::process_cpu_nanos()).unwrap_or(seconds);
+        let cpu = advance(&mut self.process_cpu, process_cpu).unwrap_or(seconds);
         let worker = advance(&mut self.worker_cpu, sys::thread_cpu_nanos(0)).unwrap_or(0.0);
         let sample = ring.sample(&mut self.cursor, pages, self.phase);
 
