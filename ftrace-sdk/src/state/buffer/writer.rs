@@ -150,7 +150,7 @@ fn write_slowly<const N: usize>(
     let writer = RecordWriter { buffer, ring_writer, ticks };
     match values.len() {
         0 => ring_writer.write_fixed(|| writer.stamp(), |_| head),
-        ..=FEW_WORDS => write_joined::<{ MAX_HEAD + FEW_WORDS }>(writer, &head, values),
+        1..=FEW_WORDS => write_joined::<{ MAX_HEAD + FEW_WORDS }>(writer, &head, values),
         _ => write_joined::<{ MAX_HEAD + Encoder::MAX_WORDS }>(writer, &head, values),
     }
 }

@@ -127,7 +127,11 @@ impl Build {
 }
 
 pub fn run<const N: usize>(program: &Path, steps: [&str; N]) -> [String; N] {
-    let output = Command::new(program).args(steps).env_remove("FTRACE").output().unwrap();
+    run_as(Command::new(program).env_remove("FTRACE"), steps)
+}
+
+pub fn run_as<const N: usize>(command: &mut Command, steps: [&str; N]) -> [String; N] {
+    let output = command.args(steps).output().unwrap();
     assert!(
         output.status.success(),
         "{}: {}",

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use crate::build::DEBUG;
+use crate::build::{DEBUG, run_as};
 use crate::records;
 
 const SCENARIO: &str = include_str!("../../src/entry_points.rs");
@@ -39,20 +40,26 @@ fn functions<'a>(source: &'a str, prefix: &str) -> Vec<(&'a str, &'a str)> {
 #[test]
 #[ignore = "needs instrumented builds"]
 fn no_entry_point_shows_the_library_code_that_it_calls() {
+    // `always_on()` is one of the entry points. It must leave the tracer alone, and mute nothing.
+    let mut subject = Command::new(DEBUG.program());
+    subject.env("FTRACE", "current_tracer=nop overhead_budget=0");
     // The instances switch on the parts of the hooks that the function tracer does not use.
-    let [printed @ .., snapshot, trace] = DEBUG.run([
-        "instances/graph/",
-        "instances/graph/current_tracer=function_graph",
-        "instances/graph/set_event=block:* subject:*",
-        "instances/sections/",
-        "instances/sections/current_tracer=preemptirqsoff",
-        "instances/wakeups/",
-        "instances/wakeups/current_tracer=wakeup",
-        "current_tracer=function",
-        "@entry_points",
-        "snapshot",
-        "trace",
-    ]);
+    let [printed @ .., snapshot, trace] = run_as(
+        &mut subject,
+        [
+            "instances/graph/",
+            "instances/graph/current_tracer=function_graph",
+            "instances/graph/set_event=block:* subject:*",
+            "instances/sections/",
+            "instances/sections/current_tracer=preemptirqsoff",
+            "instances/wakeups/",
+            "instances/wakeups/current_tracer=wakeup",
+            "current_tracer=function",
+            "@entry_points",
+            "snapshot",
+            "trace",
+        ],
+    );
     assert_eq!(printed.concat(), "");
     let calls = records(&snapshot).chain(records(&trace));
     let calls: Vec<_> =
