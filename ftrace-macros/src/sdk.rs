@@ -66,10 +66,11 @@ impl Sdk {
         &self,
         Site { name, place, args, has_retval, is_async, is_root, by, is_scope }: Site,
     ) -> TokenStream {
+        let (item, path) = nested_item();
         let (item, name) = match name {
             Some(name) if is_scope => (None, quote!(Given(#name))),
-            Some(name) => (Some(nested_item()), quote!(Renamed(#name, __ftrace_item))),
-            None => (Some(nested_item()), quote!(Nested(__ftrace_item))),
+            Some(name) => (Some(item), quote!(Renamed(#name, #path))),
+            None => (Some(item), quote!(Nested(#path))),
         };
         let by = by.map_or(quote!(None), |index| quote!(Some(#index)));
         let place = quote_spanned!(place=> file: ::core::file!(), line: ::core::line!());
@@ -89,13 +90,15 @@ impl Sdk {
     }
 }
 
-/// The function `__ftrace_item`, which returns its own path, and so that of the function around it.
-pub fn nested_item() -> TokenStream {
-    quote! {
-        fn __ftrace_item() -> &'static ::core::primitive::str {
-            ::core::any::type_name_of_val(&__ftrace_item)
-        }
-    }
+/// Declares a type, and gives an expression: a function that returns that type's path, and so the
+/// path of the function around it. A type is quicker to compile than a function of our own.
+pub fn nested_item() -> (TokenStream, TokenStream) {
+    (
+        quote!(
+            struct __FtraceItem;
+        ),
+        quote!(::core::any::type_name::<__FtraceItem>),
+    )
 }
 
 /// A variable that the user's code cannot see. The prefix keeps it clear of their constants,

@@ -111,9 +111,9 @@ impl Message {
 
     /// An expression that registers the message and records it, with the values of `stores`.
     fn record(&self, sdk: &Sdk, stores: TokenStream) -> TokenStream {
-        let (Self { format, values }, encoder, item) = (self, local("encoder"), nested_item());
-        let message =
-            quote!(#sdk::Message { function: __ftrace_item, values: #values, format: #format });
+        let (Self { format, values }, encoder) = (self, local("encoder"));
+        let (item, path) = nested_item();
+        let message = quote!(#sdk::Message { function: #path, values: #values, format: #format });
         let message = sdk.linked(quote!(MESSAGES), quote!(Message), message);
         quote!(#sdk::record_message({ #item #message }, |#encoder| { #stores }))
     }
