@@ -54,11 +54,12 @@ fn a_request_whose_notice_was_overwritten_is_not_whole() {
     let _turn = long::keeping_with_a_small_buffer();
     crate::support::wait_until("the background thread does not come in between", || {
         set("kept/index", "");
-        let kept = three_polls(|| (), || (0..1200).for_each(|_| ping()));
-        let has_all_polls = shape(&kept) == ["transfer", "  step x2"]
-            || shape(&kept) == ["transfer", "  step", "  step"];
-        assert!(has_all_polls || !is_whole(&kept), "{kept}");
-        loss("uncounted") > 0
+        // The rounds become rarer in the lull.
+        let lull = || std::thread::sleep(Duration::from_millis(150));
+        let kept = three_polls(lull, || (0..1200).for_each(|_| ping()));
+        let lacks_a_poll = shape(&kept) == ["transfer", "  step"];
+        assert!(!(lacks_a_poll && is_whole(&kept)), "{kept}");
+        lacks_a_poll
     });
 }
 
