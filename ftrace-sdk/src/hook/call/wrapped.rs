@@ -104,8 +104,8 @@ where
         let Some(guard) = ending.0 else { panic!("{FINISHED}") };
         // SAFETY: `body` is pinned with `self`, which is `Unpin` only if it is, and is dropped in place.
         let poll = guard.poll(unsafe { Pin::new_unchecked(body) }, context, retval);
-        if let Poll::Pending = poll {
-            let _suppressed = thread::suppress_mcount_in_debug();
+        let _suppressed = thread::suppress_mcount_in_debug();
+        if poll.is_pending() {
             std::mem::forget(ending);
         }
         poll
