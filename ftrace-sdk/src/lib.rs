@@ -37,7 +37,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `symbols`, the default | names for the frames of stack traces, which on Linux are otherwise addresses |
-//! | `mcount` | every function of a program built with `-Z instrument-mcount`, on Linux x86-64 |
+//! | `mcount` | every function of a program built with `-Z instrument-mcount`, on Linux x86-64; `cargo ftrace` needs no feature |
 //! | `tracing`, `log` | the module `bridges`, which records what those crates are given |
 //! | `minstant` | `trace_clock=minstant`, on Linux x86-64; that crate spins for 20 ms before `main` |
 //! | `off` | nothing: it compiles the macros out |

@@ -29,5 +29,7 @@ pub use event::record_event;
 #[allow(unused_imports, reason = "only some platforms have the whole-program hook")]
 pub use path::{
     frame::{Caller, Token},
-    leaf::{close, close_on, open_from},
+    leaf::{
+        calm_thread, close, close_on, open_from, try_close_on, try_open_function, try_open_in_graph,
+    },
 };

@@ -2,7 +2,8 @@
 //!
 //! The compiler puts `call mcount` after each prologue. [`init`] finds those calls, turns them
 //! into instructions that do nothing, and lists a site for each. [`patch`] turns back the ones
-//! whose sites are on. From there a call takes the same way as one of a `#[traced]` function.
+//! whose sites are on. Or else, as `cargo ftrace` builds it, each function begins with a no-op, which
+//! [`patch`] turns into a jump. From there a call takes the same way as one of a `#[traced]` function.
 
 mod status;
 

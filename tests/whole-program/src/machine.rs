@@ -25,6 +25,35 @@ extern "win64" fn foreign(a: u64, b: f64) -> f64 {
     a as f64 / b
 }
 
+/// Whether a call of [`foreign`] keeps the registers that only its convention preserves.
+fn keeps_foreign_registers() -> bool {
+    let given: [f64; 10] = std::array::from_fn(|n| black_box(n as f64 + 0.5));
+    let (mut vectors, mut integers) = (given, [6_u64, 7]);
+    // SAFETY: the function is called as its convention says, with room for its arguments.
+    unsafe {
+        std::arch::asm!(
+            "sub rsp, 32",
+            "call {foreign}",
+            "add rsp, 32",
+            foreign = in(reg) foreign as extern "win64" fn(u64, f64) -> f64,
+            inout("rsi") integers[0],
+            inout("rdi") integers[1],
+            inout("xmm6") vectors[0],
+            inout("xmm7") vectors[1],
+            inout("xmm8") vectors[2],
+            inout("xmm9") vectors[3],
+            inout("xmm10") vectors[4],
+            inout("xmm11") vectors[5],
+            inout("xmm12") vectors[6],
+            inout("xmm13") vectors[7],
+            inout("xmm14") vectors[8],
+            inout("xmm15") vectors[9],
+            clobber_abi("C"),
+        );
+    }
+    (vectors, integers) == (given, [6, 7])
+}
+
 #[inline(never)]
 fn sets_errno() -> i32 {
     // SAFETY: no file has this number.
@@ -75,7 +104,7 @@ pub fn registers() {
             !is_x86_feature_detected!("avx512f") || keeps_512(),
         ]
     };
-    println!("{kept:?}");
+    println!("{kept:?}\n{}", keeps_foreign_registers());
 }
 
 static HANDLED: AtomicU64 = AtomicU64::new(0);

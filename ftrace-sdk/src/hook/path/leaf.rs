@@ -65,7 +65,7 @@ fn hand_over(state: State) -> Token {
 /// This thread's state, unless it has none or is unwinding from a panic. The functions whose names
 /// begin with `try` need both.
 #[inline(always)]
-pub(in crate::hook) fn calm_thread() -> Option<&'static Thread> {
+pub fn calm_thread() -> Option<&'static Thread> {
     if panicking() { None } else { thread::existing() }
 }
 
@@ -81,6 +81,35 @@ pub(in crate::hook) fn open_top_only(state: State, poll: Option<Poll>, caller: C
 pub fn open_from(thread: &Thread, state: State, caller: impl Fn() -> Caller + Copy) -> Token {
     let token = if panicking() { None } else { try_open(Rseq, thread, state, None, caller) };
     token.unwrap_or_else(|| open_top_only(state, None, caller()))
+}
+
+/// As [`open_from`], for the function tracer on a [`calm_thread`], by this path alone. It must call
+/// nothing: a patchable entry has not saved the vector registers. After `None` nothing has changed.
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
+#[inline(always)]
+pub fn try_open_function(
+    thread: &Thread,
+    state: State,
+    caller: impl Fn() -> Caller,
+) -> Option<Token> {
+    if state.is(Path::Function) { try_open(Rseq, thread, state, None, caller) } else { None }
+}
+
+/// As [`try_open_function`], for a graph.
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
+#[inline(always)]
+pub fn try_open_in_graph(thread: &Thread, state: State) -> Option<Token> {
+    try_enter(Rseq, thread, state, None)
+}
+
+/// Is to [`close_on`] what [`try_open_function`] is to [`open_from`].
+#[cfg(feature = "mcount")]
+#[allow(dead_code, reason = "only some platforms have the whole-program hook")]
+#[inline(always)]
+pub fn try_close_on(thread: &Thread, token: Token) -> bool {
+    try_return(Rseq, thread, token) || try_leave(thread, token)
 }
 
 /// Closes the plain call that `token` stands for.

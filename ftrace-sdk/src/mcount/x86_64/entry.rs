@@ -3,18 +3,16 @@
 #![allow(unsafe_code)]
 
 use std::arch::global_asm;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::returns::{self, Link};
-use super::table::Table;
+use super::returns::{self, Link, Spare};
+use super::table::{TABLE, Table};
 use super::{signals, trampoline};
 use crate::hook::{self, Caller, Token};
 use crate::state::site::State;
 use crate::state::{buffer, thread};
 
-pub static TABLE: OnceLock<Table> = OnceLock::new();
-/// Whether any site is on. While none is, calls that are not patched off return at once.
+/// Whether any site that calls `mcount` is on. While none is, calls that are not patched off return at once.
 pub static ACTIVE: AtomicBool = AtomicBool::new(false);
 /// Whether the hook keeps the argument registers. GCC's `-pg` expects that, and Rust does not.
 pub static KEEPS_ARGUMENTS: AtomicBool = AtomicBool::new(false);
@@ -110,6 +108,7 @@ unsafe extern "C" {
     fn __ftrace_mcount();
 }
 
+#[cfg_attr(ftrace_no_decoder, allow(dead_code))]
 pub fn address() -> usize {
     (__ftrace_mcount as *const ()).addr()
 }
@@ -149,24 +148,9 @@ fn site_state(table: &Table, from: usize) -> Option<State> {
 unsafe extern "C" fn entered(from: usize, link: *mut Link) {
     let Some(table) = TABLE.get() else { return };
     let Some(state) = site_state(table, from) else { return };
-    let Some(thread) = thread::current() else { return buffer::top().ring.count_dropped() };
-    if thread.muted.load(Relaxed) != 0 {
-        return;
-    }
-    let Some(spare) = returns::spare(thread) else { return state.count_lost_call() };
-
     // SAFETY: the scan saw the function's prologue push this, and only its epilogue reads it.
     let link = unsafe { &mut *link };
-    let returns_to = link.address;
-    let token = hook::open_from(
-        thread,
-        state,
-        #[inline(always)]
-        move || caller(table, returns_to),
-    );
-    if token == Token::NONE {
-        return;
-    }
+    let Some((spare, token)) = open(table, state, link.address) else { return };
     if trampoline::is_usable() {
         spare.divert(link, token, trampoline::address());
     } else {
@@ -174,12 +158,36 @@ unsafe extern "C" fn entered(from: usize, link: *mut Link) {
     }
 }
 
+/// Opens a call that will return to `returns_to`, if it is to be traced and there is room to save
+/// that address. `mcount` is suppressed on the thread.
 #[inline(always)]
-fn caller(table: &Table, returns_to: usize) -> Caller {
-    match table.returned_to(returns_to) {
+pub fn open(table: &Table, state: State, returns_to: usize) -> Option<(Spare<'static>, Token)> {
+    let Some(thread) = thread::current() else {
+        buffer::top().ring.count_dropped();
+        return None;
+    };
+    if thread.muted.load(Relaxed) != 0 {
+        return None;
+    }
+    let Some(spare) = returns::spare(thread) else {
+        state.count_lost_call();
+        return None;
+    };
+    let token = hook::open_from(
+        thread,
+        state,
+        #[inline(always)]
+        move || caller(Some(table), returns_to),
+    );
+    (token != Token::NONE).then_some((spare, token))
+}
+
+#[inline(always)]
+pub fn caller(table: Option<&Table>, returns_to: usize) -> Caller {
+    match table.and_then(|table| table.returned_to(returns_to)) {
         Some(caller) => Caller::Known(caller.id),
         // A tail call from a function that is still open.
-        None if returns_to == trampoline::address() => Caller::Innermost,
+        None if trampoline::is_return(returns_to) => Caller::Innermost,
         None => Caller::Known(None),
     }
 }

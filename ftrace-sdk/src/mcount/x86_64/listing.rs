@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::ptr;
 
-use super::scan::{FrameKind, Instrumented};
-use super::table::Function;
+use super::table::{FrameKind, Function, Instrumented};
 use crate::state::site::name::Parsed;
 use crate::state::site::{self, Info, Name, SITES, Site};
 use crate::sys::stack::{image, symbols};

@@ -3,7 +3,9 @@
 mod entry;
 mod listing;
 mod patch;
+mod patchable;
 mod returns;
+#[cfg(not(ftrace_no_decoder))]
 pub mod scan;
 mod signals;
 mod table;
@@ -13,51 +15,86 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::status::Status;
-use crate::state::site::Site;
+use crate::sys::stack;
 use crate::sys::stack::image::{self, Image};
-use scan::{FrameKind, Instrumented};
-use table::{Function, Table};
+use patchable::Stubs;
+use table::{FrameKind, Function, Instrumented, TABLE, Table};
 
-const NO_FLAG: &str =
-    "no function is instrumented; build with RUSTC_BOOTSTRAP=1 RUSTFLAGS=\"-Z instrument-mcount\"";
+const NO_FLAG: &str = "no function is instrumented; build with `cargo ftrace`, or with \
+    RUSTC_BOOTSTRAP=1 RUSTFLAGS=\"-Z instrument-mcount\"";
 
-/// What has gone wrong, for [`status`].
-struct Faults {
+/// What patching needs, and what has gone wrong, for [`status`].
+struct Patcher {
+    stubs: Stubs,
     missing: Option<String>,
     unlinked: usize,
     foreign: usize,
+    /// Rows of the table of patchable entries that lead to no five-byte no-op.
+    unusable: usize,
     /// Why the last patch failed, if it did.
-    patch: Option<std::io::Error>,
+    error: Option<std::io::Error>,
 }
 
-fn faults() -> MutexGuard<'static, Faults> {
-    static FAULTS: Mutex<Faults> =
-        Mutex::new(Faults { missing: None, unlinked: 0, foreign: 0, patch: None });
-    FAULTS.lock().unwrap_or_else(PoisonError::into_inner)
+fn patcher() -> MutexGuard<'static, Patcher> {
+    static PATCHER: Mutex<Patcher> = Mutex::new(Patcher {
+        stubs: Stubs::NONE,
+        missing: None,
+        unlinked: 0,
+        foreign: 0,
+        unusable: 0,
+        error: None,
+    });
+    PATCHER.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Patches every call of the hook off, and lists the program's sites. Runs once.
 pub fn init() {
     trampoline::prepare();
     let image = image::own();
-    let scanned = image.and_then(|image| scan::instrumented(image, entry::address()));
-    let found = scanned.as_deref().unwrap_or_default();
-    let mut faults = faults();
+    image.inspect(|image| patchable::prepare(image));
+    let scanned = image.and_then(calls_of_mcount);
+    let has_unwind_table = scanned.is_some();
+    let mut found = scanned.unwrap_or_default();
+    let mut patcher = patcher();
     // First, so that the rest of the start-up runs at full speed.
-    faults.patch = patch::switch(found.iter().map(|function| (function.opcode, false))).err();
+    patcher.error = patch::switch_off(found.iter().map(|function| function.opcode)).err();
+
+    let (entries, unusable) = image.map(patchable::find).unwrap_or_default();
+    // A function that has both is traced by its entry.
+    found.retain(|it| entries.binary_search_by_key(&it.code.start, |it| it.code.start).is_err());
     let count = |frame| found.iter().filter(|function| function.frame == frame).count();
-    (faults.unlinked, faults.foreign) = (count(FrameKind::Unlinked), count(FrameKind::Foreign));
-    let symbols = match (image, &scanned) {
-        (Some(image), Some(found)) => symbols(image, found),
+    (patcher.unlinked, patcher.foreign) = (count(FrameKind::Unlinked), count(FrameKind::Foreign));
+    let symbols = match image {
+        Some(image) if has_unwind_table || !entries.is_empty() => {
+            symbols(image, found.len() + entries.len() + unusable)
+        }
         _ => Err("the program has no .eh_frame_hdr; link it with --eh-frame-hdr".to_owned()),
     };
+    patcher.unusable = if symbols.is_ok() { unusable } else { 0 };
     let symbols = symbols.unwrap_or_else(|missing| {
-        faults.missing = Some(missing);
+        patcher.missing = Some(missing);
         &[]
     });
     let may_have_c = found.iter().any(|function| !is_rust(function, symbols));
     entry::KEEPS_ARGUMENTS.store(may_have_c, Relaxed);
-    entry::TABLE.get_or_init(|| Table::new(listing::list(found, symbols)));
+    let returns_to =
+        if entries.is_empty() { trampoline::address() } else { patchable::trampoline::address() };
+    stack::TRAMPOLINE.store(returns_to, Relaxed);
+    found.extend(entries);
+    found.sort_by_key(|function| function.code.start);
+    TABLE.get_or_init(|| Table::new(listing::list(&found, symbols)));
+}
+
+#[cfg(not(ftrace_no_decoder))]
+fn calls_of_mcount(image: &Image) -> Option<Vec<Instrumented>> {
+    scan::instrumented(image, entry::address())
+}
+
+/// `cargo ftrace` sets this `cfg` with the feature `mcount`, since it cannot add the feature's
+/// dependencies to a program's build. Patchable entries need no decoder.
+#[cfg(ftrace_no_decoder)]
+fn calls_of_mcount(_: &Image) -> Option<Vec<Instrumented>> {
+    Some(Vec::new())
 }
 
 /// Whether its symbol shows that rustc compiled `function`. One with `#[no_mangle]` looks like C.
@@ -80,11 +117,9 @@ fn is_rust_symbol(symbol: &str) -> bool {
 }
 
 /// The symbol table, or why no function can be listed.
-fn symbols<'a>(image: &'a Image, found: &[Instrumented]) -> Result<&'a [image::Function], String> {
-    if found.is_empty() {
-        return Err(NO_FLAG.to_owned());
-    }
+fn symbols(image: &Image, instrumented: usize) -> Result<&[image::Function], String> {
     match image.functions() {
+        Ok(_) if instrumented == 0 => Err(NO_FLAG.to_owned()),
         Ok([]) => Err("the program is stripped, so its functions have no names; keep its symbols, as strip = \"debuginfo\" does".to_owned()),
         Ok(symbols) => Ok(symbols),
         Err(error) => Err(format!("the names of its functions cannot be read from the program's file: {error}")),
@@ -92,28 +127,25 @@ fn symbols<'a>(image: &'a Image, found: &[Instrumented]) -> Result<&'a [image::F
 }
 
 fn functions() -> &'static [Function] {
-    entry::TABLE.get().map_or(&[], Table::functions)
-}
-
-fn is_on(function: &Function) -> bool {
-    function.site.is_some_and(Site::is_on)
+    TABLE.get().map_or(&[], Table::functions)
 }
 
 /// Patches the code so that exactly the functions whose sites are on call the hook.
 pub fn patch() {
-    entry::ACTIVE.store(functions().iter().any(is_on), Relaxed);
-    if entry::ACTIVE.load(Relaxed) {
+    let mut patcher = patcher();
+    let on = || functions().iter().filter(|function| function.is_on());
+    entry::ACTIVE.store(on().any(|function| !function.opcode.is_entry()), Relaxed);
+    if on().next().is_some() {
         signals::find_restorer();
     }
-    let wanted = functions().iter().map(|function| (function.opcode, is_on(function)));
-    faults().patch = patch::switch(wanted).err();
+    patcher.error = patcher.stubs.switch(functions()).err();
 }
 
 pub fn status() -> Status {
-    let faults = faults();
+    let patcher = patcher();
     let count = |test: fn(&Function) -> bool| functions().iter().filter(|it| test(it)).count();
-    let unwritable = faults.patch.as_ref().map(|error| {
-        let effect = match count(|function| is_on(function) && !function.opcode.calls()) {
+    let unwritable = patcher.error.as_ref().map(|error| {
+        let effect = match count(|function| function.is_on() && !function.opcode.calls()) {
             0 => "functions that are off still call the hook, which costs a little".to_owned(),
             stuck => format!("{stuck} functions that should be on stay off"),
         };
@@ -122,17 +154,21 @@ pub fn status() -> Status {
     let left_out = |count: usize, why| (count != 0).then(|| format!("left out: {count} {why}"));
     let limits = [
         unwritable,
-        left_out(faults.unlinked, "without a frame pointer; add -C force-frame-pointers"),
-        left_out(faults.foreign, "with another calling convention, such as extern \"win64\""),
-        (!trampoline::is_usable()).then(|| {
-            "the processor's shadow stack is on, so calls are recorded as ending at once".to_owned()
-        }),
+        left_out(patcher.unlinked, "without a frame pointer; add -C force-frame-pointers"),
+        left_out(patcher.unusable, "whose patchable entry is not one no-op of five bytes"),
+        left_out(patcher.foreign, "with another calling convention, such as extern \"win64\""),
+        (!trampoline::is_usable() && count(|function| !function.opcode.is_entry()) != 0).then(
+            || {
+                "the processor's shadow stack is on, so calls are recorded as ending at once"
+                    .to_owned()
+            },
+        ),
     ];
     Status {
         instrumented: functions().len(),
         listed: count(|function| function.site.is_some()),
         calling: count(|function| function.opcode.calls()),
-        missing: faults.missing.clone(),
+        missing: patcher.missing.clone(),
         limits: limits.into_iter().flatten().collect(),
     }
 }

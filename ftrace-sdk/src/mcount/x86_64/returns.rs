@@ -31,9 +31,10 @@ pub struct Link {
 /// A diverted call. It begins as a frame does, so that unwinders can step through it.
 #[repr(C)]
 pub struct Diverted {
-    /// While this is free, `rbp` leads to the next free one.
     link: Link,
     token: Token,
+    /// While this is free, the next free one.
+    next: *mut Diverted,
 }
 
 /// The first entry of a thread's free list.
@@ -41,8 +42,13 @@ pub struct Spare<'a>(&'a Thread, NonNull<Diverted>);
 
 #[inline(always)]
 pub fn spare(thread: &Thread) -> Option<Spare<'_>> {
-    let first = NonNull::new(thread.returns.0.load(Relaxed).cast()).or_else(|| map(thread))?;
-    Some(Spare(thread, first))
+    mapped_spare(thread).or_else(|| Some(Spare(thread, map(thread)?)))
+}
+
+/// As [`spare`], but maps no memory.
+#[inline(always)]
+pub fn mapped_spare(thread: &Thread) -> Option<Spare<'_>> {
+    Some(Spare(thread, NonNull::new(thread.returns.0.load(Relaxed).cast())?))
 }
 
 #[cold]
@@ -54,7 +60,7 @@ fn map(thread: &Thread) -> Option<NonNull<Diverted>> {
     let first = sys::zeroed_pages(PER_MAPPING * size_of::<Diverted>())?.cast::<Diverted>();
     for place in 1..PER_MAPPING {
         // SAFETY: both lie in the new mapping.
-        unsafe { first.add(place - 1).as_mut().link.rbp = first.add(place).as_ptr().cast() };
+        unsafe { first.add(place - 1).as_mut().next = first.add(place).as_ptr() };
     }
     thread.returns.1.store(mapped, Relaxed);
     thread.returns.0.store(first.as_ptr().cast(), Relaxed);
@@ -62,16 +68,31 @@ fn map(thread: &Thread) -> Option<NonNull<Diverted>> {
 }
 
 impl Spare<'_> {
+    /// Stores the link. The entry is still free.
+    #[inline(always)]
+    pub fn with(mut self, link: Link) -> Self {
+        // SAFETY: what is on the list is never unmapped, and nothing else refers to it.
+        unsafe { self.1.as_mut().link = link };
+        self
+    }
+
+    /// Takes the entry off the list, for the call of `token`.
+    #[inline(always)]
+    pub fn take(self, token: Token) -> NonNull<Diverted> {
+        let Self(thread, mut place) = self;
+        // SAFETY: as above.
+        let diverted = unsafe { place.as_mut() };
+        thread.returns.0.store(diverted.next.cast(), Relaxed);
+        diverted.token = token;
+        place
+    }
+
     /// Makes the function of `link` return to `trampoline`, with its [`Diverted`] in `rbp`.
     #[inline(always)]
     pub fn divert(self, link: &mut Link, token: Token, trampoline: usize) {
-        let Self(thread, mut place) = self;
-        // SAFETY: what is on the list is never unmapped, and nothing else refers to it.
-        let diverted = unsafe { place.as_mut() };
-        thread.returns.0.store(diverted.link.rbp, Relaxed);
         // SAFETY: it is a reference. One load of both words would wait for their two stores.
         let rbp = unsafe { ptr::from_ref(&link.rbp).read_volatile() };
-        *diverted = Diverted { link: Link { rbp, address: link.address }, token };
+        let place = self.with(Link { rbp, address: link.address }).take(token);
         compiler_fence(SeqCst);
         // SAFETY: a link is two words. They go in one store, because a signal handler that
         // unwinds the stack must find both old or both new.
@@ -87,10 +108,15 @@ impl Spare<'_> {
 }
 
 impl Diverted {
+    #[inline(always)]
+    pub fn token(&self) -> Token {
+        self.token
+    }
+
     /// Puts this back on `thread`'s free list, and returns the call's token.
     #[inline(always)]
     pub fn release(&mut self, thread: &Thread) -> Token {
-        self.link.rbp = thread.returns.0.load(Relaxed);
+        self.next = thread.returns.0.load(Relaxed).cast();
         thread.returns.0.store(ptr::from_mut(self).cast(), Relaxed);
         self.token
     }

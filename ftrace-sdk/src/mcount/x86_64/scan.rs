@@ -8,30 +8,12 @@ use std::{ptr, slice};
 use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::long_mode::{InstDecoder, Opcode, Operand, RegSpec};
 
-use super::patch::{self, CALL, CALL_LEN};
+use super::patch::{self, CALL, LEN};
+use super::table::{FrameKind, Instrumented};
 use crate::sys::stack::image::{Image, Segment};
 
 /// No prologue is longer, not even one that probes a large frame page by page.
 const MAX_PROLOGUE: usize = 256;
-
-/// A function that calls the hook.
-pub struct Instrumented {
-    /// From its first instruction to the next function's.
-    pub code: Range<usize>,
-    pub opcode: patch::Opcode,
-    pub frame: FrameKind,
-}
-
-/// What a function's prologue shows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum FrameKind {
-    /// `rbp` leads to the return address.
-    Ordinary,
-    /// It has no frame pointer, so its return address cannot be found.
-    Unlinked,
-    /// It preserves registers that the trampoline does not, as `extern "win64"` does.
-    Foreign,
-}
 
 /// The functions of `image` that call `hook`, by address. `None` if it has no table of functions.
 pub fn instrumented(image: &Image, hook: usize) -> Option<Vec<Instrumented>> {
@@ -47,7 +29,7 @@ pub fn instrumented(image: &Image, hook: usize) -> Option<Vec<Instrumented>> {
             let body = text.get(start.checked_sub(base)?..code.end.checked_sub(base)?)?;
             let (offset, frame) = first_call(&decoder, body, hook.wrapping_sub(start))?;
             // SAFETY: that is where the call was found.
-            let opcode = unsafe { patch::Opcode::new(start + offset) };
+            let opcode = unsafe { patch::Opcode::of_call(start + offset) };
             Some(Instrumented { code, opcode, frame })
         }));
     }
@@ -87,7 +69,7 @@ pub fn first_call(decoder: &InstDecoder, body: &[u8], target: usize) -> Option<(
             }
             Opcode::PUSH => is_foreign |= instruction.operand(0) == register(RegSpec::rsi()),
             Opcode::CALL => {
-                let call = end.checked_sub(CALL_LEN)?;
+                let call = end.checked_sub(LEN)?;
                 let &[CALL, a, b, c, d] = body.get(call..end)? else { return None };
                 let reached = end.wrapping_add_signed(i32::from_le_bytes([a, b, c, d]) as isize);
                 let frame = match (is_linked, is_foreign) {

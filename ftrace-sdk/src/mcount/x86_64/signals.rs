@@ -35,12 +35,12 @@ pub fn find_restorer() {
 pub unsafe fn is_in_handler(table: &Table, mut link: *const Link) -> bool {
     for _ in 0..MAX_FRAMES {
         // SAFETY: it is the caller's argument, or the frame pointer of a function that the scan saw
-        // set one up. Only such functions have an id.
+        // set one up. Of those that call `mcount`, only such functions have an id.
         let Link { rbp, address } = unsafe { link.read() };
         if address == RESTORER.load(Relaxed) {
             return true;
         }
-        if table.returned_to(address).is_none_or(|caller| caller.id.is_none()) {
+        if table.returned_to(address).is_none_or(|it| it.id.is_none() || it.opcode.is_entry()) {
             return false;
         }
         link = rbp.cast();

@@ -1,12 +1,35 @@
 //! From an address in the code to its function, in a few loads.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::patch::Opcode;
 use crate::state::site::{Site, SiteId};
 
 /// The index has an entry for this many bytes of code.
 const STRIDE: usize = 64;
+
+pub static TABLE: OnceLock<Table> = OnceLock::new();
+
+/// A function that the compiler has instrumented, before it has a name.
+pub struct Instrumented {
+    /// From its first instruction to its end, or to the next function.
+    pub code: Range<usize>,
+    pub opcode: Opcode,
+    pub frame: FrameKind,
+}
+
+/// What a function's prologue shows.
+#[cfg_attr(ftrace_no_decoder, allow(dead_code))]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FrameKind {
+    /// The hook can find the return address.
+    Ordinary,
+    /// It has no frame pointer, so its return address cannot be found.
+    Unlinked,
+    /// It preserves registers that the trampoline does not, as `extern "win64"` does.
+    Foreign,
+}
 
 /// An instrumented function.
 pub struct Function {
@@ -16,6 +39,12 @@ pub struct Function {
     pub site: Option<&'static Site>,
     /// The site that names it as a parent: its own, or the one that `#[traced]` gave it.
     pub id: Option<SiteId>,
+}
+
+impl Function {
+    pub fn is_on(&self) -> bool {
+        self.site.is_some_and(Site::is_on)
+    }
 }
 
 pub struct Table {
@@ -65,7 +94,7 @@ mod tests {
     fn every_address_leads_to_the_function_that_holds_it() {
         let ranges = [1000..1016, 1016..1032, 1040..1064, 1064..1500, 2000..2011];
         // SAFETY: the opcode is never read or written.
-        let opcode = unsafe { Opcode::new(0) };
+        let opcode = unsafe { Opcode::of_call(0) };
         let function = |code| Function { code, opcode, site: None, id: None };
         let table = Table::new(ranges.clone().map(function).into());
         for address in 0..2200_usize {

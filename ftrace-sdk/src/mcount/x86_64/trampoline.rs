@@ -7,15 +7,15 @@
 
 use std::arch::{asm, global_asm, is_x86_feature_detected};
 use std::ffi::{c_int, c_void};
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 use super::returns::Diverted;
 use crate::hook;
 use crate::state::thread;
-use crate::sys::stack;
 
-/// The bytes in a vector register, or zero while returns must not be diverted.
-static WIDTH: AtomicU8 = AtomicU8::new(0);
+/// The bytes in a vector register.
+pub static WIDTH: AtomicU8 = AtomicU8::new(16);
+static IS_USABLE: AtomicBool = AtomicBool::new(false);
 
 global_asm!(
     // Tells unwinders that `rbp` leads to the caller.
@@ -144,22 +144,27 @@ pub fn address() -> usize {
     __ftrace_return as *const () as usize
 }
 
+/// Whether `address` is where diverted calls return to, in this trampoline or the patchable one.
+#[inline(always)]
+pub fn is_return(address: usize) -> bool {
+    address == self::address() || address == super::patchable::trampoline::address()
+}
+
 /// Runs once, before any site is on.
 pub fn prepare() {
     let width = match () {
-        () if has_shadow_stack() => 0,
         () if is_x86_feature_detected!("avx512f") => 64,
         () if is_x86_feature_detected!("avx") => 32,
         () => 16,
     };
     WIDTH.store(width, Relaxed);
-    stack::TRAMPOLINE.store(address(), Relaxed);
+    IS_USABLE.store(!has_shadow_stack(), Relaxed);
 }
 
 /// False where the processor would take a diverted return for an attack.
 #[inline(always)]
 pub fn is_usable() -> bool {
-    WIDTH.load(Relaxed) != 0
+    IS_USABLE.load(Relaxed)
 }
 
 fn has_shadow_stack() -> bool {
@@ -170,7 +175,7 @@ fn has_shadow_stack() -> bool {
 }
 
 /// Closes a diverted call. `mcount` is suppressed on the thread.
-extern "C" fn left(diverted: &mut Diverted) {
+pub extern "C" fn left(diverted: &mut Diverted) {
     // A coroutine may end on a thread that has not recorded before.
     if let Some(thread) = thread::current() {
         hook::close_on::<false>(thread, diverted.release(thread));
@@ -181,7 +186,7 @@ extern "C" fn left(diverted: &mut Diverted) {
 ///
 /// # Safety
 /// Only the unwinder calls it.
-unsafe extern "C" fn personality(
+pub unsafe extern "C" fn personality(
     _version: c_int,
     actions: c_int,
     _class: u64,
@@ -193,7 +198,7 @@ unsafe extern "C" fn personality(
     const CONTINUE_UNWIND: c_int = 8;
     const RAX: c_int = 0;
     // SAFETY: the context is the unwinder's.
-    if actions & CLEANUP_PHASE == 0 || unsafe { _Unwind_GetIP(context) } != address() {
+    if actions & CLEANUP_PHASE == 0 || !is_return(unsafe { _Unwind_GetIP(context) }) {
         return CONTINUE_UNWIND;
     }
     // SAFETY: as above, and the landing pad expects the registers that the trampoline does.

@@ -12,6 +12,8 @@ use std::{ptr, slice};
 #[cfg(all(feature = "mcount", target_arch = "x86_64"))]
 pub use super::symbol_table::Function;
 
+const PROGRAM: &str = "/proc/self/exe";
+
 /// A loaded executable or shared library.
 pub struct Image {
     pub(super) path: PathBuf,
@@ -87,7 +89,7 @@ impl Image {
             info.dlpi_phdr.addr() == unsafe { libc::getauxval(libc::AT_PHDR) } as usize;
         let path = match name {
             Some(name) if !is_program => OsStr::from_bytes(name.to_bytes()).into(),
-            _ => "/proc/self/exe".into(),
+            _ => PROGRAM.into(),
         };
         Self {
             path,
@@ -96,6 +98,11 @@ impl Image {
             #[cfg(feature = "symbols")]
             contents: OnceLock::new(),
         }
+    }
+
+    #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+    pub fn is_program(&self) -> bool {
+        self.path == Path::new(PROGRAM)
     }
 
     #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]

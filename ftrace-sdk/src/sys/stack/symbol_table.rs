@@ -4,6 +4,7 @@
 
 use std::ffi::CStr;
 use std::fs::File;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::{io, ptr, slice};
@@ -22,6 +23,9 @@ type Header = elf::FileHeader32<NativeEndian>;
 /// What is known from the image's file.
 pub(super) struct Contents {
     functions: Vec<Function>,
+    /// Where the compiler's table of patchable entries is in memory.
+    #[allow(dead_code, reason = "only the whole-program hook reads it")]
+    patchable: Range<usize>,
     file_bytes: u64,
     debug_bytes: u64,
 }
@@ -41,6 +45,20 @@ impl Function {
 }
 
 impl Image {
+    /// The addresses that `-Z patchable-function-entry` has listed. The file says where the list is.
+    #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
+    pub fn patchable_entries(&self) -> &[usize] {
+        let table = self.contents().map_or(0..0, |contents| contents.patchable.clone());
+        let first = ptr::with_exposed_provenance::<usize>(table.start);
+        let mut loaded = self.segments.iter().filter(|it| it.kind == libc::PT_LOAD);
+        let is_loaded = loaded.any(|it| it.range.start <= table.start && table.end <= it.range.end);
+        if table.is_empty() || !is_loaded || !first.is_aligned() {
+            return &[];
+        }
+        // SAFETY: the table lies in a loaded segment, and only the loader writes it.
+        unsafe { slice::from_raw_parts(first, table.len() / size_of::<usize>()) }
+    }
+
     /// The functions by address: none in a stripped file. The file is read at the first call.
     pub fn functions(&self) -> Result<&[Function], &io::Error> {
         self.contents().map(|contents| &contents.functions[..])
@@ -93,6 +111,11 @@ impl Image {
         }));
         functions.sort_unstable_by_key(|function| (function.address, function.symbol));
 
+        let patchable = sections.section_by_name(NativeEndian, b"__patchable_function_entries");
+        let patchable = patchable.map_or(0..0, |(_, section)| {
+            let start = self.bias.wrapping_add(section.sh_addr(NativeEndian) as usize);
+            start..start.saturating_add(section.sh_size(NativeEndian) as usize)
+        });
         let file_bytes = file.len() as u64;
         let debug_bytes = sections.iter().map(|section| {
             let bytes = section.file_range(NativeEndian).map_or(0, |(_, bytes)| bytes);
@@ -105,7 +128,7 @@ impl Image {
                 _ => 0,
             }
         });
-        Ok(Contents { functions, file_bytes, debug_bytes: debug_bytes.sum() })
+        Ok(Contents { functions, patchable, file_bytes, debug_bytes: debug_bytes.sum() })
     }
 }
 

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 /// With bitcode in every library, only the last crate is built again for LTO.
 const MCOUNT: &str = "-Zinstrument-mcount -Cembed-bitcode=yes";
+const PATCHABLE: &str = "-Zpatchable-function-entry=5";
 const GNU_LD: &str = "-Clink-arg=-fuse-ld=bfd";
 const LEGACY: &str = "-Zunstable-options -Csymbol-mangling-version=legacy";
 const V0: &str = "-Csymbol-mangling-version=v0";
@@ -30,7 +31,13 @@ pub static NO_FLAG: Build = Build::new("no-flag", "dev", "", &[]);
 /// As [`ONE_CRATE`], with C code that was built with `-pg`.
 pub static WITH_C: Build = Build::new("with-c", "dev", "", &[STABLE]).with_c();
 
-pub static INSTRUMENTED: [&Build; 5] = [&DEBUG, &RELEASE, &RELEASE_GNU, &LTO, &ONE_CRATE];
+/// The subject's crate as `cargo ftrace` builds it, with no frame pointers.
+pub static ENTRIES: Build = Build::new("entries", "dev", "", &[PATCHABLE, V0]);
+/// The subject's functions have both kinds of hook, and those of its dependencies call `mcount`.
+pub static MIXED: Build = Build::new("mixed", "release", MCOUNT, &[PATCHABLE, GNU_LD]);
+
+pub static INSTRUMENTED: [&Build; 7] =
+    [&DEBUG, &RELEASE, &RELEASE_GNU, &LTO, &ONE_CRATE, &ENTRIES, &MIXED];
 
 pub struct Build {
     pub name: &'static str,
@@ -56,6 +63,10 @@ impl Build {
     const fn with_c(mut self) -> Self {
         self.has_c = true;
         self
+    }
+
+    pub fn has_entries(&self) -> bool {
+        self.flags.contains(&PATCHABLE)
     }
 
     fn compile(&self) -> PathBuf {
@@ -88,6 +99,9 @@ impl Build {
         }
         if !self.rustflags.is_empty() {
             cargo.env("RUSTC_BOOTSTRAP", "1");
+        } else {
+            // Always, since some build scripts run again when the variable changes.
+            cargo.env("RUSTC_BOOTSTRAP", "subject");
         }
         let built = cargo.output().unwrap();
         assert!(

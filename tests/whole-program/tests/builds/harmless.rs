@@ -29,7 +29,7 @@ scenarios! {
     catch_unwind_and_resume_unwind: "@caught" prints "dropped on the way\nErr(Some(\"2 is even\")) 8",
     a_thousand_panicking_tasks: "@tasks" prints "sum 1000000, 1000 panicked",
     backtraces: "@backtrace" prints "captures\", \"unwinding::asks\", \"unwinding::backtrace\", \"subject::main",
-    arguments_and_results_bit_for_bit: "@registers" prints "-1 Some(9)\n[true, true, true]",
+    arguments_and_results_bit_for_bit: "@registers" prints "-1 Some(9)\n[true, true, true]\ntrue",
     deep_recursion: "@recursion" prints "49995000",
     destructors_at_thread_exit: "@thread_exit" prints "3500 farewells; memory is flat: true",
     signal_handlers: "@signals" prints "every result was right",

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::build::{self, DEBUG, INSTRUMENTED, NO_FLAG, ONE_CRATE, RELEASE};
+use crate::build::{self, DEBUG, ENTRIES, INSTRUMENTED, MIXED, NO_FLAG, ONE_CRATE, RELEASE};
 use crate::calls;
 
 const INFO: &str = "dyn_ftrace_total_info";
@@ -24,7 +24,8 @@ fn only_the_functions_that_are_wanted_call_the_hook() {
             build.run([INFO, FUNCTION, INFO, BRANCH, INFO, "current_tracer=nop", INFO]);
         let [instrumented, listed, calling] = counts(&at_start);
         assert!(instrumented > listed && listed > 30 && calling == 0, "{at_start}");
-        assert!(at_start.contains("left out: 1 with another calling convention"), "{at_start}");
+        let lacks_win64 = at_start.contains("left out: 1 with another calling convention");
+        assert_eq!(lacks_win64, !build.has_entries(), "{at_start}");
         assert_eq!([counts(&all)[2], counts(&one)[2], counts(&none)[2]], [listed, 1, 0]);
     }
 }
@@ -49,11 +50,14 @@ fn crates_built_without_the_flags_are_not_listed() {
 #[test]
 #[ignore = "needs instrumented builds"]
 fn code_that_may_not_be_writable_is_patched_through_the_kernel() {
-    let [.., trace, info] =
-        RELEASE.run(["@deny_mprotect", BRANCH, FUNCTION, "@tree", "trace", INFO]);
-    assert_eq!(calls(&trace), ["branch <-root"]);
-    // Some kernels refuse that way too.
-    assert!(counts(&info)[2] == 1 || info.contains("cannot be patched"), "{info}");
+    for build in [&RELEASE, &ENTRIES] {
+        let [.., trace, info] =
+            build.run(["@deny_mprotect", BRANCH, FUNCTION, "@tree", "trace", INFO]);
+        // Some kernels refuse that way too, and then an entry cannot be switched on.
+        let is_refused = info.contains("cannot be patched");
+        assert!(counts(&info)[2] == 1 || is_refused, "{info}");
+        assert!(calls(&trace) == ["branch <-root"] || is_refused && build.has_entries(), "{trace}");
+    }
 }
 
 #[test]
@@ -71,8 +75,10 @@ fn code_that_cannot_be_patched_is_traced_as_it_is() {
 #[test]
 #[ignore = "needs instrumented builds"]
 fn a_sandbox_that_closes_after_the_start_is_reported() {
-    let info = RELEASE.last([BRANCH, "@deny_mprotect", "@deny_pwrite", FUNCTION, INFO]);
-    assert!(info.contains("1 functions that should be on stay off"), "{info}");
+    for build in [&RELEASE, &MIXED] {
+        let info = build.last([BRANCH, "@deny_mprotect", "@deny_pwrite", FUNCTION, INFO]);
+        assert!(info.contains("1 functions that should be on stay off"), "{info}");
+    }
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a user reads.
 
-use crate::build::{DEBUG, INSTRUMENTED, RELEASE};
+use crate::build::{DEBUG, INSTRUMENTED, MIXED, RELEASE};
 use crate::{calls, graph, records, short};
 
 const GRAPH: &str = "current_tracer=function_graph";
@@ -178,7 +178,9 @@ rethrows() {
 leaf();
 ";
     let filter = "set_ftrace_filter=rethrows passes_on fails Cleanup::drop calls::leaf";
-    assert_eq!(graph(&RELEASE.last([filter, GRAPH, "@caught", "trace"])), expected);
+    for build in [&RELEASE, &MIXED] {
+        assert_eq!(graph(&build.last([filter, GRAPH, "@caught", "trace"])), expected);
+    }
     for build in INSTRUMENTED {
         let filter = "set_ftrace_filter=unwinding::fails";
         let trace = build.last([filter, GRAPH, "@tasks", "trace"]);
@@ -218,10 +220,12 @@ fn instances_trace_the_same_sites_each_in_its_own_way() {
 #[test]
 #[ignore = "needs instrumented builds"]
 fn calls_too_deep_to_trace_are_counted() {
-    let [.., trace, dropped] =
-        RELEASE.run(["set_ftrace_filter=descend", FUNCTION, "@recursion", "trace", "@dropped"]);
-    assert_eq!(records(&trace).filter(|line| line.contains("descend <-")).count(), 4096);
-    assert_eq!(dropped, format!("{}\n", 10_000 - 4096));
+    for build in [&RELEASE, &MIXED] {
+        let [.., trace, dropped] =
+            build.run(["set_ftrace_filter=descend", FUNCTION, "@recursion", "trace", "@dropped"]);
+        assert_eq!(records(&trace).filter(|line| line.contains("descend <-")).count(), 4096);
+        assert_eq!(dropped, format!("{}\n", 10_000 - 4096));
+    }
 }
 
 #[test]
