@@ -27,6 +27,7 @@ mod connection;
 #[doc(hidden)]
 pub mod fuzzing;
 mod limits;
+mod listen;
 mod read;
 mod refusal;
 mod routes;
@@ -40,6 +41,8 @@ mod workers;
 mod write;
 
 pub use access::Access;
+#[doc(hidden)]
+pub use listen::serve_before_main;
 pub use routes::router;
 #[doc(hidden)]
 pub use server::serve_capture;

@@ -1,0 +1,24 @@
+//! Starts the tracer before `main`. This is no module of the command: the wrapper compiles it as a
+//! crate for each program, and makes the compiler link that.
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static START: extern "C" fn() = __ftrace_start;
+
+#[unsafe(no_mangle)]
+extern "C" fn __ftrace_start() {
+    fill_standard_streams();
+    ftrace_sdk::init();
+    #[cfg(endpoint)]
+    ftrace_http::serve_before_main(cfg!(serves_by_default));
+}
+
+/// Rust's runtime does this too, but later. A socket must not take the number of a closed stream.
+fn fill_standard_streams() {
+    use std::os::fd::{AsRawFd, IntoRawFd};
+
+    let open = || std::fs::OpenOptions::new().read(true).write(true).open("/dev/null").ok();
+    while let Some(null) = open().filter(|null| null.as_raw_fd() <= 2) {
+        let _ = null.into_raw_fd();
+    }
+}
