@@ -93,4 +93,6 @@ fn a_program_that_has_the_sdk_has_one_tracer() {
     assert_eq!(service.ask(), "2 function_graph\n");
     let expected = "traced::root() {\n  inner::marked(n=1) {\n    inner::plain();\n  }\n}\n";
     assert_eq!(graph(&service.ftrace("show")), expected);
+    let tested = succeed(&mut project.ftrace("test --doc -p inner"));
+    assert!(text(&tested.stdout).contains("1 passed"));
 }

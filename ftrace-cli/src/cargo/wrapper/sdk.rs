@@ -34,12 +34,7 @@ pub fn compile(unit: &Unit<'_>, mut command: Command) -> Result<ExitCode> {
         command.args(PATCHABLE_ENTRIES);
     }
     if !rustc.has_feature("symbols") {
-        command.arg("--cfg=feature=\"symbols\"");
-        for (name, file) in TracerCrate::load(unit, "ftrace_sdk")?.externs {
-            if rustc.externs().all(|(given, _)| given != name) {
-                command.arg(format!("--extern={name}={file}"));
-            }
-        }
+        lend_symbols(unit, &mut command)?;
     }
     // Without debug assertions, the trampoline counts on optimized hooks to leave registers alone.
     if rustc.codegen("opt-level").is_none_or(|level| level == "0")
@@ -53,6 +48,30 @@ pub fn compile(unit: &Unit<'_>, mut command: Command) -> Result<ExitCode> {
         compile_endpoint(unit)?;
     }
     Ok(exit_code(status))
+}
+
+/// Turns on the SDK's feature `symbols`, with the bundled tracer's copies of the crates that it needs.
+fn lend_symbols(unit: &Unit<'_>, command: &mut Command) -> Result<()> {
+    let bundled = TracerCrate::load(unit, "ftrace_sdk")?;
+    command.arg("--cfg=feature=\"symbols\"");
+    for (name, file) in &bundled.externs {
+        if unit.rustc.externs().all(|(given, _)| given != name) {
+            command.arg(format!("--extern={name}={file}"));
+        }
+    }
+    // Rustdoc runs no wrapper, and must find them too when it links documentation tests.
+    for entry in fs::read_dir(bundled.library.with_file_name(""))? {
+        let (path, name) = entry.map(|entry| (entry.path(), entry.file_name()))?;
+        let name = name.to_string_lossy();
+        if let Some(stem) = name.strip_suffix(".rlib").filter(|stem| !stem.starts_with("libftrace"))
+        {
+            let copy = unit.rustc.out_dir().join(format!("{stem}-lent.rlib"));
+            if !copy.exists() && fs::hard_link(&path, &copy).is_err() {
+                fs::copy(&path, &copy)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn compile_endpoint(unit: &Unit<'_>) -> Result<()> {

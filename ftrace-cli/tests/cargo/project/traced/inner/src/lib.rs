@@ -1,3 +1,6 @@
+/// ```
+/// assert_eq!(inner::marked(1), 2);
+/// ```
 #[ftrace_sdk::traced(args(n))]
 pub fn marked(n: u64) -> u64 {
     plain(n)
