@@ -29,12 +29,17 @@ extern "win64" fn foreign(a: u64, b: f64) -> f64 {
 fn keeps_foreign_registers() -> bool {
     let given: [f64; 10] = std::array::from_fn(|n| black_box(n as f64 + 0.5));
     let (mut vectors, mut integers) = (given, [6_u64, 7]);
-    // SAFETY: the function is called as its convention says, with room for its arguments.
+    // SAFETY: the four words that the function may write on the stack are restored. Moving the stack
+    // pointer instead would mislead an unwinder.
     unsafe {
         std::arch::asm!(
-            "sub rsp, 32",
+            ".irp n, 12, 13, 14, 15",
+            "mov r\\n, [rsp + 8 * (\\n - 12)]",
+            ".endr",
             "call {foreign}",
-            "add rsp, 32",
+            ".irp n, 12, 13, 14, 15",
+            "mov [rsp + 8 * (\\n - 12)], r\\n",
+            ".endr",
             foreign = in(reg) foreign as extern "win64" fn(u64, f64) -> f64,
             inout("rsi") integers[0],
             inout("rdi") integers[1],
@@ -48,6 +53,7 @@ fn keeps_foreign_registers() -> bool {
             inout("xmm13") vectors[7],
             inout("xmm14") vectors[8],
             inout("xmm15") vectors[9],
+            out("r12") _, out("r13") _, out("r14") _, out("r15") _,
             clobber_abi("C"),
         );
     }
