@@ -36,6 +36,7 @@ pub struct Segment {
 #[cfg(all(feature = "mcount", target_os = "linux", target_arch = "x86_64"))]
 impl Segment {
     /// Whether it is the `.eh_frame_hdr`.
+    #[cfg_attr(ftrace_no_decoder, allow(dead_code))]
     pub fn is_unwind_table(&self) -> bool {
         self.kind == libc::PT_GNU_EH_FRAME
     }
