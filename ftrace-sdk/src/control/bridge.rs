@@ -1,15 +1,30 @@
 //! The settings' interface to the `tracing` bridge, which lists spans and events when they first
 //! run.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-/// The bridge's callbacks around file operations. Both are called with the settings unlocked.
+use super::lock::Locked;
+pub use super::refresh::after_change;
+
+/// The bridge's callbacks.
 pub struct Bridge {
+    /// Runs before each file operation, with the settings unlocked.
     pub before_operation: fn(),
-    pub after_change: fn(),
+    /// Runs after the plan has changed. It unlocks the settings before it calls the program's code.
+    pub refresh: fn(Locked),
 }
 
 pub static BRIDGE: OnceLock<Bridge> = OnceLock::new();
+
+/// A setting's name and value.
+pub type Setting = (String, String);
+
+/// The settings of `FTRACE` that wait for a bridge or for one of its events. A fork takes this lock
+/// too, and no other is taken while it is held.
+pub fn refused_settings() -> MutexGuard<'static, Vec<Setting>> {
+    static KEPT: Mutex<Vec<Setting>> = Mutex::new(Vec::new());
+    KEPT.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// Whether more functions and events may be listed, so that a pattern may match nothing yet.
 pub fn is_installed() -> bool {
@@ -27,8 +42,4 @@ pub fn may_match_later(pattern: &str) -> bool {
 
 pub fn before_operation() {
     BRIDGE.get().inspect(|bridge| (bridge.before_operation)());
-}
-
-pub fn after_change() {
-    BRIDGE.get().inspect(|bridge| (bridge.after_change)());
 }

@@ -8,13 +8,20 @@ use std::mem::ManuallyDrop;
 use std::sync::MutexGuard;
 
 use super::lock::{self, Locked};
-use super::memory;
+use super::{bridge, memory, refresh};
 use crate::state::{thread, worker};
 use crate::sys::stack::symbols;
 use crate::{read, sys};
 
-/// In the order in which they may be nested. Any other lock is taken only under the first.
-type Locks = (Locked, symbols::ForkGuard, read::ForkGuard, MutexGuard<'static, worker::Jobs>);
+/// In the order in which they may be nested. Any other lock is taken only under the settings lock.
+type Locks = (
+    refresh::ForkGuard,
+    Locked,
+    symbols::ForkGuard,
+    read::ForkGuard,
+    MutexGuard<'static, worker::Jobs>,
+    MutexGuard<'static, Vec<bridge::Setting>>,
+);
 
 thread_local! {
     /// Has no destructor, so that a thread can fork while it exits.
@@ -28,7 +35,14 @@ pub fn prepare() {
 
 extern "C" fn before() {
     let _suppressed = thread::suppress_mcount();
-    let locks = (lock::lock(), symbols::ForkGuard::take(), read::ForkGuard::take(), worker::lock());
+    let locks = (
+        refresh::ForkGuard::take(),
+        lock::lock(),
+        symbols::ForkGuard::take(),
+        read::ForkGuard::take(),
+        worker::lock(),
+        bridge::refused_settings(),
+    );
     HELD.set(Some(ManuallyDrop::new(locks)));
 }
 
@@ -45,8 +59,9 @@ extern "C" fn after_in_child() {
     crate::state::buffer::BUFFERS.iter().for_each(|buffer| buffer.end_pauses());
     memory::forget_readers();
     if let Some(mut locks) = HELD.take().map(ManuallyDrop::into_inner) {
-        locks.0.has_forked = true;
-        locks.1.in_child();
-        locks.3.in_child();
+        locks.0.in_child();
+        locks.1.has_forked = true;
+        locks.2.in_child();
+        locks.4.in_child();
     }
 }

@@ -154,9 +154,11 @@ impl Control {
         self.leases = std::array::from_fn(|_| Arc::new(()));
         // The parent's jobs go before the worker starts: a thread that does not exist here may
         // hold their locks.
+        let budget = self.governor.budget();
+        self.governor.stop();
         if let Err(error) = self
             .restart_keeping()
-            .and(self.restart_governor())
+            .and(self.restart_governor(budget))
             .and(crate::state::worker::restart())
             .and(self.restart_hwlat())
         {
@@ -227,6 +229,7 @@ impl Control {
         self.ftrace_enabled = true;
         self.governor.stop();
         self.governor = Governor::default();
+        crate::hook::governor::set_ever_muted(0);
         self.dynamic_events.replace(Vec::new());
         (self.detector, self.profiler, self.stack_tracer) = Default::default();
         self.publish();

@@ -17,14 +17,15 @@ mod measuring;
 pub mod memory;
 #[cfg(feature = "testing")]
 pub mod pause;
+mod refresh;
 mod triggers;
 
 pub use error_log::ErrorLog;
 pub use events::{DynamicEvent, EventTriggers};
 pub use functions::FunctionSet;
-#[cfg(feature = "tracing")]
-pub use lock::control_within;
 pub use lock::{Control, control};
+#[cfg(feature = "tracing")]
+pub use lock::{Locked, control_within};
 pub use triggers::FunctionTriggers;
 
 use crate::error::{Error, Result};

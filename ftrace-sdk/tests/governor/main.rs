@@ -5,8 +5,11 @@
 
 mod exempt;
 mod files;
+#[cfg(target_os = "linux")]
+mod forks;
 mod open_calls;
 mod readers;
+mod spans;
 #[path = "../support/mod.rs"]
 mod support;
 mod switching;

@@ -77,3 +77,20 @@ fn a_muted_function_that_blocks_is_blamed_itself_or_through_its_caller() {
     let capture = Trace::open(Cursor::new(fs::read("kept/calls.ftrace").unwrap())).unwrap();
     assert_eq!(capture.header().muted.all().len(), 1);
 }
+
+#[test]
+fn a_dump_says_how_many_functions_have_been_muted_since_the_last_reset() {
+    let output = support::in_child(&[], || {
+        let _turn = governed(LEAST);
+        mute_both();
+        set("overhead_budget", "0");
+        set("trace", "");
+        ftrace_sdk::dump();
+        set("reset", "1");
+        ftrace_sdk::dump();
+    });
+    let text = String::from_utf8_lossy(&output.stderr);
+    let notes: Vec<_> = text.lines().filter(|line| line.contains("muted")).collect();
+    assert_eq!(notes, ["[functions muted at some time to stay within overhead_budget: 2]"]);
+    assert_eq!(text.matches("Dumping").count(), 2, "{text}");
+}

@@ -10,6 +10,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
+use once_cell::race::OnceRef;
 use tracing_core::Metadata;
 
 use super::fields::MAX_FIELDS;
@@ -36,7 +37,8 @@ thread_local! {
     static IS_ALLOCATING: Cell<bool> = const { Cell::new(false) };
 }
 
-type Link = OnceLock<&'static KnownCallsite>;
+/// Set in one step, so that a fork cannot leave it locked.
+type Link = OnceRef<'static, KnownCallsite>;
 type Callsite = &'static Metadata<'static>;
 
 pub struct KnownCallsite {
@@ -69,13 +71,11 @@ fn link(callsite: Callsite) -> &'static Link {
 #[inline]
 fn find(callsite: Callsite) -> Option<&'static KnownCallsite> {
     // Another callsite may have taken the empty link since.
-    link(callsite).get().copied().filter(|entry| std::ptr::eq(entry.callsite, callsite))
+    link(callsite).get().filter(|entry| std::ptr::eq(entry.callsite, callsite))
 }
 
 pub fn all() -> impl Iterator<Item = &'static KnownCallsite> {
-    let chain = |link: &'static Link| {
-        std::iter::successors(link.get().copied(), |entry| entry.next.get().copied())
-    };
+    let chain = |link: &'static Link| std::iter::successors(link.get(), |entry| entry.next.get());
     BUCKETS.iter().flat_map(chain)
 }
 

@@ -4,13 +4,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use super::{callsites, stack};
-use crate::control::control;
+use crate::control::{Control, Locked};
 use crate::fs;
 use crate::hook::plan;
 
 static IS_ACTIVE: AtomicBool = AtomicBool::new(false);
-/// The generation of the plan at the last refresh.
-static GENERATION: AtomicU64 = AtomicU64::new(0);
 /// The result of [`hash_enabled`] when the interest was last rebuilt. Zero while nothing is on.
 static LAST_HASH: AtomicU64 = AtomicU64::new(0);
 
@@ -28,8 +26,8 @@ pub fn invalidate() {
 
 /// Updates [`is_active`]. Returns an odd hash of the callsites that are on, or zero if the bridge
 /// is not active.
-fn hash_enabled() -> u64 {
-    let (control, mut hasher) = (control(), DefaultHasher::new());
+fn hash_enabled(control: &Control) -> u64 {
+    let mut hasher = DefaultHasher::new();
     let mut is_active = control.may_want_new_callsites() || fs::startup_is_waiting();
     for entry in callsites::all().filter(|entry| entry.is_on()) {
         std::ptr::from_ref(entry).hash(&mut hasher);
@@ -39,20 +37,16 @@ fn hash_enabled() -> u64 {
     if is_active { hasher.finish() | 1 } else { 0 }
 }
 
-/// Runs after each write. Most change no callsite, and leave `tracing` alone.
-pub fn refresh() {
-    let generation = plan::generation();
-    if GENERATION.swap(generation, SeqCst) == generation {
-        return;
-    }
-    let mut state = hash_enabled();
-    let mut is_stale = LAST_HASH.swap(state, SeqCst) != state;
-    while is_stale {
+/// Runs after the plan has changed. Most changes switch no callsite, and leave `tracing` alone.
+pub fn refresh(control: Locked) {
+    let (hash, generation) = (hash_enabled(&control), plan::generation());
+    let is_stale = LAST_HASH.swap(hash, SeqCst) != hash;
+    drop(control);
+    if is_stale {
         stack::rebuild_interest();
-        // Another write may have come meanwhile, and this rebuild may have overwritten its newer
-        // interests.
-        let newer = hash_enabled();
-        LAST_HASH.store(newer, SeqCst);
-        is_stale = std::mem::replace(&mut state, newer) != newer;
+        // The rebuild may have seen a change that is undone by the time of the next refresh.
+        if plan::generation() != generation {
+            invalidate();
+        }
     }
 }

@@ -18,7 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use self::fields::Layout;
 use self::spans::{Slot, SpanTable};
-use crate::control::bridge::{BRIDGE, Bridge};
+use crate::control::bridge::{self, BRIDGE, Bridge};
 use crate::fs;
 use crate::hook::call::span::{SpanCall, is_any_site_on, wants_args};
 use crate::hook::event::bridged;
@@ -53,14 +53,12 @@ impl Layer {
     pub fn new() -> Self {
         let _suppressed = thread::suppress_mcount();
         // Before `init`, so that `FTRACE` can name spans and events that have not run yet.
-        let _ = BRIDGE.set(Bridge {
-            before_operation: callsites::clear_backlog,
-            after_change: interest::refresh,
-        });
+        let _ = BRIDGE
+            .set(Bridge { before_operation: callsites::clear_backlog, refresh: interest::refresh });
         // Here and not at the first callsite, which starting the tracer might itself reach.
         fs::init();
         fs::retry_startup();
-        interest::refresh();
+        bridge::after_change();
         Self { position: stack::Position::new(), spans: SpanTable::new() }
     }
 
@@ -178,11 +176,11 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
         let _suppressed = thread::suppress_mcount();
         let Some(slot) = self.spans.find(id) else { return };
         // Unlocked while the values are formatted, which runs the program's code.
-        let site = slot.lock().site();
+        let Some(site) = slot.lock().map(|call| call.site()) else { return };
         if wants_args(site) {
             let record = |visit: &mut dyn Visit| values.record(visit);
             fields::visit(Layout::of_span(site), record, |new| {
-                let mut call = slot.lock();
+                let Some(mut call) = slot.lock() else { return };
                 let args = new.over(call.args());
                 call.set_args(args.encoded());
             });
@@ -191,15 +189,15 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> tracing_subscriber::Layer<S> for La
 
     fn on_enter(&self, id: &Id, context: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        if let Some(slot) = self.slot_if_on(id, &context) {
-            slot.lock().enter();
+        if let Some(mut call) = self.slot_if_on(id, &context).and_then(Slot::lock) {
+            call.enter();
         }
     }
 
     fn on_exit(&self, id: &Id, _: Context<'_, S>) {
         let _suppressed = thread::suppress_mcount();
-        if let Some(slot) = self.spans.find(id) {
-            slot.lock().exit();
+        if let Some(mut call) = self.spans.find(id).and_then(Slot::lock) {
+            call.exit();
         }
     }
 

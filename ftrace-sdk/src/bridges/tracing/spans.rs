@@ -5,18 +5,27 @@
 //! give a path down from a root, and a span takes the first free slot on its path. Slots are reused
 //! and never moved, so finding one takes no lock, and the table grows only with the number of spans
 //! that are open at once.
+//!
+//! In the child of a fork, any slot may be locked by a thread that does not exist there.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError, TryLockError};
+use std::time::{Duration, Instant};
 
+use once_cell::race::OnceBox;
 use tracing_core::span::Id;
+
+use crate::state::buffer;
 
 const ROOT_BITS: u32 = 10;
 const CHILD_BITS: u32 = 2;
 /// No span has this id.
 const FREE: u64 = 0;
+/// How long the child of a fork waits for a slot before it takes the holder to be gone.
+const TIMEOUT: Duration = Duration::from_secs(1);
 
-type Link<T> = OnceLock<Box<Slot<T>>>;
+/// Set in one step, so that a fork cannot leave it locked.
+type Link<T> = OnceBox<Slot<T>>;
 
 pub struct SpanTable<T> {
     roots: Box<[Link<T>; 1 << ROOT_BITS]>,
@@ -29,6 +38,8 @@ pub struct Slot<T> {
     /// Changed only while `value` is locked.
     id: AtomicU64,
     value: Mutex<T>,
+    /// Whether a wait for `value` has timed out, so that no other need be made.
+    is_abandoned: AtomicBool,
     children: [Link<T>; 1 << CHILD_BITS],
 }
 
@@ -75,12 +86,15 @@ impl<T: Default> SpanTable<T> {
         let mut link = &self.roots[path.next(ROOT_BITS)];
         loop {
             let slot = link.get_or_init(Box::default);
-            if slot.is_free_for(id) {
-                let value = slot.lock();
-                if slot.is_free_for(id) {
-                    slot.id.store(id, Relaxed);
-                    return value;
-                }
+            let value = match slot.id.load(Relaxed) {
+                FREE => slot.try_lock(),
+                // `find` would stop here, so no slot further down will do.
+                other if other == id => slot.lock(),
+                _ => None,
+            };
+            if let Some(value) = value.filter(|_| slot.is_free_for(id)) {
+                slot.id.store(id, Relaxed);
+                return value;
             }
             link = &slot.children[path.next(CHILD_BITS)];
         }
@@ -94,16 +108,45 @@ impl<T> Slot<T> {
         [FREE, id].contains(&self.id.load(Relaxed))
     }
 
+    /// `None` if a fork has left it locked. That counts as a dropped record.
     #[inline(always)]
-    pub fn lock(&self) -> MutexGuard<'_, T> {
-        self.value.lock().unwrap_or_else(PoisonError::into_inner)
+    pub fn lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.try_lock().or_else(|| self.wait(buffer::forked() != 0))
+    }
+
+    #[inline(always)]
+    fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        match self.value.try_lock() {
+            Ok(value) => Some(value),
+            Err(TryLockError::Poisoned(value)) => Some(value.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    #[cold]
+    fn wait(&self, has_forked: bool) -> Option<MutexGuard<'_, T>> {
+        if !has_forked {
+            return Some(self.value.lock().unwrap_or_else(PoisonError::into_inner));
+        }
+        let began = Instant::now();
+        while !self.is_abandoned.load(Relaxed) {
+            // A sleep that grows with the wait lets a preempted holder run, whatever its priority.
+            std::thread::sleep(began.elapsed() / 8);
+            if let Some(value) = self.try_lock() {
+                return Some(value);
+            }
+            self.is_abandoned.fetch_or(began.elapsed() >= TIMEOUT, Relaxed);
+        }
+        buffer::top().ring.count_dropped();
+        None
     }
 
     /// Calls `last` with the value, and frees the slot for another span.
     #[inline(always)]
     pub fn remove(&self, last: impl FnOnce(&mut T)) {
-        let mut value = self.lock();
+        let Some(mut value) = self.lock() else { return };
         last(&mut value);
+        self.is_abandoned.store(false, Relaxed);
         self.id.store(FREE, Relaxed);
     }
 }
@@ -152,6 +195,19 @@ mod tests {
     fn ids_with_one_hash_get_slots_of_their_own() {
         let table = SpanTable::<u64>::new();
         (0..100).for_each(|reuse| *table.insert(&id(reuse, 0, 0)) = reuse);
-        assert!((0..100).all(|reuse| *table.find(&id(reuse, 0, 0)).unwrap().lock() == reuse));
+        assert!(
+            (0..100).all(|reuse| *table.find(&id(reuse, 0, 0)).unwrap().lock().unwrap() == reuse)
+        );
+    }
+
+    #[test]
+    fn a_slot_that_a_fork_has_left_locked_holds_up_no_span() {
+        let (table, old, new) = (SpanTable::<u64>::new(), id(0, 0, 0), id(1, 0, 0));
+        std::mem::forget(table.insert(&old));
+        let slot = table.find(&old).unwrap();
+        assert!(slot.wait(true).is_none());
+        slot.id.store(FREE, Relaxed);
+        *table.insert(&new) = 7;
+        assert_eq!(*table.find(&new).unwrap().lock().unwrap(), 7);
     }
 }

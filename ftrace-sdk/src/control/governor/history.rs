@@ -17,6 +17,8 @@ pub struct History {
     /// Every site that has been muted, and whether it is now. A turn in the rotation ends no period.
     sites: IdMap<SiteId, bool>,
     functions: IdMap<SiteId, Function>,
+    /// How many of `functions` have a period.
+    ever_muted: usize,
     generation: u64,
 }
 
@@ -31,6 +33,10 @@ struct Function {
 impl History {
     pub fn generation(&self) -> u64 {
         self.generation
+    }
+
+    pub fn ever_muted(&self) -> usize {
+        self.ever_muted
     }
 
     pub fn sites(&self) -> impl Iterator<Item = &'static Listed> {
@@ -57,6 +63,7 @@ impl History {
             self.functions.entry(listed.function).or_default();
         *muted_sites += 1;
         if *muted_sites == 1 {
+            self.ever_muted += usize::from(periods.is_empty());
             periods.push(ticks..u64::MAX);
             let gap = |&at: &usize| periods[at].start.saturating_sub(periods[at - 1].end);
             if let Some(at) =

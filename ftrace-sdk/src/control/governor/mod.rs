@@ -18,7 +18,7 @@ use self::history::History;
 use self::meter::Meter;
 use self::policy::{Change, Mode, Pace, Policy, Report, Round};
 use super::lock::control_within;
-use super::{Control, bridge};
+use super::{Control, refresh};
 use crate::error::Result;
 use crate::hook::{self, plan};
 use crate::mcount;
@@ -127,6 +127,10 @@ impl Governor {
         if needs_patch {
             mcount::patch();
         }
+        // `tracing` does not even create a span that nothing wants.
+        if sites().any(|(listed, _)| cost::is_span(listed)) {
+            plan::note_change();
+        }
         let after = clock::ticks();
         for (listed, mode) in sites() {
             match mode {
@@ -134,6 +138,7 @@ impl Governor {
                 Mode::Muted | Mode::OnTurn => self.history.mute(listed, before),
             }
         }
+        hook::governor::set_ever_muted(self.history.ever_muted());
     }
 }
 
@@ -146,14 +151,11 @@ impl Work {
         let (pace, changes) = control.govern(round);
         hook::governor::set_asleep(pace.is_none() && control.governs().is_ok());
         drop(control);
-        // `tracing` does not even create a span that nothing wants.
-        if changes.iter().filter_map(|it| site::get(it.site)).any(cost::is_span) {
-            plan::note_change();
-            bridge::after_change();
-        }
+        // Also without changes of this round: the repair after a fork unmutes spans too.
+        let retry = (!refresh::try_after_change()).then_some(RETRY);
         let Some(Pace { seconds, pages }) = pace else {
             self.meter = None;
-            return Next::default();
+            return Next { period: retry, ..Next::default() };
         };
         // A round must not mix records from before and after a change.
         match &mut self.meter {
@@ -162,7 +164,7 @@ impl Work {
             None => self.meter = Some(Meter::new()),
         }
         self.pages = pages;
-        Next { period: Some(Duration::from_secs_f64(seconds)), ..Next::default() }
+        Next { period: retry.or(Some(Duration::from_secs_f64(seconds))), ..Next::default() }
     }
 }
 
@@ -208,11 +210,9 @@ impl Control {
         self.governor.running = Some(running);
     }
 
-    /// In the child of a fork, the load is another, and a thread that is gone may hold the job's lock.
-    pub(super) fn restart_governor(&mut self) -> Result<()> {
-        let budget = self.governor.budget;
+    /// In the child of a fork, starts the stopped governor afresh, with the parent's `budget`.
+    pub(super) fn restart_governor(&mut self, budget: u32) -> Result<()> {
         if budget != 0 {
-            self.governor.stop();
             let started = self.governor.set_budget(budget);
             self.publish();
             started?;

@@ -4,22 +4,12 @@
 //! it first runs.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::control::bridge;
+use crate::control::bridge::{self, Setting, refused_settings as kept};
 use crate::error::{Errno, Error};
-
-/// A setting's name and value.
-type Setting = (String, String);
 
 /// Usually false, so that the program's threads need not take the lock.
 static HAS_ANY: AtomicBool = AtomicBool::new(false);
-
-/// No other lock is taken while this one is held.
-fn kept() -> MutexGuard<'static, Vec<Setting>> {
-    static KEPT: Mutex<Vec<Setting>> = Mutex::new(Vec::new());
-    KEPT.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Whether a setting waits for an event of `tracing`.
 #[cfg(feature = "tracing")]

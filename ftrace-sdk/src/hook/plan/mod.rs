@@ -30,8 +30,7 @@ static TOP_ONLY_EXITS: AtomicU64 = AtomicU64::new(0);
 static SECTIONS: AtomicBool = AtomicBool::new(false);
 #[cfg(feature = "tracing")]
 pub(super) static ANY_SITE_ON: AtomicBool = AtomicBool::new(false);
-/// How many plans have been published.
-#[cfg(feature = "tracing")]
+/// See [`generation`].
 static GENERATION: AtomicU64 = AtomicU64::new(0);
 static MESSAGES: AtomicU8 = AtomicU8::new(0);
 
@@ -160,12 +159,10 @@ pub fn current() -> Option<Pinned<Plan>> {
 
 /// Tells the bridge that sites have been switched without a new plan.
 pub fn note_change() {
-    #[cfg(feature = "tracing")]
     GENERATION.fetch_add(1, Relaxed);
 }
 
 /// Changes whenever a plan is published, or the governor switches a span.
-#[cfg(feature = "tracing")]
 pub fn generation() -> u64 {
     GENERATION.load(Relaxed)
 }

@@ -13,7 +13,7 @@ use ftrace_format::render::text::{Printer, Style, write_loss};
 use ftrace_format::render::{self, escape};
 use ftrace_format::trace::Origin;
 
-use crate::hook::plan;
+use crate::hook::{governor, plan};
 use crate::read::{LiveCatalog, ReadSettings};
 use crate::state::buffer::Buffer;
 use crate::state::clock::{self, Clock};
@@ -83,6 +83,10 @@ fn write(buffer: &'static Buffer, extent: Extent, reason: fmt::Arguments<'_>) {
     let view = render::View { catalog: &LiveCatalog, settings, cpus, pid: std::process::id() };
     let mut out = Stderr::new();
     let _ = write!(out, "Dumping ftrace buffer ({reason}):\n{RULE}");
+    if let (0, muted @ 1..) = (slot, governor::ever_muted()) {
+        let _ =
+            writeln!(out, "[functions muted at some time to stay within overhead_budget: {muted}]");
+    }
     let mut older = 0;
     if extent.newest != u64::MAX {
         buffer.ring.salvage(extent.cpu, &mut |_, _| {
