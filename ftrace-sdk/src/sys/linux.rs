@@ -19,6 +19,12 @@ pub fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Whether the program has more rights than whoever started it, by setuid or by capabilities.
+pub fn is_privileged() -> bool {
+    // SAFETY: the function has no preconditions.
+    unsafe { libc::getauxval(libc::AT_SECURE) != 0 }
+}
+
 pub fn thread_id() -> u32 {
     // SAFETY: `gettid` takes no arguments and cannot fail.
     unsafe { libc::syscall(libc::SYS_gettid) as u32 }

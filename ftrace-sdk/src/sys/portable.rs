@@ -13,6 +13,10 @@ pub fn keeping_errno<T>(call: impl FnOnce() -> T) -> T {
     call()
 }
 
+pub fn is_privileged() -> bool {
+    false
+}
+
 /// Threads are numbered in the order of their first records.
 pub fn thread_id() -> u32 {
     static NEXT: AtomicU32 = AtomicU32::new(1);

@@ -94,6 +94,9 @@ fn apply(name: &str, value: Option<&str>) -> Result<()> {
     always_on::leave_alone(file);
     match (keyword.as_str(), value) {
         ("always_on", value) => always_on::set(value),
+        ("trace_output", _) if crate::sys::is_privileged() => Err(Error::invalid(
+            "a program that is setuid or has file capabilities writes to no path from its environment",
+        )),
         ("trace_output", Some(path)) if !path.is_empty() => set_output(path),
         ("ftrace_dump_on_oops" | "stacktrace", None) => operations::write(file, b"1", true),
         ("alloc_snapshot", None) => operations::write("snapshot", b"1", true),
