@@ -6,6 +6,17 @@ use std::ffi::OsString;
 const WITH_VALUE: &str = "-p --package --bin --example -F --features -j --jobs --profile -Z \
     --lockfile-path --message-format --color";
 
+/// Short options can share a dash, as in `-rp app`. The first that takes a value ends the word, or
+/// else the rest of the word is that value.
+fn takes_a_value(option: &str) -> bool {
+    let is_listed = |option: &str| WITH_VALUE.split(' ').any(|it| it == option);
+    let letters = option.strip_prefix('-').filter(|letters| !letters.starts_with('-'));
+    letters.map_or(is_listed(option), |letters| {
+        letters.find(|letter| is_listed(&format!("-{letter}")))
+            == Some(letters.len().wrapping_sub(1))
+    })
+}
+
 #[derive(Debug, Default, PartialEq)]
 pub struct Arguments {
     /// All but `--config` and `--target-dir`, which the command gives anew.
@@ -37,7 +48,7 @@ impl Arguments {
                 ("--target-dir", Some(value)) => parsed.target_dir = Some(value),
                 ("--manifest-path", Some(value)) => parsed.manifest_path = Some(value),
                 ("--target", Some(value)) => parsed.targets.push(value),
-                _ => has_value = value.is_some() && WITH_VALUE.split(' ').any(|it| it == name),
+                _ => has_value = value.is_some() && takes_a_value(name),
             }
             parsed.is_offline |= matches!(word, "--offline" | "--frozen");
             parsed.is_quiet |= matches!(word, "-q" | "--quiet");
@@ -88,6 +99,8 @@ mod tests {
             let expected = Arguments { passed_on: words(line), ..Arguments::default() };
             assert_eq!(Arguments::parse(&words(line), true), expected);
         }
-        assert_eq!(Arguments::parse(&words("--bin app --target a"), true).targets, ["a"]);
+        for line in ["--bin app --target a", "-rp app --target a", "-papp --target a"] {
+            assert_eq!(Arguments::parse(&words(line), true).targets, ["a"], "{line}");
+        }
     }
 }

@@ -28,7 +28,7 @@ impl Project {
     pub fn find(arguments: &Arguments) -> Result<Self> {
         let target_directory = target_directory(arguments)?;
         let config = Config::read(arguments)?;
-        let compiler = config.tool("rustc")?.unwrap_or_else(|| "rustc".into());
+        let compiler = config.tool("rustc")?.map_or_else(default_compiler, Ok)?;
         let compiler_version = output(std::process::Command::new(&compiler).arg("-vV"))?;
         let host = compiler_version.lines().find_map(|line| line.strip_prefix("host: "));
         let host = host.context("the compiler does not say what its host is")?.to_owned();
@@ -59,6 +59,13 @@ impl Project {
             .with_context(|| format!("cannot make {}", output.display()))?;
         Ok(Self { output, compiler, compiler_version, wrapper, default_target, targets })
     }
+}
+
+/// The compiler that `rustc` stands for here. In the tracer's directory, rustup might choose another.
+fn default_compiler() -> Result<OsString> {
+    let sysroot = output(std::process::Command::new("rustc").arg("--print=sysroot"))?;
+    let compiler = Path::new(sysroot.trim_end()).join("bin/rustc");
+    Ok(if compiler.is_file() { compiler.into() } else { "rustc".into() })
 }
 
 fn target_directory(arguments: &Arguments) -> Result<PathBuf> {

@@ -30,7 +30,8 @@ fn write_in_place<const N: usize>(changes: &[(usize, [u8; N])]) -> io::Result<()
             unsafe { libc::mprotect(pages, len, libc::PROT_READ | libc::PROT_EXEC | extra) };
         if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     };
-    protect(libc::PROT_WRITE)?;
+    // A call that fails may have changed some of the pages.
+    protect(libc::PROT_WRITE).inspect_err(|_| _ = protect(0))?;
     for &(address, bytes) in changes {
         // SAFETY: the page is writable now, and the code is valid with either bytes.
         unsafe { ptr::with_exposed_provenance_mut::<[u8; N]>(address).write_volatile(bytes) };

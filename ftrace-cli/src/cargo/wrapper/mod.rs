@@ -43,15 +43,16 @@ pub fn run(settings: &Settings, words: &[OsString]) -> Result<ExitCode> {
         return hand_over(rustc.command());
     }
     let (named, out_dir) = (rustc.value("--target"), rustc.out_dir());
+    // Tests make builds of their own in `CARGO_TARGET_TMPDIR`, which is `tmp` or `TARGET/tmp`.
+    let is_traced = !out_dir.starts_with(&settings.tracer)
+        && out_dir
+            .strip_prefix(&settings.output)
+            .is_ok_and(|inside| inside.iter().take(2).all(|part| part != "tmp"));
     match (named, named.or(settings.default_target.as_deref())) {
         (Some(target), _) if out_dir.starts_with(&settings.tracer) => {
             Unit { settings, rustc: &rustc, target }.compile_for_tracer()
         }
-        (_, Some(target))
-            if out_dir.starts_with(&settings.output) && !out_dir.starts_with(&settings.tracer) =>
-        {
-            Unit { settings, rustc: &rustc, target }.compile()
-        }
+        (_, Some(target)) if is_traced => Unit { settings, rustc: &rustc, target }.compile(),
         // Cargo's questions to the compiler, crates for the host, and builds that a test starts.
         _ => hand_over(rustc.command()),
     }
