@@ -15,31 +15,37 @@ fn kept_bytes() -> usize {
 #[test]
 fn ten_thousand_stalled_requests_stay_within_the_budget() {
     #[traced(root)]
-    async fn query(pool: Arc<Semaphore>, begun: Arc<Semaphore>) {
+    async fn query(pool: Arc<Semaphore>, progress: Arc<Semaphore>) {
         (0..20).for_each(|_| step());
-        begun.add_permits(1);
-        drop(pool.acquire().await);
+        progress.add_permits(1);
+        pool.acquire().await.unwrap().forget();
+        progress.add_permits(1);
     }
     let _turn = keeping();
     set("buffer_size_kb", "512");
     set("kept/size_kb", "8192");
-    let (runtime, pool, begun) =
+    let (runtime, pool, progress) =
         (runtime(), Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
     let mut requests = Vec::new();
     for _ in 0..100 {
-        requests.extend((0..100).map(|_| runtime.spawn(query(pool.clone(), begun.clone()))));
-        runtime.block_on(begun.acquire_many(100)).unwrap().forget();
+        requests.extend((0..100).map(|_| runtime.spawn(query(pool.clone(), progress.clone()))));
+        runtime.block_on(progress.acquire_many(100)).unwrap().forget();
         get("kept/index?limit=1");
     }
     wait_until("some are listed as open", || !trees("").is_empty());
-    pool.add_permits(1);
+    // They end in batches too. If notices were lost, no tree could be known to be whole.
+    for _ in 0..20 {
+        pool.add_permits(500);
+        runtime.block_on(progress.acquire_many(500)).unwrap().forget();
+        get("kept/index?limit=1");
+    }
     requests.into_iter().for_each(|request| runtime.block_on(request).unwrap());
 
     let (counted, uncounted) = (counts("")[0].1, loss("uncounted"));
     assert!((counted..=counted + uncounted).contains(&10_000), "{counted} + {uncounted}");
     assert!(kept_bytes() < 8192 << 10);
-    assert!(trees("").iter().any(is_whole));
     let summary = get("kept/summary");
+    assert!(trees("").iter().any(is_whole), "{summary}");
     assert!(
         loss("not_rescued") > 1000 && summary.contains("too many were open at once"),
         "{summary}"
