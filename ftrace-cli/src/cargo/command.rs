@@ -12,6 +12,9 @@ use crate::project::Project;
 use crate::settings::Settings;
 use crate::tracer;
 
+/// Where a program listens unless `FTRACE_LISTEN` is set.
+const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
+
 /// Build a program so that every function of it and its dependencies can be traced, with no change
 /// to its source or manifest
 #[derive(Parser)]
@@ -38,7 +41,7 @@ Trace a service while it runs:
   ftrace show --calls
 
 Trace a short program, or a test:
-  FTRACE=\"ftrace=function_graph trace_output=trace.txt\" cargo ftrace run -- ARGUMENTS
+  FTRACE=\"ftrace=function_graph trace_buf_size=64M trace_output=trace.txt\" cargo ftrace run
   FTRACE=\"ftrace=function_graph ftrace_graph_filter=parse trace_output=run.ftrace\" \\
       cargo ftrace test --lib parses_headers";
 
@@ -79,10 +82,17 @@ pub fn run(words: &[OsString]) -> Result<ExitCode> {
     };
     tracer::build(&project, &settings, &arguments)?;
     if !arguments.is_quiet && std::env::var_os("FTRACE_LISTEN").is_none() {
-        say!(
-            "programs serve the tracer at http://127.0.0.1:7070/tracing/, unless FTRACE_LISTEN \
-             gives another port or says off"
-        );
+        if std::net::TcpListener::bind(DEFAULT_ADDRESS).is_ok() {
+            say!(
+                "programs serve the tracer at http://{DEFAULT_ADDRESS}/tracing/, unless \
+                 FTRACE_LISTEN gives another port or says off"
+            );
+        } else {
+            say!(
+                "{DEFAULT_ADDRESS} is in use, so programs will have no endpoint; FTRACE_LISTEN \
+                 gives another port"
+            );
+        }
     }
 
     let mut cargo = cargo();

@@ -295,7 +295,7 @@ impl Endpoint {
         }
         Error::Failed(format!(
             "nothing answers at {} ({}); is the program running, and does it call \
-             ftrace_http::serve? --url or FTRACE_URL names another address",
+             ftrace_http::serve or come from cargo ftrace? --url or FTRACE_URL names another address",
             self.url,
             error.into_io(),
         ))

@@ -151,7 +151,10 @@ fn report_losses() {
         .map(|cpu| crate::state::buffer::top().ring.stats(ftrace_ring::Side::Live, cpu));
     let lost: u64 = stats.map(|stats| stats.overrun + stats.dropped).sum();
     if lost > 0 {
-        complain(&format!("{lost} records were lost"), &"enlarge the buffer, or trace less");
+        complain(
+            &format!("{lost} records were lost"),
+            &"enlarge the buffer, as with trace_buf_size=64M, or trace less",
+        );
     }
 }
 

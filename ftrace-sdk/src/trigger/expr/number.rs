@@ -67,8 +67,13 @@ pub fn bytes(text: &str, bare_unit_bytes: u64) -> Result<u64> {
 
 /// A decimal percentage such as `3` or `0.5%`, in thousandths of a percent.
 pub fn thousandths_of_percent(text: &str) -> Result<u64> {
-    let refusal =
-        || refuse(text, "a percentage", "write a number from 0 to 100, such as 3 or 0.5%");
+    let refusal = || {
+        refuse(
+            text,
+            "a percentage",
+            "write a number from 0 to 100, such as 3 or 0.5%; 0 is no limit",
+        )
+    };
     scaled(text, PERCENT_UNITS, 1_000).ok_or_else(refusal)?
 }
 
