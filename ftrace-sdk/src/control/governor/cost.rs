@@ -7,10 +7,10 @@ use std::time::Instant;
 use crate::state::clock;
 use crate::state::site::{Listed, SITES, SiteId};
 
-/// In a service a record costs up to four times what it does in a tight loop, since the tracer's
+/// In a service a record costs about twice what it does in a tight loop, since the tracer's
 /// code and data have left the caches. That does not grow with a slow clock, so it has a limit.
-const COLD_FACTOR: f64 = 4.0;
-const MAX_COLD_NANOS: f64 = 45.0;
+const COLD_FACTOR: f64 = 2.0;
+const MAX_COLD_NANOS: f64 = 25.0;
 /// Stands in for the measurement if there is no memory for it.
 const USUAL_TIGHT_NANOS: f64 = 15.0;
 
@@ -58,12 +58,13 @@ pub fn site_weight(listed: &Listed) -> f64 {
     let info = &listed.site.info;
     match () {
         () if is_span(listed) => 2.5,
-        () if info.is_async || info.address != 0 => 1.5,
+        () if info.address != 0 => 1.5,
+        () if info.is_async => 1.3,
         () => 1.0,
     }
 }
 
 /// What captured values or an event's fields add to a record's weight.
-pub const VALUES_WEIGHT: f64 = 1.0;
+pub const VALUES_WEIGHT: f64 = 0.5;
 /// What a notice for the background worker adds.
 pub const NOTICE_WEIGHT: f64 = 1.0;

@@ -23,7 +23,7 @@ pub const LEAST_LOAD: f64 = 0.25;
 /// The rotation's part of the budget.
 const ROTATION: f64 = 0.2;
 /// The room is at least this part of the budget, so that rare calls are recorded whatever the roots cost.
-const LEAST_ROOM: f64 = 0.25;
+const LEAST_ROOM: f64 = 0.1;
 /// A burst may overspend by the budget of so much CPU time, for each busy CPU, before any muting.
 const RESERVE: f64 = 0.25;
 /// The time in which the weight of a round falls to 1/e.
