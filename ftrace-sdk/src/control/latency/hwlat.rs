@@ -18,6 +18,8 @@ use crate::value::{Encoder, Value};
 
 /// The shortest gap that counts, in nanoseconds, while `tracing_thresh` is zero.
 const DEFAULT_THRESHOLD: u64 = 10_000;
+/// No thread is preempted and runs again within so many nanoseconds.
+const SHORTEST_PREEMPTION: u64 = 1_000;
 
 /// The settings, in nanoseconds. They are atomics because a low-priority thread must not hold the
 /// settings lock.
@@ -135,6 +137,7 @@ fn spin(settings: &Settings, stop: &AtomicBool) -> Sample {
             .filter(|&nanos| nanos != 0)
             .unwrap_or(DEFAULT_THRESHOLD),
     );
+    let noted_from = threshold.min(clock::ticks_in(SHORTEST_PREEMPTION));
     let (mut sample, mut preemptions) = (Sample::default(), sys::scheduler::preemptions());
     let mut last = clock::ticks();
     let end = last.saturating_add(clock::ticks_in(settings.width.load(Relaxed)));
@@ -142,9 +145,11 @@ fn spin(settings: &Settings, stop: &AtomicBool) -> Sample {
         let (first, second) = (clock::ticks(), clock::ticks());
         let gaps = [second.saturating_sub(first), first.saturating_sub(last)];
         last = second;
-        if gaps.iter().any(|&gap| gap > threshold) {
+        // A preemption below the threshold is noted too, or it would be blamed for the next gap.
+        let longest = gaps[0].max(gaps[1]);
+        if longest > noted_from {
             let before = std::mem::replace(&mut preemptions, sys::scheduler::preemptions());
-            if preemptions == before {
+            if preemptions == before && longest > threshold {
                 sample.gaps = [0, 1].map(|which| sample.gaps[which].max(gaps[which]));
                 sample.count += 1;
                 sample.first_at.get_or_insert_with(SystemTime::now);
