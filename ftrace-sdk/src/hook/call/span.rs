@@ -247,9 +247,11 @@ impl SpanCall {
             _ => leaf::try_enter_with(thread, state, poll, args),
         };
         // The span keeps its arguments itself, whether or not a probe at its end needs them.
-        let keep = Some(&mut false);
         token.unwrap_or_else(|| {
-            top_only::open(state, Opening { poll, args, keep, ..Opening::default() })
+            top_only::open(
+                state,
+                Opening { poll, args, keep: Some(&mut false), ..Opening::default() },
+            )
         })
     }
 }
