@@ -115,8 +115,10 @@ impl Changes {
     fn undo_for(&self, file: &str) -> endpoint::Result<Undo> {
         let mut text = self.endpoint.read(file)?;
         if file == "set_ftrace_filter" {
-            // Writing a trigger again would re-arm it.
-            text = listed(&text).filter(|line| !is_trigger(line)).collect::<Vec<_>>().join("\n");
+            // Writing a trigger again would re-arm it. The comments stay, since one of them says
+            // which functions may be muted.
+            let stays = |line: &&str| line.starts_with('#') || !is_trigger(line);
+            text = text.split_inclusive('\n').filter(stays).collect();
         }
         Ok(Undo::Write { file: file.to_owned(), text })
     }

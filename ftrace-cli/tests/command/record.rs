@@ -173,6 +173,17 @@ fn settings_are_put_back() {
 }
 
 #[test]
+fn functions_that_the_governor_could_mute_stay_so() {
+    let program = Program::start();
+    write("overhead_budget", "3");
+    write("set_ftrace_filter", "app::* handle\nquery:snapshot:3");
+    let before = read("set_ftrace_filter");
+    assert!(before.starts_with("app::handle\n#### matched by a glob"), "{before}");
+    program.ok(&["record", "-l", "query", "--duration", "0"]);
+    assert_eq!(read("set_ftrace_filter"), before);
+}
+
+#[test]
 fn an_instance_is_made_and_removed() {
     let program = Program::start();
     let recording = program.spawn(&["record", "-B", "side", "-e", "db", "-o", "a"]).until("Ctrl-C");

@@ -20,6 +20,18 @@ fn a_function_that_is_named_is_spared_and_one_that_a_glob_matches_is_not() {
 }
 
 #[test]
+fn a_filter_that_is_written_back_spares_the_same_functions() {
+    spares_hot(|| {
+        set("set_ftrace_filter", "request *hot hot");
+        let listing = get("set_ftrace_filter");
+        let (named, by_glob) = listing.split_once("#### matched by a glob").unwrap();
+        assert!(named.contains("::hot\n") && by_glob.contains("::also_hot"), "{listing}");
+        set("set_ftrace_filter", &listing.replace('\n', "\r\n"));
+        assert_eq!(get("set_ftrace_filter"), listing);
+    });
+}
+
+#[test]
 fn a_function_with_a_trigger_or_a_dynamic_event_is_spared() {
     spares_hot(|| set("set_ftrace_filter", "hot:traceoff if duration > 1h"));
     spares_hot(|| {

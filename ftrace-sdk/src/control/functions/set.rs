@@ -46,6 +46,16 @@ impl FunctionSet {
         self.named.contains(&function)
     }
 
+    /// The members that were written by name, and the others.
+    pub fn split_by_name(&self) -> (Self, Self) {
+        let (mut named, mut others) = (Self::default(), self.clone());
+        for &function in &self.named {
+            named.set(function, true);
+            others.set(function, false);
+        }
+        (named, others)
+    }
+
     /// Reads the set as a filter, where an empty one lets everything through.
     pub fn admits(&self, function: SiteId) -> bool {
         self.contains(function) || self.is_empty()
@@ -57,12 +67,22 @@ impl FunctionSet {
 
     /// Adds or removes `functions`, which `pattern` matches now, and those that it matches later.
     pub fn edit(&mut self, pattern: &NamePattern, functions: &[SiteId], adds: bool) -> Result<()> {
-        functions.iter().for_each(|&function| self.set(function, adds));
         if !adds {
             functions.iter().for_each(|function| _ = self.named.remove(function));
         } else if pattern.literal().is_some() {
             self.named.extend(functions);
         }
+        self.edit_members(pattern, functions, adds)
+    }
+
+    /// As [`Self::edit`], but it does not change which members count as written by name.
+    pub fn edit_members(
+        &mut self,
+        pattern: &NamePattern,
+        functions: &[SiteId],
+        adds: bool,
+    ) -> Result<()> {
+        functions.iter().for_each(|&function| self.set(function, adds));
         let matched = functions.first().copied();
         // A listing that is written back has thousands of whole names, which need no rules.
         let is_whole_name =

@@ -16,6 +16,9 @@ use crate::trigger::action::{self, Action, Command, Removal};
 
 pub const ALL_ENABLED: &str = "#### all functions enabled ####";
 const NONE_DISABLED: &str = "#### no functions disabled ####";
+/// The governor spares a function that was written by name. In a listing, the other members come
+/// after this line, so that writing the listing back does not name them.
+const BY_GLOB: &str = "#### matched by a glob, so they may be muted ####";
 
 pub fn rows() -> Vec<Row> {
     let list = |path,
@@ -34,13 +37,7 @@ pub fn rows() -> Vec<Row> {
             .listing(|_| site::functions().map(|function| function.name)),
         Row::top("enabled_functions", "The functions that are on, each with how many things want it.").listing(enabled),
         Row::new("set_ftrace_filter", "Trace only these: `NAME`, `GLOB`, `:mod:MODULE`, `!NAME`. Also triggers: `NAME:ACTION[:COUNT] [if CONDITION]`.")
-            .listing(|at| {
-                let mut text = String::new();
-                at.instance().triggers.list(&mut text);
-                at.instance().triggers.list_standing(&mut text, unmatched_note);
-                let triggers: Vec<_> = text.lines().map(|line| Cow::Owned(line.to_owned())).collect();
-                listing(&at.instance().filter, ALL_ENABLED).chain(triggers)
-            })
+            .listing(filter_listing)
             .sets(set_filter),
         list("set_ftrace_notrace", "Never trace these.", NONE_DISABLED, |instance| &instance.notrace, |instance| &mut instance.notrace),
         list("set_graph_function", "Graph only these and what they call.", ALL_ENABLED, |instance| &instance.graph_function, |instance| &mut instance.graph_function),
@@ -53,16 +50,40 @@ pub fn listing(
     set: &FunctionSet,
     empty: &'static str,
 ) -> impl Iterator<Item = Cow<'static, str>> + use<> {
+    head(set, empty).into_iter().chain(members(set.clone()))
+}
+
+/// The [`listing`] of `set_ftrace_filter`, and its triggers.
+fn filter_listing(at: &FileContext<'_>) -> impl Iterator<Item = Cow<'static, str>> + use<> {
+    let (instance, mut triggers) = (at.instance(), String::new());
+    let (named, by_glob) = match at.index == 0 && at.control.governor.budget() > 0 {
+        true => instance.filter.split_by_name(),
+        false => (instance.filter.clone(), FunctionSet::default()),
+    };
+    let mut by_glob = members(by_glob).peekable();
+    let mark = by_glob.peek().map(|_| Cow::Borrowed(BY_GLOB));
+    instance.triggers.list(&mut triggers);
+    instance.triggers.list_standing(&mut triggers, unmatched_note);
+    let triggers: Vec<_> = triggers.lines().map(|line| Cow::Owned(line.to_owned())).collect();
+    let head = head(&instance.filter, ALL_ENABLED).into_iter();
+    head.chain(members(named)).chain(mark).chain(by_glob).chain(triggers)
+}
+
+fn members(set: FunctionSet) -> impl Iterator<Item = Cow<'static, str>> {
+    set.into_members().map(|function| Cow::Borrowed(function.name))
+}
+
+/// The lines of a listing that come before the members.
+fn head(set: &FunctionSet, empty: &'static str) -> Vec<Cow<'static, str>> {
     let patterns = set.patterns().map(|(pattern, adds, has_matched)| match adds {
         true if has_matched => pattern.to_string(),
         true => format!("{}{pattern}", unmatched_note(pattern)),
         false => format!("!{pattern}"),
     });
-    let head: Vec<_> = match set.is_empty() {
+    match set.is_empty() {
         true => vec![Cow::Borrowed(empty)],
         false => patterns.map(Cow::Owned).collect(),
-    };
-    head.into_iter().chain(set.clone().into_members().map(|function| Cow::Borrowed(function.name)))
+    }
 }
 
 fn enabled(at: &FileContext<'_>) -> impl Iterator<Item = String> + use<> {
@@ -79,6 +100,8 @@ struct Item<'a> {
     line: &'a str,
     word: &'a str,
     removes: bool,
+    /// It comes after the line [`BY_GLOB`].
+    is_by_glob: bool,
     pattern: NamePattern,
     functions: Vec<SiteId>,
     /// The parts from the action on.
@@ -92,7 +115,12 @@ fn for_each_item<'a>(
     mut each: impl FnMut(Item<'a>, &mut Effort) -> Result<()>,
 ) -> Result<()> {
     let mut chooser = Chooser::new(input.is_one_bare_line());
-    for line in input.lines()? {
+    let mut is_by_glob = false;
+    for line in input.lines_and_comments()? {
+        if line.starts_with('#') {
+            is_by_glob |= line == BY_GLOB;
+            continue;
+        }
         let mut rest = line.trim_start_matches(is_separator);
         while !rest.is_empty() {
             let (word, after) = rest.split_at(rest.find(is_separator).unwrap_or(rest.len()));
@@ -117,6 +145,7 @@ fn for_each_item<'a>(
                 line,
                 word,
                 removes: word.starts_with('!'),
+                is_by_glob,
                 pattern,
                 functions,
                 command: command.to_vec(),
@@ -157,7 +186,10 @@ fn set_filter(at: &mut FileContext<'_>, input: &Input<'_>) -> Result<()> {
     for_each_item(input, |item, effort| {
         if item.command.is_empty() {
             has_names = true;
-            return filter.edit(&item.pattern, &item.functions, !item.removes);
+            return match item.is_by_glob && !item.removes {
+                true => filter.edit_members(&item.pattern, &item.functions, true),
+                false => filter.edit(&item.pattern, &item.functions, !item.removes),
+            };
         }
         has_triggers = true;
         // An action may look for an event by its name.

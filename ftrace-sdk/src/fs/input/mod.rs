@@ -48,8 +48,12 @@ impl<'a> Input<'a> {
 
     /// The lines that are neither blank nor comments, trimmed.
     pub fn lines(&self) -> Result<impl Iterator<Item = &'a str> + use<'a>> {
-        let lines = self.text()?.split(['\n', '\r']).map(str::trim);
-        Ok(lines.filter(|line| !line.is_empty() && !line.starts_with('#')))
+        Ok(self.lines_and_comments()?.filter(|line| !line.starts_with('#')))
+    }
+
+    /// The lines that are not blank, trimmed.
+    pub fn lines_and_comments(&self) -> Result<impl Iterator<Item = &'a str> + use<'a>> {
+        Ok(self.text()?.split(['\n', '\r']).map(str::trim).filter(|line| !line.is_empty()))
     }
 
     /// The items of a list.
