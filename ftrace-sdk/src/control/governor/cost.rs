@@ -7,10 +7,10 @@ use std::time::Instant;
 use crate::state::clock;
 use crate::state::site::{Listed, SITES, SiteId};
 
-/// In a service a record costs about twice what it does in a tight loop, since the tracer's
+/// In a service a record costs two to three times what it does in a tight loop, since the tracer's
 /// code and data have left the caches. That does not grow with a slow clock, so it has a limit.
-const COLD_FACTOR: f64 = 2.0;
-const MAX_COLD_NANOS: f64 = 25.0;
+const COLD_FACTOR: f64 = 3.0;
+const MAX_COLD_NANOS: f64 = 30.0;
 /// Stands in for the measurement if there is no memory for it.
 const USUAL_TIGHT_NANOS: f64 = 15.0;
 
