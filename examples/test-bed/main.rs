@@ -1,10 +1,10 @@
 //! Measures how often `always_on()` finds a planted fault, and how often it invents one.
 //!
 //! ```sh
-//! cargo run --example test-bed -- [--verbose] [SEED...]
+//! cargo run --release --example test-bed -- [--verbose] [SEED...]
 //! ```
 //!
-//! Each seed takes about a minute and a half. `--verbose` prints each trial's summary.
+//! Each seed takes about 80 seconds. `--verbose` prints each trial's summary.
 
 mod fault;
 mod request;
