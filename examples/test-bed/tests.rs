@@ -39,8 +39,6 @@ fn trials() -> Vec<Trial> {
 #[test]
 fn each_planted_fault_comes_first_and_none_is_invented() {
     ftrace_sdk::always_on();
-    // An unoptimised tracer is over budget even at this load, and a muted function is never named.
-    ftrace_sdk::fs::write("overhead_budget", "0").unwrap();
     for batch in trials().chunks(MAX_AT_ONCE) {
         trial::forget();
         let start = |(label, &trial): (usize, &Trial)| std::thread::spawn(move || trial.run(label));
